@@ -1,0 +1,25 @@
+//! Measures how fast a database's table files can be read, with read(2) and with io_uring.
+//!
+//! seqscan is a command-line tool. Its stable interface is its flags, exit statuses, config files
+//! and records; this library only holds the program.
+
+#[cfg(not(target_os = "linux"))]
+compile_error!("seqscan measures Linux I/O, and builds only for Linux");
+
+mod exit;
+mod interrupt;
+mod limits;
+mod page;
+mod stats;
+mod units;
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(2005), failure_persistence: None, ..Config::default() }
+}
+
+#[cfg(test)]
+#[path = "../tests/cli/support/skip.rs"]
+mod skip;

@@ -1,0 +1,28 @@
+//! Upper bounds on what users can ask for. docs/limits.md lists the same figures.
+
+use crate::units::{GIB, MIB};
+use std::time::Duration;
+
+pub const MIN_BLOCK_SIZE: u64 = 512;
+pub const BLOCK_SIZE: u64 = 256 * MIB;
+pub const DEPTH: u32 = 4096;
+/// tokio-uring silently drops the fixed buffers beyond this many.
+pub const TOKIO_DEPTH: u32 = 1024;
+pub const THREADS: u32 = 256;
+/// The kernel registers at most this much as one buffer.
+pub const BUFFERS_PER_THREAD: u64 = GIB;
+/// For `--readahead` and `--prefetch`.
+pub const WINDOW: u64 = GIB;
+pub const RUN_LENGTH: u64 = 1 << 30;
+pub const COUNT: u64 = 1_000_000_000_000;
+pub const CASES: usize = 1000;
+pub const TRIALS: usize = 10_000;
+pub const WRITE_TRIALS: usize = 1000;
+pub const DURATION: Duration = Duration::from_secs(30 * 86_400);
+pub const FILES: usize = 5_000_000;
+pub const DIRECTORY_DEPTH: usize = 64;
+pub const LABEL_CHARS: usize = 200;
+pub const CONFIG_BYTES: u64 = MIB;
+pub const GROUPS: usize = 100;
+pub const RECORD_BYTES: u64 = 256 * MIB;
+pub const CANDIDATES: usize = 1000;

@@ -1,0 +1,91 @@
+//! The few fields of `global/pg_control` that page work needs.
+
+use super::Checksums;
+
+const STATE_AT: usize = 16;
+const REDO_AT: usize = 40;
+/// PostgreSQL keeps the contents within one sector, so that they are written atomically.
+const CONTENT_BYTES: usize = 512;
+const SHUT_DOWN_STATES: [u32; 2] = [1, 2];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Control {
+    pub page_size: u64,
+    pub segment_pages: u32,
+    pub checksums: Checksums,
+    /// Where replay of the last checkpoint starts. Pages changed since may be half written.
+    pub redo_lsn: u64,
+    pub shut_down: bool,
+}
+
+impl Control {
+    /// Fields move between major versions, so the build's constants are found from the marker that
+    /// precedes them in every version: the float 1234567.0.
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
+        let bytes = bytes.get(..CONTENT_BYTES)?;
+        let word = |at: usize| Some(u32::from_ne_bytes(*bytes.get(at..)?.first_chunk()?));
+        let marker = 1_234_567.0_f64.to_ne_bytes();
+        let constants = (REDO_AT..CONTENT_BYTES).step_by(4).find(|&at| bytes[at..].starts_with(&marker))? + 8;
+        // Version 19 adds the pages per SLRU segment (32) where the WAL page size (1024 or more) was.
+        let checksums_at = constants + if word(constants + 8)? < 1024 { 40 } else { 36 };
+
+        let crc = crc::Crc::<u32>::new(&crc::CRC_32_ISCSI);
+        (checksums_at + 4..CONTENT_BYTES).step_by(4).find(|&at| word(at) == Some(crc.checksum(&bytes[..at])))?;
+
+        let control = Self {
+            page_size: word(constants)?.into(),
+            segment_pages: word(constants + 4)?,
+            // Values above 1 mean that checksums are being turned on or off, and cannot be trusted.
+            checksums: if word(checksums_at)? == 1 { Checksums::On } else { Checksums::Off },
+            redo_lsn: u64::from_ne_bytes(*bytes[REDO_AT..].first_chunk()?),
+            shut_down: SHUT_DOWN_STATES.contains(&word(STATE_AT)?),
+        };
+        (super::is_valid_size(control.page_size) && control.segment_pages > 0).then_some(control)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    fn control_file(constants: &[u32]) -> Vec<u8> {
+        let mut bytes = vec![0; 208];
+        bytes[STATE_AT] = 6;
+        bytes[REDO_AT..REDO_AT + 8].copy_from_slice(&77u64.to_ne_bytes());
+        bytes.extend(1_234_567.0_f64.to_ne_bytes());
+        bytes.extend(constants.iter().flat_map(|word| word.to_ne_bytes()));
+        bytes.extend([9; 32]);
+        bytes.extend(crc::Crc::<u32>::new(&crc::CRC_32_ISCSI).checksum(&bytes).to_ne_bytes());
+        bytes.resize(8192, 0);
+        bytes
+    }
+
+    const BEFORE_19: [u32; 10] = [16384, 65536, 8192, 1 << 24, 64, 32, 1996, 2048, 1, 1];
+
+    #[test]
+    fn both_layouts_give_the_same_fields() {
+        let expected = Control {
+            page_size: 16384,
+            segment_pages: 65536,
+            checksums: Checksums::On,
+            redo_lsn: 77,
+            shut_down: false,
+        };
+        assert_eq!(Control::parse(&control_file(&BEFORE_19)), Some(expected));
+        let from_19 = [16384, 65536, 32, 8192, 1 << 24, 64, 32, 1996, 2048, 1, 0];
+        assert_eq!(Control::parse(&control_file(&from_19)), Some(Control { checksums: Checksums::Off, ..expected }));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_damaged_or_short_file_is_not_believed(at in 0usize..292, flip in 1u8.., length in 0usize..512) {
+            let mut bytes = control_file(&BEFORE_19);
+            prop_assert_eq!(Control::parse(&bytes[..length]), None);
+            bytes[at] ^= flip;
+            prop_assert_eq!(Control::parse(&bytes), None);
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Counts, shares and plain figures.
+
+use super::Parsed;
+
+/// Parses a whole number within `min..=max`, also as `40,000` or `40_000`.
+pub fn parse_count(text: &str, min: u64, max: u64) -> Parsed<u64> {
+    let digits = ungroup(text.trim(), &[',', '_', ' ']).ok_or("expected a whole number, such as 64")?;
+    match digits.parse() {
+        Ok(count) if count < min => Err(format!("the minimum is {min}")),
+        Ok(count) if count <= max => Ok(count),
+        _ => Err(format!("the limit is {max}")),
+    }
+}
+
+/// The digits of a whole number, if any separators in it stand between thousands.
+pub(super) fn ungroup(text: &str, separators: &[char]) -> Option<String> {
+    let groups: Vec<&str> = text.split(separators).collect();
+    let digits_only = groups.iter().all(|g| !g.is_empty() && g.bytes().all(|b| b.is_ascii_digit()));
+    let thousands = groups.len() == 1 || (groups[0].len() <= 3 && groups[1..].iter().all(|g| g.len() == 3));
+    (digits_only && thousands).then(|| groups.concat())
+}
+
+/// Parses `90%` or `0.9` as a fraction.
+pub fn parse_share(text: &str) -> Parsed<f64> {
+    let text = text.trim();
+    let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |number| (number, 100.0));
+    match number.trim().parse::<f64>() {
+        Ok(share) if (0.0..=whole).contains(&share) => Ok(share.abs() / whole),
+        _ => Err("expected a share from 0% to 100%, such as 90% or 0.9".into()),
+    }
+}
+
+pub fn grouped(number: u64) -> String {
+    indicatif::HumanCount(number).to_string()
+}
+
+/// `1 file`, `3 files`.
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
+}
+
+/// Three significant digits, but never fewer than the whole part.
+pub fn figure(value: f64) -> String {
+    match value {
+        0.0 => "0".into(),
+        _ if value >= 99.95 => grouped(value.round() as u64),
+        _ => {
+            let decimals = 2.0 - (value.abs() * 1.0005).log10().floor();
+            format!("{value:.*}", decimals.clamp(0.0, 9.0) as usize)
+        }
+    }
+}
+
+pub fn percent(share: f64) -> String {
+    let value = share * 100.0;
+    format!("{value:.*}%", usize::from(value != 0.0 && value.abs() < 0.95))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_take_thousands_separators_but_no_decimals() {
+        for text in ["40000", " 40,000 ", "40_000"] {
+            assert_eq!(parse_count(text, 1, 50_000), Ok(40_000));
+        }
+        for text in ["1,5", "1.5", "-1", "", "4,16"] {
+            assert!(parse_count(text, 1, 50_000).unwrap_err().contains("whole number"), "{text}");
+        }
+        assert_eq!(parse_count("99999999999999999999999", 1, 9), Err("the limit is 9".into()));
+    }
+
+    #[test]
+    fn a_share_is_a_percentage_or_a_fraction() {
+        assert_eq!(parse_share("50 %"), Ok(0.5));
+        assert_eq!(parse_share("0.5"), Ok(0.5));
+        for text in ["50", "101%", "nan", "-1%"] {
+            assert!(parse_share(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn figures_keep_three_digits() {
+        let texts = [1234.5, 99.97, 18.18, 9.999, 0.01234].map(figure);
+        assert_eq!(texts, ["1,235", "100", "18.2", "10.0", "0.0123"]);
+    }
+}
