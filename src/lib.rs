@@ -11,6 +11,7 @@ mod interrupt;
 mod limits;
 mod page;
 mod stats;
+mod sys;
 mod units;
 
 /// Property tests draw the same cases on every run.

@@ -1,0 +1,113 @@
+//! One thread's I/O buffers: equal slots in one mapping on transparent huge pages.
+//!
+//! On a huge page a request is one physical segment instead of one per 4 KiB, which the block layer
+//! and a virtual machine's host both handle much faster.
+
+use super::Features;
+use anyhow::{Context, Result};
+use memmap2::{Advice, MmapOptions, MmapRaw};
+use procfs::process::Process;
+use std::rc::Rc;
+use tokio_uring::buf::{IoBuf, IoBufMut};
+
+const HUGE_PAGE: usize = 2 << 20;
+/// Enough for direct I/O on any device.
+const SLOT_ALIGNMENT: usize = 4096;
+
+pub struct Buffers {
+    map: MmapRaw,
+    /// Where the first huge page starts within the mapping.
+    start: usize,
+    stride: usize,
+    slots: usize,
+}
+
+impl Buffers {
+    /// The memory that `slots` buffers take.
+    pub fn footprint(slots: usize, slot_bytes: usize) -> usize {
+        (slots * slot_bytes.next_multiple_of(SLOT_ALIGNMENT)).next_multiple_of(HUGE_PAGE)
+    }
+
+    pub fn new(slots: usize, slot_bytes: usize, features: &mut Features) -> Result<Self> {
+        let bytes = Self::footprint(slots, slot_bytes);
+        let mut map = MmapOptions::new()
+            .len(bytes + 2 * HUGE_PAGE)
+            .map_anon()
+            .context("cannot allocate the buffers; lower --depth, --block-size or --threads")?;
+        // Unadvised margins keep the kernel from merging this range with another thread's.
+        let start = HUGE_PAGE - map.as_ptr().addr() % HUGE_PAGE;
+        // A kernel without huge pages refuses the advice, which the check below reports.
+        map.advise_range(Advice::HugePage, start, bytes).ok();
+        // Page faults belong outside the timed part.
+        map[start..start + bytes].iter_mut().step_by(4096).for_each(|byte| *byte = 1);
+        features.note("huge-pages", check_huge_pages(map.as_ptr().addr() + start, bytes));
+        Ok(Self { map: map.into(), start, stride: slot_bytes.next_multiple_of(SLOT_ALIGNMENT), slots })
+    }
+
+    pub fn slots(&self) -> usize {
+        self.slots
+    }
+
+    pub(super) fn stride(&self) -> usize {
+        self.stride
+    }
+
+    pub(super) fn address(&self, slot: usize) -> *mut u8 {
+        assert!(slot < self.slots);
+        self.map.as_mut_ptr().wrapping_add(self.start + slot * self.stride)
+    }
+
+    pub fn slot(&mut self, slot: usize) -> &mut [u8] {
+        // SAFETY: the slot lies within the initialised mapping, and `&mut self` excludes other
+        // borrows. The ring calls this only for slots that the kernel is not using.
+        unsafe { std::slice::from_raw_parts_mut(self.address(slot), self.stride) }
+    }
+
+    /// Hands each slot to its own owner, as tokio-uring requires.
+    pub fn split(self) -> Vec<OwnedSlot> {
+        let buffers = Rc::new(self);
+        (0..buffers.slots).map(|slot| OwnedSlot { buffers: Rc::clone(&buffers), slot }).collect()
+    }
+}
+
+fn check_huge_pages(address: usize, bytes: usize) -> Result<(), String> {
+    let maps = Process::myself().and_then(|process| process.smaps());
+    let maps = maps.map_err(|error| format!("cannot tell, because {error}"))?;
+    let mapping = maps.iter().find(|map| (map.address.0..map.address.1).contains(&(address as u64)));
+    match mapping.and_then(|map| map.extension.map.get("AnonHugePages")) {
+        Some(&huge_bytes) if huge_bytes >= bytes as u64 => Ok(()),
+        _ => Err("the buffers are on ordinary pages, which can slow direct reads; set \
+                  /sys/kernel/mm/transparent_hugepage/enabled to madvise, or free some memory"
+            .into()),
+    }
+}
+
+pub struct OwnedSlot {
+    buffers: Rc<Buffers>,
+    slot: usize,
+}
+
+// SAFETY: the address stays valid when the slot moves, because the `Rc` keeps the mapping alive,
+// and anonymous memory is always initialised.
+unsafe impl IoBuf for OwnedSlot {
+    fn stable_ptr(&self) -> *const u8 {
+        self.buffers.address(self.slot)
+    }
+
+    fn bytes_init(&self) -> usize {
+        self.buffers.stride
+    }
+
+    fn bytes_total(&self) -> usize {
+        self.buffers.stride
+    }
+}
+
+// SAFETY: `split` consumes the buffers and makes one owner per slot, so nothing else can reach it.
+unsafe impl IoBufMut for OwnedSlot {
+    fn stable_mut_ptr(&mut self) -> *mut u8 {
+        self.buffers.address(self.slot)
+    }
+
+    unsafe fn set_init(&mut self, _: usize) {}
+}

@@ -1,0 +1,122 @@
+//! System calls that rustix and the standard library lack.
+
+use memmap2::MmapOptions;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+fn check(result: impl Into<i64>) -> io::Result<()> {
+    if result.into() < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// The kernel's `struct cachestat`, in memory pages.
+#[derive(Default)]
+#[repr(C)]
+pub struct CacheStat {
+    pub cached: u64,
+    pub dirty: u64,
+    pub writeback: u64,
+    evicted: u64,
+    recently_evicted: u64,
+}
+
+/// An empty range means "to the end of the file".
+pub fn cachestat(file: &File, range: Range<u64>) -> io::Result<CacheStat> {
+    const SYS_CACHESTAT: libc::c_long = 451;
+    let range = [range.start, range.end - range.start];
+    let mut stat = CacheStat::default();
+    // SAFETY: both pointers are to live values with the kernel's layout.
+    check(unsafe { libc::syscall(SYS_CACHESTAT, file.as_raw_fd(), range.as_ptr(), &raw mut stat, 0) })?;
+    Ok(stat)
+}
+
+/// Counts cached pages with mincore(2), a window at a time so that memory stays bounded.
+pub fn resident_pages(file: &File, range: Range<u64>) -> io::Result<u64> {
+    const WINDOW: u64 = 1 << 30;
+    let page = rustix::param::page_size();
+    let mut resident = 0;
+    for start in (range.start - range.start % page as u64..range.end).step_by(WINDOW as usize) {
+        let length = WINDOW.min(range.end - start) as usize;
+        let map = MmapOptions::new().offset(start).len(length).map_raw_read_only(file)?;
+        let mut states = vec![0u8; length.div_ceil(page)];
+        // SAFETY: the mapping is live and never dereferenced; `states` has a byte for each page.
+        check(unsafe { libc::mincore(map.as_mut_ptr().cast(), length, states.as_mut_ptr()) })?;
+        resident += states.iter().filter(|&state| state & 1 == 1).count() as u64;
+    }
+    Ok(resident)
+}
+
+/// The bytes of `range` that are neither holes nor unwritten extents, by FIEMAP.
+pub fn written_bytes(file: &File, range: Range<u64>) -> io::Result<u64> {
+    const FS_IOC_FIEMAP: u32 = 0xC020_660B;
+    const UNWRITTEN: u32 = 0x800;
+    const BATCH: usize = 32;
+    #[derive(Default)]
+    #[repr(C)]
+    struct Extent {
+        logical: u64,
+        physical: u64,
+        length: u64,
+        reserved64: [u64; 2],
+        flags: u32,
+        reserved: [u32; 3],
+    }
+    #[derive(Default)]
+    #[repr(C)]
+    struct Fiemap {
+        start: u64,
+        length: u64,
+        flags: u32,
+        mapped: u32,
+        capacity: u32,
+        reserved: u32,
+        extents: [Extent; BATCH],
+    }
+
+    let (mut start, mut written) = (range.start, 0);
+    while start < range.end {
+        let mut map = Fiemap { start, length: range.end - start, capacity: BATCH as u32, ..Fiemap::default() };
+        // SAFETY: `map` has the kernel's layout and room for the `capacity` extents that it states.
+        check(unsafe { libc::ioctl(file.as_raw_fd(), FS_IOC_FIEMAP as _, &raw mut map) })?;
+        for extent in map.extents.iter().take(map.mapped as usize) {
+            let end = range.end.min(extent.logical + extent.length);
+            if extent.flags & UNWRITTEN == 0 {
+                written += end.saturating_sub(start.max(extent.logical));
+            }
+            start = end;
+        }
+        if (map.mapped as usize) < BATCH {
+            break;
+        }
+    }
+    Ok(written)
+}
+
+/// Starts writing the dirty pages of `range`, without waiting for them or making them durable.
+pub fn start_writeback(file: &File, range: Range<u64>) -> io::Result<()> {
+    let (start, length) = (range.start as i64, (range.end - range.start) as i64);
+    // SAFETY: the call takes no pointers.
+    check(unsafe { libc::sync_file_range(file.as_raw_fd(), start, length, libc::SYNC_FILE_RANGE_WRITE) })
+}
+
+/// Has the kernel send the child `signal` when this thread ends, even by SIGKILL.
+pub fn die_with_parent(command: &mut Command, signal: rustix::process::Signal) {
+    let ask = move || Ok(rustix::process::set_parent_process_death_signal(Some(signal))?);
+    // SAFETY: the closure makes one async-signal-safe system call and allocates nothing.
+    unsafe { command.pre_exec(ask) };
+}
+
+/// User and system CPU seconds of all threads, io_uring's own included.
+pub fn process_cpu() -> (f64, f64) {
+    // SAFETY: all zeros is a valid `rusage`, and RUSAGE_SELF with a live pointer cannot fail.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_SELF, &raw mut usage);
+        usage
+    };
+    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    (seconds(usage.ru_utime), seconds(usage.ru_stime))
+}

@@ -1,0 +1,186 @@
+//! An io_uring that owns its buffers, and lends one out only while the kernel is not using it.
+
+use super::{Buffers, Features, retry_while_memory_is_locked};
+use anyhow::{Result, anyhow};
+use io_uring::{IoUring, opcode, squeue, types};
+use std::io;
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+
+#[derive(Clone, Copy)]
+pub enum Direction {
+    /// With these `RWF_*` flags.
+    Read(i32),
+    Write,
+}
+
+/// One request: `len` bytes at `offset` of a file, to or from a slot's buffer after `skip` bytes.
+pub struct Transfer {
+    pub direction: Direction,
+    pub slot: usize,
+    pub skip: usize,
+    pub len: usize,
+    /// A place filled by [`Ring::set_file`].
+    pub file: usize,
+    pub offset: u64,
+}
+
+pub struct Ring {
+    ring: IoUring,
+    buffers: ManuallyDrop<Buffers>,
+    busy: Vec<bool>,
+    in_flight: usize,
+    files: Vec<RawFd>,
+    fixed_buffers: bool,
+    fixed_files: bool,
+}
+
+/// Explains a failure of io_uring_setup(2).
+pub fn setup_error(error: io::Error) -> anyhow::Error {
+    let causes = match error.raw_os_error() {
+        Some(libc::EPERM | libc::EACCES | libc::ENOSYS) => {
+            "Likely causes: a seccomp profile, as in Docker (allow the three io_uring calls, or run on the host); \
+             the sysctl kernel.io_uring_disabled (set it to 0); or a kernel older than 5.6 or built without it"
+        }
+        Some(libc::ENOMEM) => "The ring counts as locked memory: raise `ulimit -l`, or lower --depth or --threads",
+        Some(libc::EMFILE) => "Raise `ulimit -n`, or lower --threads",
+        _ => "The kernel may be too old: 5.6 is needed, and 5.13 for --sqpoll",
+    };
+    anyhow!("io_uring is not available: {error}. {causes}. `--engine sync` works without it")
+}
+
+fn build(depth: u32, sqpoll: bool, features: &mut Features) -> io::Result<IoUring> {
+    let mut builder = IoUring::builder();
+    if sqpoll {
+        // The polling thread runs the task work, so the kernel refuses to defer it.
+        let ring = retry_while_memory_is_locked(|| builder.setup_sqpoll(1000).build(depth))?;
+        features.note("sqpoll", Ok(()));
+        return Ok(ring);
+    }
+    builder.setup_single_issuer().setup_defer_taskrun().setup_taskrun_flag();
+    let (ring, outcome) = match retry_while_memory_is_locked(|| builder.build(depth)) {
+        Err(error) if error.raw_os_error() == Some(libc::EINVAL) => {
+            (retry_while_memory_is_locked(|| IoUring::new(depth))?, Err("it needs Linux 6.1 or later".to_string()))
+        }
+        ring => (ring?, Ok(())),
+    };
+    features.note("single-issuer", outcome.clone());
+    features.note("defer-taskrun", outcome);
+    Ok(ring)
+}
+
+impl Ring {
+    /// Checks that this process may use a ring that can read.
+    pub fn probe(sqpoll: bool) -> Result<()> {
+        let ring = build(1, sqpoll, &mut Features::default()).map_err(setup_error)?;
+        // This feature flag came in 5.6, with the plain read operation.
+        if !ring.params().is_feature_rw_cur_pos() {
+            return Err(setup_error(io::ErrorKind::Unsupported.into()));
+        }
+        Ok(())
+    }
+
+    /// Must be called on the thread that will use the ring. All threads lock `locked_bytes`.
+    pub fn new(
+        buffers: Buffers,
+        locked_bytes: u64,
+        file_places: usize,
+        sqpoll: bool,
+        features: &mut Features,
+    ) -> Result<Self> {
+        let ring = build(buffers.slots() as u32, sqpoll, features).map_err(setup_error)?;
+        let all = [libc::iovec { iov_base: buffers.address(0).cast(), iov_len: buffers.slots() * buffers.stride() }];
+        // SAFETY: the buffers stay mapped until `drop` has unregistered them.
+        let fixed_buffers =
+            features.register_buffers(locked_bytes, || unsafe { ring.submitter().register_buffers(&all) });
+        let files = vec![-1; file_places];
+        let registered = ring.submitter().register_files(&files);
+        let reason = |error| format!("the kernel answered: {error}; a newer kernel may allow it");
+        let fixed_files = features.note("registered-files", registered.map_err(reason));
+        let busy = vec![false; buffers.slots()];
+        Ok(Self { ring, buffers: ManuallyDrop::new(buffers), busy, in_flight: 0, files, fixed_buffers, fixed_files })
+    }
+
+    pub fn in_flight(&self) -> usize {
+        self.in_flight
+    }
+
+    /// The caller keeps `file` open while transfers use its place.
+    pub fn set_file(&mut self, place: usize, file: BorrowedFd) -> io::Result<()> {
+        self.files[place] = file.as_raw_fd();
+        if self.fixed_files {
+            self.ring.submitter().register_files_update(place as u32, &self.files[place..=place])?;
+        }
+        Ok(())
+    }
+
+    pub fn buffer(&mut self, slot: usize) -> &mut [u8] {
+        assert!(!self.busy[slot], "the kernel is using this buffer");
+        self.buffers.slot(slot)
+    }
+
+    /// Queues a transfer. The kernel sees it at the next [`Ring::enter`].
+    #[inline]
+    pub fn push(&mut self, transfer: Transfer) {
+        let Transfer { direction, slot, skip, len, file, offset } = transfer;
+        assert!(!self.busy[slot] && skip + len <= self.buffers.stride());
+        let (address, len) = (self.buffers.address(slot).wrapping_add(skip), len as u32);
+        let (fd, flags) = match self.fixed_files {
+            true => (types::Fd(file as RawFd), squeue::Flags::FIXED_FILE),
+            false => (types::Fd(self.files[file]), squeue::Flags::empty()),
+        };
+        let entry = match (direction, self.fixed_buffers) {
+            (Direction::Read(rw), true) => {
+                opcode::ReadFixed::new(fd, address, len, 0).offset(offset).rw_flags(rw).build()
+            }
+            (Direction::Read(rw), false) => opcode::Read::new(fd, address, len).offset(offset).rw_flags(rw).build(),
+            (Direction::Write, true) => opcode::WriteFixed::new(fd, address, len, 0).offset(offset).build(),
+            (Direction::Write, false) => opcode::Write::new(fd, address, len).offset(offset).build(),
+        };
+        let entry = entry.flags(flags).user_data(slot as u64);
+        // SAFETY: the range lies within the slot, which is marked busy until its completion is
+        // popped. Until then `buffer` will not lend it and `drop` will not unmap it.
+        while unsafe { self.ring.submission().push(&entry) }.is_err() {
+            // Only under SQPOLL, which can complete an entry before it frees its place.
+            std::thread::yield_now();
+        }
+        self.busy[slot] = true;
+        self.in_flight += 1;
+    }
+
+    /// Submits what is queued and waits for `completions`. It may return with fewer.
+    pub fn enter(&mut self, completions: usize) -> io::Result<()> {
+        match self.ring.submit_and_wait(completions) {
+            Err(error) if !matches!(error.raw_os_error(), Some(libc::EINTR | libc::EAGAIN | libc::EBUSY)) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// The next finished transfer: its slot, and the bytes moved.
+    #[inline]
+    pub fn pop(&mut self) -> Option<(usize, io::Result<usize>)> {
+        let completion = self.ring.completion().next()?;
+        let (slot, result) = (completion.user_data() as usize, completion.result());
+        self.busy[slot] = false;
+        self.in_flight -= 1;
+        Some((slot, usize::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result))))
+    }
+}
+
+impl Drop for Ring {
+    fn drop(&mut self) {
+        // Closing a ring does not stop I/O that the device already has.
+        while self.in_flight > 0 {
+            if self.enter(1).is_err() {
+                return; // Leaking the buffers is the only safe choice left.
+            }
+            while self.pop().is_some() {}
+        }
+        // Closing would release these only later, and the next trial needs the locked memory, and
+        // a scratch file's space, at once.
+        self.ring.submitter().unregister_buffers().ok();
+        self.ring.submitter().unregister_files().ok();
+        // SAFETY: nothing is in flight, and the buffers are not used again.
+        unsafe { ManuallyDrop::drop(&mut self.buffers) };
+    }
+}
