@@ -6,10 +6,14 @@
 #[cfg(not(target_os = "linux"))]
 compile_error!("seqscan measures Linux I/O, and builds only for Linux");
 
+mod dataset;
 mod exit;
 mod interrupt;
 mod limits;
 mod page;
+mod plan;
+mod record;
+mod settings;
 mod stats;
 mod sys;
 mod units;

@@ -1,0 +1,295 @@
+//! Turns the PATH arguments into files and spans.
+
+use super::{DataFile, Dataset, FileId, Span, id_of, layout, range};
+use crate::exit::{refusal, refuse};
+use crate::units::counted;
+use crate::{interrupt, limits};
+use anyhow::Result;
+use rustix::fs::{Access, AtFlags, CWD};
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+#[derive(Default)]
+struct Lister {
+    dataset: Dataset,
+    index_of: HashMap<FileId, usize>,
+    /// Counts files named again too, so that a directory of those is not called empty.
+    found: usize,
+    skipped: u64,
+}
+
+pub fn list(paths: &[PathBuf]) -> Result<Dataset> {
+    let mut lister = Lister::default();
+    for path in paths {
+        lister.add_argument(path)?;
+    }
+    let mut dataset = lister.dataset;
+    if lister.skipped > 0 {
+        dataset
+            .notes
+            .push(format!("left out {} (links, devices, pipes or sockets)", counted(lister.skipped, "special file")));
+    }
+    merge_overlaps(&mut dataset.spans);
+    Ok(dataset)
+}
+
+/// Files keep the order in which they were first named.
+fn merge_overlaps(spans: &mut Vec<Span>) {
+    spans.retain(|span| span.bytes() > 0);
+    spans.sort_by_key(|span| (span.file, span.start));
+    spans.dedup_by(|next, kept| {
+        let touches = next.file == kept.file && next.start <= kept.end;
+        if touches {
+            kept.end = kept.end.max(next.end);
+        }
+        touches
+    });
+}
+
+fn unreadable(path: &Path, error: io::Error) -> anyhow::Error {
+    let remedy = match error.kind() {
+        ErrorKind::PermissionDenied => "run as root or as the files' owner (sudo -u postgres)",
+        _ => "check the path",
+    };
+    refusal!("cannot read {}: {error}; {remedy}", path.display())
+}
+
+/// `None` for what a live server removed while it was being listed.
+fn unless_gone<T>(path: &Path, outcome: io::Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map(Some).map_err(|error| unreadable(path, error)),
+    }
+}
+
+/// A directory's entries, numbered ones first and in numeric order.
+fn names_in(directory: &Path) -> Result<Vec<OsString>> {
+    let entries = directory.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
+    let mut names: Vec<OsString> = unless_gone(directory, entries)?.unwrap_or_default();
+    names.sort();
+    names.sort_by_cached_key(|name| layout::main_fork(name).unwrap_or((u32::MAX, u32::MAX)));
+    Ok(names)
+}
+
+/// /proc and its kin hold no data, and reading them can block or have effects.
+fn is_kernel_interface(path: &Path) -> bool {
+    let kinds = [
+        libc::PROC_SUPER_MAGIC,
+        libc::SYSFS_MAGIC,
+        libc::DEBUGFS_MAGIC,
+        libc::TRACEFS_MAGIC,
+        libc::CGROUP_SUPER_MAGIC,
+        libc::CGROUP2_SUPER_MAGIC,
+    ];
+    rustix::fs::statfs(path).is_ok_and(|filesystem| kinds.contains(&(filesystem.f_type as _)))
+}
+
+impl Lister {
+    fn add_argument(&mut self, argument: &Path) -> Result<()> {
+        // A file that really has a colon in its name wins.
+        let ranged = range::split(argument).filter(|(file, _)| !argument.exists() && file.exists());
+        let named = ranged.map_or(argument, |(file, _)| file);
+        let path = named.canonicalize().map_err(|error| unreadable(named, error))?;
+        let metadata = path.metadata().map_err(|error| unreadable(named, error))?;
+        if is_kernel_interface(&path) || !(metadata.is_file() || metadata.is_dir()) {
+            refuse!("{} is not a regular file or a directory of data; name table files", named.display());
+        }
+        let cluster = layout::data_directory_of(&path).map(|directory| self.dataset.cluster_index(directory));
+        match ranged {
+            Some(_) if metadata.is_dir() => refuse!("{} is a directory; a range needs a file", named.display()),
+            Some((_, text)) => {
+                let range = range::parse(text, metadata.len()).map_err(|why| refusal!("{}: {why}", named.display()))?;
+                self.add_file(&path, Some(range), cluster)
+            }
+            None if metadata.is_file() => self.add_relation(&path, cluster),
+            None => {
+                let before = self.found;
+                self.add_directory(&path, cluster, 0)?;
+                if self.found == before {
+                    refuse!("{} is empty: it holds no files to read; `seqscan generate` makes some", named.display());
+                }
+                Ok(())
+            }
+        }
+    }
+
+    fn add_relation(&mut self, first: &Path, cluster: Option<u32>) -> Result<()> {
+        self.add_file(first, None, cluster)?;
+        let mut segments = 1;
+        while layout::is_first_segment(first) && layout::segment_path(first, segments).is_file() {
+            self.add_file(&layout::segment_path(first, segments), None, cluster)?;
+            segments += 1;
+        }
+        if segments > 1 {
+            self.dataset.notes.push(format!("{} is a first segment: reading all {segments} segments", first.display()));
+        }
+        Ok(())
+    }
+
+    fn add_directory(&mut self, directory: &Path, cluster: Option<u32>, depth: usize) -> Result<()> {
+        if depth > limits::DIRECTORY_DEPTH {
+            refuse!("{} is nested past the limit of {} directories", directory.display(), limits::DIRECTORY_DEPTH);
+        }
+        if layout::is_data_directory(directory) {
+            let cluster = Some(self.dataset.cluster_index(directory));
+            self.add_databases(&directory.join("base"), cluster)?;
+            self.add_relations(&directory.join("global"), cluster)?;
+            return tablespaces(directory)?.iter().try_for_each(|space| self.add_databases(space, cluster));
+        }
+        if let Some(data) = layout::cluster_of_base(directory) {
+            self.add_databases(directory, cluster)?;
+            return tablespaces(data)?.iter().try_for_each(|space| self.add_databases(space, cluster));
+        }
+        if layout::tablespace_version(directory).is_some() {
+            return self.add_databases(directory, cluster);
+        }
+        if layout::holds_relations(directory) {
+            self.add_relations(directory, cluster)?;
+            let Some((data, database)) =
+                directory.parent().and_then(layout::cluster_of_base).zip(directory.file_name())
+            else {
+                return Ok(());
+            };
+            return tablespaces(data)?.iter().try_for_each(|space| self.add_relations(&space.join(database), cluster));
+        }
+        for name in names_in(directory)? {
+            let path = directory.join(&name);
+            match unless_gone(&path, path.symlink_metadata())? {
+                Some(entry) if entry.is_file() => self.add_file(&path, None, cluster)?,
+                // Only root can enter the lost+found at the top of a mount, and it holds no tables.
+                Some(entry) if entry.is_dir() && name == "lost+found" => {}
+                Some(entry) if entry.is_dir() && !is_kernel_interface(&path) => {
+                    self.add_directory(&path, cluster, depth + 1)?;
+                }
+                Some(_) => self.skipped += 1,
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn add_databases(&mut self, parent: &Path, cluster: Option<u32>) -> Result<()> {
+        let databases = names_in(parent)?.into_iter().filter(|name| layout::main_fork(name).is_some());
+        databases
+            .map(|name| parent.join(name))
+            .filter(|path| path.is_dir())
+            .try_for_each(|path| self.add_relations(&path, cluster))
+    }
+
+    fn add_relations(&mut self, directory: &Path, cluster: Option<u32>) -> Result<()> {
+        let mut main_forks = names_in(directory)?.into_iter().filter(|name| layout::main_fork(name).is_some());
+        main_forks.try_for_each(|name| self.add_file(&directory.join(name), None, cluster))
+    }
+
+    fn add_file(&mut self, path: &Path, range: Option<Range<u64>>, cluster: Option<u32>) -> Result<()> {
+        interrupt::check()?;
+        let readable = rustix::fs::accessat(CWD, path, Access::READ_OK, AtFlags::empty());
+        let Some(metadata) = unless_gone(path, readable.map_err(io::Error::from).and_then(|()| path.metadata()))?
+        else {
+            return Ok(());
+        };
+        if !metadata.is_file() {
+            self.skipped += 1;
+            return Ok(());
+        }
+        let (files, id) = (&mut self.dataset.files, id_of(&metadata));
+        if files.len() >= limits::FILES {
+            refuse!("more files than the limit of {}; name a part of the data", limits::FILES);
+        }
+        let file = *self.index_of.entry(id).or_insert_with(|| {
+            files.push(DataFile { path: path.into(), id, size: metadata.len(), cluster });
+            files.len() - 1
+        });
+        let Range { start, end } = range.unwrap_or(0..files[file].size);
+        self.dataset.spans.push(Span { file, start, end });
+        self.found += 1;
+        Ok(())
+    }
+}
+
+/// This cluster's directory in each of its tablespaces. Other versions may share the location.
+fn tablespaces(data: &Path) -> Result<Vec<PathBuf>> {
+    let version_file = data.join("PG_VERSION");
+    let version = std::fs::read_to_string(&version_file).map_err(|error| unreadable(&version_file, error))?;
+    let mut directories = Vec::new();
+    for link in names_in(&data.join("pg_tblspc"))?.into_iter().filter(|name| layout::main_fork(name).is_some()) {
+        let location = data.join("pg_tblspc").join(link);
+        if !location.exists() {
+            refuse!("the tablespace behind {} is missing; mount it, or name the files to read", location.display());
+        }
+        let inside = names_in(&location)?.into_iter().map(|name| location.join(name));
+        directories.extend(inside.filter(|path| layout::tablespace_version(path) == Some(version.trim())));
+    }
+    Ok(directories)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::fs;
+
+    fn tree(names: &[&str]) -> tempfile::TempDir {
+        let root = tempfile::tempdir().unwrap();
+        for name in names {
+            let path = root.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, "18\n").unwrap();
+        }
+        root
+    }
+
+    fn listed(root: &Path, argument: &str) -> Vec<String> {
+        let files = list(&[root.join(argument)]).unwrap().files;
+        files.iter().map(|file| file.path.strip_prefix(root).unwrap().display().to_string()).collect()
+    }
+
+    #[test]
+    fn a_cluster_gives_main_forks_in_numeric_order() {
+        let root = tree(&[
+            "d/PG_VERSION",
+            "d/global/1262",
+            "d/global/pg_control",
+            "d/pg_wal/0001",
+            "d/base/pgsql_tmp/5",
+            "d/base/5/99",
+            "d/base/5/100",
+            "d/base/5/99.10",
+            "d/base/5/99.2",
+            "d/base/5/99_fsm",
+            "d/base/5/99_vm",
+            "d/base/5/99_init",
+            "d/base/5/t3_99",
+            "d/base/6/7",
+            "d/pg_tblspc/.keep",
+            "t/PG_18_1/5/300",
+            "t/PG_17_1/5/301",
+        ]);
+        let root = root.path();
+        std::os::unix::fs::symlink(root.join("t"), root.join("d/pg_tblspc/9")).unwrap();
+        let database = ["d/base/5/99", "d/base/5/99.2", "d/base/5/99.10", "d/base/5/100"];
+        let space = "d/pg_tblspc/9/PG_18_1/5/300";
+        assert_eq!(listed(root, "d/base/5"), [&database[..], &[space]].concat());
+        assert_eq!(listed(root, "d/base"), [&database[..], &["d/base/6/7", space]].concat());
+        assert_eq!(listed(root, "d"), [&database[..], &["d/base/6/7", "d/global/1262", space]].concat());
+    }
+
+    #[test]
+    fn a_first_segment_brings_the_rest_and_says_so() {
+        let root = tree(&["7", "7.1", "7.2", "7_fsm"]);
+        assert_eq!(listed(root.path(), "7"), ["7", "7.1", "7.2"]);
+        assert_eq!(listed(root.path(), "7.1"), ["7.1"]);
+        assert!(list(&[root.path().join("7")]).unwrap().notes[0].contains("all 3 segments"));
+    }
+
+    #[test]
+    fn overlapping_ranges_are_read_once_and_a_real_name_wins() {
+        let root = tree(&["f:0-1"]);
+        fs::write(root.path().join("f"), [0; 81920]).unwrap();
+        let dataset = list(&["f:2-5", "f:0-1", "f:4-7", "f:9-10"].map(|name| root.path().join(name))).unwrap();
+        let spans: Vec<_> = dataset.spans.iter().map(|span| (span.file, span.start, span.end)).collect();
+        assert_eq!(spans, [(0, 2 * 8192, 7 * 8192), (0, 9 * 8192, 81920), (1, 0, 3)]);
+    }
+}

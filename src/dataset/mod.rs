@@ -1,0 +1,109 @@
+//! The files to read, as one range of bytes.
+
+pub mod layout;
+mod listing;
+mod range;
+
+use crate::exit::refuse;
+use anyhow::Result;
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+/// Device and inode: the same for every name of a file.
+pub type FileId = (u64, u64);
+
+pub fn id_of(metadata: &Metadata) -> FileId {
+    (metadata.dev(), metadata.ino())
+}
+
+pub fn id_at(path: &Path) -> Option<FileId> {
+    path.metadata().ok().as_ref().map(id_of)
+}
+
+pub struct DataFile {
+    /// Absolute, and without links where that does not hide the cluster.
+    pub path: Box<Path>,
+    pub id: FileId,
+    /// When it was listed.
+    pub size: u64,
+    /// An index into [`Dataset::clusters`].
+    pub cluster: Option<u32>,
+}
+
+/// A half-open range of bytes in one file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Span {
+    pub file: usize,
+    pub start: u64,
+    pub end: u64,
+}
+
+impl Span {
+    pub fn bytes(&self) -> u64 {
+        self.end - self.start
+    }
+}
+
+pub fn total_bytes(spans: &[Span]) -> u64 {
+    spans.iter().map(Span::bytes).sum()
+}
+
+#[derive(Default)]
+pub struct Dataset {
+    pub files: Vec<DataFile>,
+    /// What to read, in order. No two overlap, and none is empty.
+    pub spans: Vec<Span>,
+    /// The data directories that the files belong to.
+    pub clusters: Vec<PathBuf>,
+    /// What was included or left out that the user might not expect.
+    pub notes: Vec<String>,
+}
+
+impl Dataset {
+    pub fn list(paths: &[PathBuf]) -> Result<Self> {
+        let dataset = listing::list(paths)?;
+        if dataset.files.is_empty() {
+            refuse!("no files to read; name table files, or a directory that holds some");
+        }
+        Ok(dataset)
+    }
+
+    pub fn cluster_index(&mut self, directory: &Path) -> u32 {
+        let known = self.clusters.iter().position(|cluster| cluster == directory);
+        known.unwrap_or_else(|| {
+            self.clusters.push(directory.into());
+            self.clusters.len() - 1
+        }) as u32
+    }
+}
+
+impl DataFile {
+    /// The only place that opens users' files, and always read-only. `None` if the file has gone.
+    pub fn open(&self, direct: bool) -> io::Result<Option<File>> {
+        let status = if direct { OFlags::DIRECT } else { OFlags::empty() };
+        // Non-blocking, in case a FIFO has taken the file's name since it was listed.
+        let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
+        let file = match rustix::fs::open(&*self.path, flags, Mode::empty()) {
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::NXIO) => return Ok(None),
+            opened => File::from(opened?),
+        };
+        if !file.metadata()?.is_file() {
+            return Ok(None);
+        }
+        // Only a file's owner may leave its access time alone.
+        match rustix::fs::fcntl_setfl(&file, status | OFlags::NOATIME) {
+            Err(Errno::PERM) => rustix::fs::fcntl_setfl(&file, status)?,
+            outcome => outcome?,
+        }
+        Ok(Some(file))
+    }
+
+    /// Whether it has grown, shrunk, gone or been replaced since it was listed.
+    pub fn changed(&self) -> bool {
+        !self.path.metadata().is_ok_and(|now| now.len() == self.size && now.ino() == self.id.1)
+    }
+}

@@ -1,0 +1,75 @@
+//! Long extents spread over all the data, for trials too short to read the whole of it.
+
+use crate::dataset::{Span, total_bytes};
+use crate::units::MIB;
+
+/// The largest unit that the page cache evicts, and a multiple of every page size.
+pub const FOLIO: u64 = 2 * MIB;
+/// Readahead ramps up at the start of an extent and overshoots its end. With this many windows in
+/// between, that costs a few percent.
+const WINDOWS_PER_EXTENT: u64 = 48;
+const FEWEST_EXTENTS: u64 = 4;
+
+pub fn extent_bytes(readahead: u64) -> u64 {
+    (WINDOWS_PER_EXTENT * readahead).max(32 * MIB).next_multiple_of(FOLIO)
+}
+
+/// About `wanted` bytes: one extent from each equal part of the data, shuffled so that a trial that
+/// ends early is spread too. Data no larger than that comes back whole.
+pub fn sample(spans: &[Span], wanted: u64, extent: u64, seed: u64) -> Vec<Span> {
+    let total = total_bytes(spans);
+    let count = wanted.div_ceil(extent).max(FEWEST_EXTENTS);
+    let part = total / count;
+    if part <= extent {
+        return spans.to_vec();
+    }
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut extents = Vec::new();
+    let (mut index, mut before) = (0, 0);
+    for number in 0..count {
+        let start = number * part + random.u64(0..=part - extent);
+        let mut pieces = Vec::new();
+        while let Some(span) = spans.get(index) {
+            let cut = |at: u64| match at.saturating_sub(before) {
+                within if within >= span.bytes() => span.end,
+                within => span.start + within - within % FOLIO,
+            };
+            pieces.push(Span { start: cut(start), end: cut(start + extent), ..*span });
+            if before + span.bytes() > start + extent {
+                break;
+            }
+            (index, before) = (index + 1, before + span.bytes());
+        }
+        pieces.retain(|piece| piece.bytes() > 0);
+        extents.push(pieces);
+    }
+    random.shuffle(&mut extents);
+    extents.concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[test]
+    fn small_data_comes_back_whole() {
+        let spans = [Span { file: 0, start: 0, end: 100 * MIB + 5 }];
+        assert_eq!(sample(&spans, MIB, 32 * MIB, 1), spans);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn extents_are_disjoint_and_reach_both_ends(sizes in prop::collection::vec(1u64..1 << 30, 40..80), seed: u64) {
+            let spans: Vec<Span> = sizes.iter().enumerate().map(|(file, &end)| Span { file, start: 0, end }).collect();
+            let mut pieces = sample(&spans, 640 * MIB, 32 * MIB, seed);
+            prop_assert!((600 * MIB..680 * MIB).contains(&total_bytes(&pieces)));
+            pieces.sort_by_key(|piece| (piece.file, piece.start));
+            prop_assert!(pieces.iter().all(|piece| piece.start % FOLIO == 0 && piece.end <= sizes[piece.file]));
+            prop_assert!(pieces.windows(2).all(|pair| pair[0].file < pair[1].file || pair[0].end <= pair[1].start));
+            prop_assert!(pieces[0].file < sizes.len() / 4 && pieces[pieces.len() - 1].file > sizes.len() * 3 / 4);
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Opens saved records.
+
+use super::{FORMAT, Record};
+use crate::exit::{refusal, refuse};
+use crate::limits;
+use crate::units::size_text;
+use anyhow::Result;
+use serde::Deserialize;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+/// A text file of at most `limit` bytes, as any editor may have saved it.
+pub fn read_text(path: &Path, limit: u64) -> Result<String> {
+    let (source, shown) = (path.to_owned(), path.display());
+    // A pipe can keep its reader waiting.
+    let read = crate::interrupt::abandonable(move || {
+        let mut bytes = Vec::new();
+        Ok(File::open(source).and_then(|file| {
+            let fits = file.metadata()?.len() <= limit && file.take(limit + 1).read_to_end(&mut bytes)? as u64 <= limit;
+            Ok(fits.then_some(bytes))
+        }))
+    })?;
+    let Some(bytes) = read.map_err(|error| refusal!("cannot read {shown}: {error}; check the path"))? else {
+        refuse!("{shown} is larger than the limit of {}; check that it is the right file", size_text(limit));
+    };
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => refuse!("{shown} is not UTF-8 text; check that it is the right file, or save it as UTF-8"),
+    }
+}
+
+pub fn load(path: &Path) -> Result<Record> {
+    let text = read_text(path, limits::RECORD_BYTES)?;
+    parse(&text).map_err(|problem| refusal!("{} {problem}", path.display()))
+}
+
+fn parse(text: &str) -> Result<Record, String> {
+    #[derive(Deserialize)]
+    struct Header {
+        format: u64,
+    }
+    let explain = |error: serde_json::Error| match error.is_eof() {
+        true => format!("is truncated ({error}); copy it again"),
+        false => format!("is not a seqscan record ({error}); give a file that --json wrote"),
+    };
+    let Header { format } = serde_json::from_str(text).map_err(explain)?;
+    if format != u64::from(FORMAT) {
+        return Err(format!(
+            "has format {format}, and this seqscan reads format {FORMAT}; a newer format needs a newer seqscan"
+        ));
+    }
+    let record = serde_json::from_str(text).map_err(explain)?;
+    check(&record)?;
+    Ok(record)
+}
+
+fn check(record: &Record) -> Result<(), String> {
+    if record.cases.len() > limits::CASES
+        || record.trials().count() > limits::TRIALS
+        || record.candidates.len() > limits::CANDIDATES
+    {
+        return Err(format!(
+            "passes the limit of {} cases, {} trials or {} candidates",
+            limits::CASES,
+            limits::TRIALS,
+            limits::CANDIDATES
+        ));
+    }
+    let impossible_trial =
+        record.trials().any(|trial| trial.seconds < 0.0 || (trial.seconds < 1e-9 && trial.bytes > 0));
+    if impossible_trial || record.cases.iter().any(|case| case.settings.block_size == 0 || case.settings.threads == 0) {
+        return Err("is damaged: it holds a time, block size or thread count that cannot be; copy it again".into());
+    }
+    record.candidates.iter().filter_map(|candidate| candidate.record.as_deref()).try_for_each(check)
+}

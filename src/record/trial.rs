@@ -1,0 +1,127 @@
+//! The raw counts of one timed run of one case.
+
+use super::{Stall, WriteTrial};
+use crate::page::Fault;
+use crate::sys::Features;
+use crate::units::MB;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Trial {
+    pub bytes: u64,
+    /// Null for a server, whose requests cannot be seen.
+    pub requests: Option<u64>,
+    pub seconds: f64,
+    /// User and system time of every thread during the timed part.
+    pub cpu_seconds: Option<f64>,
+    pub user_seconds: Option<f64>,
+    pub system_seconds: Option<f64>,
+    /// Of the busiest thread that issued requests.
+    pub busiest_thread_seconds: Option<f64>,
+    /// Of everything on the machine, time stolen by a hypervisor included.
+    pub machine_cpu_seconds: Option<f64>,
+    /// What the process fetched from storage.
+    pub device_bytes: Option<u64>,
+    /// What the disks did, for every process.
+    pub device: Option<DeviceActivity>,
+    #[serde(flatten)]
+    pub counts: PageCounts,
+    pub latency: Option<Latency>,
+    /// The mean number of requests in flight per thread.
+    pub achieved_depth: Option<f64>,
+    pub series: Option<Series>,
+    /// The size of the extents that the trial could read from.
+    pub extent_bytes: Option<u64>,
+    /// How much of them was in the page cache at the start.
+    pub resident_bytes: Option<u64>,
+    /// The same at the end of a direct trial, which should not have added any.
+    pub resident_bytes_after: Option<u64>,
+    /// How much of them was holes or unwritten extents.
+    pub sparse_bytes: Option<u64>,
+    /// Files that grew, shrank or vanished.
+    #[serde(default)]
+    pub changed_files: u64,
+    /// The device's readahead when the files were opened.
+    pub readahead: Option<u64>,
+    #[serde(default)]
+    pub features: Features,
+    /// For `write`: the longest stalls, in order of time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stalls: Option<Vec<Stall>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub write: Option<WriteTrial>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server: Option<ServerTrial>,
+}
+
+impl Trial {
+    pub fn mb_per_s(&self) -> Option<f64> {
+        Some(self.bytes as f64 / MB / self.seconds).filter(|rate| rate.is_normal())
+    }
+
+    /// For `write`: the rate with the final fsync counted.
+    pub fn synced_mb_per_s(&self) -> Option<f64> {
+        Some(self.mb_per_s()? * self.seconds / (self.seconds + self.write.as_ref()?.final_sync_seconds))
+    }
+}
+
+/// Null without page work.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct PageCounts {
+    pub pages: Option<u64>,
+    pub tuples: Option<u64>,
+    pub bad_pages: Option<u64>,
+    /// Pages whose checksum was verified, not only their header.
+    pub checksummed_pages: Option<u64>,
+    /// Pages that were cut short, or that failed while a server could be writing them.
+    pub unverified_pages: Option<u64>,
+    /// The first of the bad pages.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bad: Vec<BadPage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BadPage {
+    pub file: String,
+    /// Within the file, as pg_checksums counts.
+    pub block: u64,
+    pub fault: Fault,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct DeviceActivity {
+    pub reads: u64,
+    pub read_bytes: u64,
+    pub writes: u64,
+    pub written_bytes: u64,
+}
+
+/// In microseconds, from issuing a request to seeing it finish.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Latency {
+    pub mean_us: f64,
+    pub p50_us: f64,
+    pub p99_us: f64,
+    pub p999_us: f64,
+    pub max_us: f64,
+}
+
+/// Bytes finished in each interval. The last interval is partial.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Series {
+    pub interval_seconds: f64,
+    pub bytes: Vec<u64>,
+}
+
+/// What a PostgreSQL server did besides reading.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ServerTrial {
+    /// Bytes of the table that it found in shared_buffers.
+    pub buffer_hit_bytes: Option<u64>,
+    /// What its processes wrote, or left dirty in shared_buffers.
+    pub dirtied_bytes: Option<u64>,
+    /// WAL written by the whole server.
+    pub wal_bytes: Option<u64>,
+}
