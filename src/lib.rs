@@ -7,15 +7,21 @@
 compile_error!("seqscan measures Linux I/O, and builds only for Linux");
 
 mod dataset;
+mod engine;
 mod exit;
+mod host;
 mod interrupt;
 mod limits;
 mod page;
 mod plan;
 mod record;
+mod sample;
 mod settings;
+mod sink;
 mod stats;
 mod sys;
+mod target;
+mod trial;
 mod units;
 
 /// Property tests draw the same cases on every run.

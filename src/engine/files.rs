@@ -1,0 +1,119 @@
+//! The files that one thread holds open, within its part of the process's limit.
+
+use crate::dataset::{Dataset, Span};
+use crate::exit::refuse;
+use crate::settings::{Advice, Engine, Io, Settings};
+use anyhow::{Context, Result};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use std::fs::File;
+
+/// Beyond this many, holding files open costs the kernel more than reopening them.
+const MOST_PLACES: u64 = 1 << 14;
+const CLOSED: u32 = u32::MAX;
+const GONE: u32 = u32::MAX - 1;
+
+/// Raises the limit on open files as far as allowed, and shares it out.
+pub fn places_per_thread(settings: &Settings) -> Result<usize> {
+    let hard = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: hard, maximum: hard }).ok();
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let in_use = procfs::process::Process::myself()?.fd_count()? as u64;
+    // Some are kept back for counters, rings and second reads. tokio-uring needs each file twice.
+    let (kept_back, per_file) = if settings.engine == Engine::TokioUring { (8, 2) } else { (2, 1) };
+    let places = (limit.saturating_sub(in_use + 6) / u64::from(settings.threads)).saturating_sub(kept_back) / per_file;
+    if places < 2 {
+        refuse!("the limit of {limit} open files is too low for --threads {}; raise `ulimit -n`", settings.threads);
+    }
+    Ok(places.min(MOST_PLACES) as usize)
+}
+
+#[derive(Default)]
+struct Place {
+    open: Option<(usize, File)>,
+    /// Reads that have not finished with it.
+    users: u32,
+    /// Whether the engine has yet to see this file.
+    fresh: bool,
+}
+
+pub struct OpenFiles<'a> {
+    dataset: &'a Dataset,
+    settings: &'a Settings,
+    places: Vec<Place>,
+    place_of: Vec<u32>,
+    /// The next place to reuse.
+    hand: usize,
+}
+
+impl<'a> OpenFiles<'a> {
+    /// Opens the files of the first spans, so that the timed part opens as few as possible.
+    pub fn new(dataset: &'a Dataset, settings: &'a Settings, spans: &[Span], most: usize) -> Result<Self> {
+        let places = (0..spans.len().clamp(1, most)).map(|_| Place::default()).collect();
+        let mut files = Self { dataset, settings, places, place_of: vec![CLOSED; dataset.files.len()], hand: 0 };
+        for span in spans.iter().take(most) {
+            files.find(span.file)?;
+        }
+        Ok(files)
+    }
+
+    pub fn places(&self) -> usize {
+        self.places.len()
+    }
+
+    /// The place of a file, opening it if need be; `None` if it has vanished.
+    #[inline]
+    pub fn find(&mut self, file: usize) -> Result<Option<usize>> {
+        match self.place_of[file] {
+            CLOSED => {
+                self.open(file).with_context(|| format!("cannot open {}", self.dataset.files[file].path.display()))
+            }
+            GONE => Ok(None),
+            place => Ok(Some(place as usize)),
+        }
+    }
+
+    fn open(&mut self, index: usize) -> Result<Option<usize>> {
+        let Some(file) = self.dataset.files[index].open(self.settings.io == Io::Direct)? else {
+            self.place_of[index] = GONE;
+            return Ok(None);
+        };
+        match self.settings.advice {
+            Advice::Normal => {}
+            Advice::Sequential => rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::Sequential)?,
+            Advice::Random => rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::Random)?,
+        }
+        let mut from_hand = (self.hand..self.places.len()).chain(0..self.hand);
+        let place = from_hand
+            .find(|&place| self.places[place].users == 0)
+            .expect("the depth is kept below the number of places");
+        self.hand = (place + 1) % self.places.len();
+        if let Some((closed, _)) = self.places[place].open.replace((index, file)) {
+            self.place_of[closed] = CLOSED;
+        }
+        self.places[place].fresh = true;
+        self.place_of[index] = place as u32;
+        Ok(Some(place))
+    }
+
+    #[inline]
+    pub fn file(&self, place: usize) -> &File {
+        &self.places[place].open.as_ref().expect("only filled places are handed out").1
+    }
+
+    /// The file at `place`, the first time that this is asked since it was opened.
+    #[inline]
+    pub fn take_fresh(&mut self, place: usize) -> Option<&File> {
+        std::mem::take(&mut self.places[place].fresh).then(|| self.file(place))
+    }
+
+    /// Keeps the file open until [`OpenFiles::release`].
+    #[inline]
+    pub fn hold(&mut self, place: usize) {
+        self.places[place].users += 1;
+    }
+
+    #[inline]
+    pub fn release(&mut self, place: usize) {
+        self.places[place].users -= 1;
+    }
+}

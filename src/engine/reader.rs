@@ -1,0 +1,176 @@
+//! One thread's side of a trial: the next read to issue, and what to make of its result.
+
+use super::Job;
+use super::files::OpenFiles;
+use super::prefetch::Prefetcher;
+use crate::interrupt;
+use crate::plan::{Plan, Request};
+use crate::settings::{Io, Work};
+use crate::sink::{Meter, PageWork};
+use crate::sys::{Buffers, Features};
+use anyhow::{Context, Result};
+use std::io::{self, ErrorKind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+/// A file that only ever answers EAGAIN must not hang the run.
+const MOST_RETRIES: u32 = 100_000;
+
+/// A request that has been issued and has not finished.
+#[derive(Clone, Copy, Default)]
+pub struct Read {
+    pub request: Request,
+    pub place: usize,
+    /// Bytes read so far.
+    pub done: usize,
+    issued: u64,
+    retries: u32,
+}
+
+impl Read {
+    pub fn offset(&self) -> u64 {
+        self.request.offset + self.done as u64
+    }
+}
+
+#[derive(PartialEq)]
+pub enum Progress {
+    Finished,
+    /// Issue the rest of the read.
+    Again,
+}
+
+pub struct Reader<'a> {
+    pub job: &'a Job<'a>,
+    pub files: OpenFiles<'a>,
+    /// The depth asked for, unless too few files can be open for it.
+    pub depth: usize,
+    pub meter: Meter,
+    pub pages: Option<PageWork<'a>>,
+    pub features: Features,
+    /// Whether a file had vanished or ended early.
+    pub cut_short: bool,
+    plan: Plan<'a>,
+    prefetcher: Option<Prefetcher<'a>>,
+    deadline: u64,
+    failed: &'a AtomicBool,
+}
+
+/// Nanoseconds since `start`.
+#[inline]
+pub fn clock(start: Instant) -> u64 {
+    let elapsed = start.elapsed();
+    elapsed.as_secs() * 1_000_000_000 + u64::from(elapsed.subsec_nanos())
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(job: &'a Job<'a>, thread: u32, failed: &'a AtomicBool) -> Result<Self> {
+        let settings = job.settings;
+        let plan = Plan::new(&job.blocks, settings, job.bounds.count, job.seed, thread);
+        let mut features = Features::default();
+        let mut depth = settings.depth as usize;
+        if plan.spans().len() > job.file_places && depth >= job.file_places {
+            depth = job.file_places - 1;
+            features.note(
+                "full-depth",
+                Err(format!("the limit on open files allows a depth of only {depth}; raise `ulimit -n`")),
+            );
+        }
+        Ok(Self {
+            job,
+            files: OpenFiles::new(job.dataset, settings, plan.spans(), job.file_places)?,
+            depth,
+            meter: Meter::default(),
+            pages: job
+                .pages
+                .filter(|_| settings.work != Work::None)
+                .map(|rules| PageWork::new(job.dataset, rules, settings)),
+            features,
+            cut_short: false,
+            prefetcher: (settings.prefetch > 0)
+                .then(|| Prefetcher::new(plan.clone(), settings.prefetch, job.prefetch_step)),
+            plan,
+            deadline: job.bounds.time.map_or(u64::MAX, |time| time.as_nanos() as u64),
+            failed,
+        })
+    }
+
+    pub fn buffers(&mut self) -> Result<Buffers> {
+        Buffers::new(self.job.settings.slots(), self.job.settings.block_size as usize, &mut self.features)
+    }
+
+    /// The `RWF_*` flags of each read.
+    pub fn flags(&self) -> i32 {
+        if self.job.settings.io == Io::Dontcache { libc::RWF_DONTCACHE } else { 0 }
+    }
+
+    /// The next read, to be issued at `now`; `None` once the trial is over.
+    #[inline]
+    pub fn next(&mut self, now: u64) -> Result<Option<Read>> {
+        // The time limit waits for one result, so that even the shortest trial measures something.
+        let timed_out = now >= self.deadline && self.meter.latency.count() > 0;
+        if timed_out || interrupt::received().is_some() || self.failed.load(Ordering::Relaxed) {
+            return Ok(None);
+        }
+        for request in &mut self.plan {
+            if let Some(prefetcher) = &mut self.prefetcher {
+                prefetcher.advance(request.len, &mut self.files)?;
+            }
+            if let Some(place) = self.files.find(request.file)? {
+                self.files.hold(place);
+                return Ok(Some(Read { request, place, done: 0, issued: now, retries: 0 }));
+            }
+            self.cut_short = true;
+        }
+        Ok(None)
+    }
+
+    /// How much to ask for. Direct I/O rounds the tail of a file up; the kernel cuts it at the end.
+    #[inline]
+    pub fn wanted(&self, read: &Read) -> usize {
+        let mask = self.job.alignment - 1;
+        (read.request.len - read.done + mask) & !mask
+    }
+
+    #[inline]
+    pub fn advance(&mut self, read: &mut Read, result: io::Result<usize>, now: u64) -> Result<Progress> {
+        #[cfg(test)]
+        let result = result.and_then(|bytes| self.job.tamper.map_or(Ok(bytes), |tamper| tamper(bytes)));
+        let bytes = match result {
+            Ok(bytes) => bytes,
+            Err(error) => return self.retry(read, error),
+        };
+        read.done = read.request.len.min(read.done + bytes);
+        if read.done < read.request.len {
+            // A direct read stops off its alignment only at the end of the file.
+            if bytes > 0 && bytes.is_multiple_of(self.job.alignment) {
+                return Ok(Progress::Again);
+            }
+            self.cut_short = true;
+        }
+        self.files.release(read.place);
+        if read.done > 0 {
+            self.meter.record(read.done, read.issued, now);
+        }
+        Ok(Progress::Finished)
+    }
+
+    #[cold]
+    fn retry(&self, read: &mut Read, error: io::Error) -> Result<Progress> {
+        read.retries += 1;
+        if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) && read.retries < MOST_RETRIES {
+            return Ok(Progress::Again);
+        }
+        self.failed.store(true, Ordering::Relaxed);
+        let path = self.job.dataset.files[read.request.file].path.display();
+        Err(error).with_context(|| format!("cannot read {path} at offset {} (see the kernel log)", read.offset()))
+    }
+
+    /// Does the page work, if any, on a finished read.
+    #[inline]
+    pub fn consume(&mut self, read: &Read, buffer: &[u8]) {
+        if let Some(pages) = &mut self.pages {
+            pages.consume(&read.request, &buffer[..read.done]);
+        }
+    }
+}

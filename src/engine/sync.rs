@@ -1,0 +1,35 @@
+//! One pread(2) at a time: the baseline, on the same buffers as the others.
+
+use super::reader::{Progress, Reader, clock};
+use super::{Timer, Timing};
+use anyhow::Result;
+use rustix::io::{ReadWriteFlags, pread, preadv2};
+use std::io::IoSliceMut;
+
+pub(super) fn run(reader: &mut Reader, timer: Timer) -> Result<Timing> {
+    let mut buffers = reader.buffers()?;
+    let buffer = buffers.slot(0);
+    let flags = ReadWriteFlags::from_bits_retain(reader.flags() as u32);
+    timer.time(|start| {
+        let mut now = 0;
+        while let Some(mut read) = reader.next(now)? {
+            loop {
+                let (file, rest) = (reader.files.file(read.place), &mut buffer[read.done..][..reader.wanted(&read)]);
+                let result = match flags.is_empty() {
+                    true => pread(file, rest, read.offset()),
+                    false => preadv2(file, &mut [IoSliceMut::new(rest)], read.offset(), flags),
+                };
+                now = clock(start);
+                if reader.advance(&mut read, result.map_err(Into::into), now)? == Progress::Finished {
+                    break;
+                }
+            }
+            // Without page work, one reading of the clock ends this read and starts the next.
+            if reader.pages.is_some() {
+                reader.consume(&read, buffer);
+                now = clock(start);
+            }
+        }
+        Ok(())
+    })
+}

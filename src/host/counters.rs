@@ -1,0 +1,97 @@
+//! What the process, the machine and the disks did between two moments.
+
+use super::read_value;
+use super::storage::Filesystem;
+use crate::record::{DeviceActivity, Trial};
+use procfs::process::Process;
+use procfs::{CurrentSI, KernelStats};
+use rustix::time::{ClockId, clock_gettime};
+use std::path::PathBuf;
+
+/// The counters that can be read for some filesystems.
+#[derive(Clone)]
+pub struct Counters {
+    disks: Vec<PathBuf>,
+    /// The kernel's count of bytes fetched is dependable only for disks, and for memory.
+    pub sees_storage: bool,
+}
+
+pub struct Snapshot {
+    machine_cpu: Option<f64>,
+    device: Option<DeviceActivity>,
+    fetched: Option<u64>,
+    process_cpu: (f64, f64),
+}
+
+impl Counters {
+    pub fn new(filesystems: &[Filesystem]) -> Self {
+        let mut disks: Vec<PathBuf> = filesystems.iter().flat_map(|filesystem| filesystem.disks.clone()).collect();
+        disks.sort();
+        disks.dedup();
+        Self {
+            disks,
+            sees_storage: filesystems.iter().all(|filesystem| filesystem.is_memory() || !filesystem.disks.is_empty()),
+        }
+    }
+
+    /// Reads the process's CPU time last, so that the other readings are not charged to the trial.
+    pub fn start(&self) -> Snapshot {
+        Snapshot {
+            machine_cpu: machine_cpu(),
+            device: self.device(),
+            fetched: self.fetched(),
+            process_cpu: crate::sys::process_cpu(),
+        }
+    }
+
+    /// A trial with the counters filled in.
+    pub fn since(&self, start: &Snapshot) -> Trial {
+        let (user, system) = crate::sys::process_cpu();
+        let (user, system) = (user - start.process_cpu.0, system - start.process_cpu.1);
+        Trial {
+            cpu_seconds: Some(user + system),
+            user_seconds: Some(user),
+            system_seconds: Some(system),
+            device_bytes: self.fetched().zip(start.fetched).map(|(now, then)| now.saturating_sub(then)),
+            device: self.device().zip(start.device).map(|(now, then)| DeviceActivity {
+                reads: now.reads.saturating_sub(then.reads),
+                read_bytes: now.read_bytes.saturating_sub(then.read_bytes),
+                writes: now.writes.saturating_sub(then.writes),
+                written_bytes: now.written_bytes.saturating_sub(then.written_bytes),
+            }),
+            machine_cpu_seconds: machine_cpu().zip(start.machine_cpu).map(|(now, then)| (now - then).max(0.0)),
+            ..Trial::default()
+        }
+    }
+
+    fn fetched(&self) -> Option<u64> {
+        self.sees_storage.then(|| Some(Process::myself().ok()?.io().ok()?.read_bytes))?
+    }
+
+    /// Totals since boot.
+    pub fn device(&self) -> Option<DeviceActivity> {
+        let mut total = DeviceActivity::default();
+        for disk in &self.disks {
+            let line: String = read_value(disk.join("stat"))?;
+            let fields: Vec<u64> = line.split_whitespace().map_while(|field| field.parse().ok()).collect();
+            let [reads, _, read_sectors, _, writes, _, written_sectors] = *fields.first_chunk()?;
+            total.reads += reads;
+            total.read_bytes += read_sectors * 512;
+            total.writes += writes;
+            total.written_bytes += written_sectors * 512;
+        }
+        (!self.disks.is_empty()).then_some(total)
+    }
+}
+
+fn machine_cpu() -> Option<f64> {
+    let cpu = KernelStats::current().ok()?.total;
+    let ticks = cpu.user + cpu.nice + cpu.system + [cpu.irq, cpu.softirq, cpu.steal].into_iter().flatten().sum::<u64>();
+    Some(ticks as f64 / procfs::ticks_per_second() as f64)
+}
+
+/// Asking also brings the kernel's total for the process up to date with this thread.
+pub fn thread_cpu_seconds() -> f64 {
+    let time = clock_gettime(ClockId::ThreadCPUTime);
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+}

@@ -1,0 +1,23 @@
+//! The machine around a trial: its filesystems, caches, counters and running servers.
+
+pub mod cache;
+pub mod counters;
+pub mod machine;
+pub mod readahead;
+pub mod servers;
+pub mod storage;
+
+use std::path::Path;
+use std::str::FromStr;
+
+/// The one value in a file of /sys or /proc, if the file exists and holds one.
+pub fn read_value<T: FromStr>(path: impl AsRef<Path>) -> Option<T> {
+    let text = std::fs::read_to_string(path).ok()?;
+    Some(text.trim()).filter(|text| !text.is_empty())?.parse().ok()
+}
+
+/// The bracketed word of a list such as `none [mq-deadline] kyber`.
+fn read_selected(path: impl AsRef<Path>) -> Option<String> {
+    let list: String = read_value(path)?;
+    Some(list.split(['[', ']']).nth(1).unwrap_or(&list).to_string())
+}

@@ -1,0 +1,229 @@
+//! Finds, through sysfs, the disks under a file and the readahead setting that governs it.
+
+use super::{read_selected, read_value};
+use crate::exit::{refusal, refuse};
+use crate::record::{DiskFacts, FilesystemFacts};
+use crate::units::{KIB, size_text};
+use anyhow::{Context, Result};
+use procfs::process::{MountInfo, Process};
+use rustix::fs::{AtFlags, CWD, StatxFlags, major, minor};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Debug, Default)]
+pub struct Filesystem {
+    pub kind: String,
+    pub mount_point: PathBuf,
+    pub block_size: u64,
+    /// The sysfs directory of its backing device info, which holds readahead and dirty limits.
+    pub bdi: Option<PathBuf>,
+    /// The sysfs directories of the whole disks under it; of the top one, where they are stacked.
+    pub disks: Vec<PathBuf>,
+    pub journal_commit_seconds: Option<f64>,
+}
+
+impl Filesystem {
+    pub fn of(path: &Path) -> Result<Self> {
+        let find = || -> Result<Self> {
+            let path = path.canonicalize()?;
+            let mounts = Process::myself()?.mountinfo()?.0;
+            let mount = mount_of(&mounts, &path).context("it is on no known mount")?;
+            let layer = (mount.fs_type == "overlay").then(|| real_file(mount, &path)).flatten();
+            let (bdi, disks) = match layer {
+                Some(real) => Self::of(&real).map(|layer| (layer.bdi, layer.disks))?,
+                None => {
+                    let source = mount.mount_source.as_ref().and_then(|source| Path::new(source).canonicalize().ok());
+                    let device = path.metadata()?.dev();
+                    backing(Path::new("/sys"), &mount.fs_type, (major(device), minor(device)), source.as_deref())
+                }
+            };
+            let commit = mount.super_options.get("commit").and_then(|seconds| seconds.as_ref()?.parse().ok());
+            Ok(Self {
+                kind: mount.fs_type.clone(),
+                mount_point: mount_point(mount),
+                block_size: rustix::fs::statvfs(&path)?.f_frsize,
+                bdi,
+                disks,
+                journal_commit_seconds: matches!(mount.fs_type.as_str(), "ext3" | "ext4")
+                    .then(|| commit.unwrap_or(5.0)),
+            })
+        };
+        find().with_context(|| format!("cannot find the filesystem of {}", path.display()))
+    }
+
+    /// The backing device of a path that may lead into another mount namespace.
+    pub fn bdi_of(path: &Path) -> Option<PathBuf> {
+        let device = path.metadata().ok()?.dev();
+        let reachable = || path.canonicalize().ok().filter(|here| here.metadata().is_ok_and(|m| m.dev() == device));
+        backing(Path::new("/sys"), "", (major(device), minor(device)), None)
+            .0
+            .or_else(|| Self::of(&reachable()?).ok()?.bdi)
+    }
+
+    pub fn is_memory(&self) -> bool {
+        matches!(self.kind.as_str(), "tmpfs" | "ramfs" | "devtmpfs")
+    }
+
+    pub fn readahead_file(&self) -> Result<PathBuf> {
+        let why = match self.kind.as_str() {
+            "zfs" => "ZFS prefetches by itself; see its zfs_prefetch_disable parameter",
+            "overlay" => "its layers cannot be seen from here; run on the host, or on a mounted volume",
+            _ if self.is_memory() => "it lives in memory; put the data on a disk",
+            _ => "the kernel shows no backing device for it",
+        };
+        let missing =
+            || refusal!("no readahead setting governs the {} at {}: {why}", self.kind, self.mount_point.display());
+        self.bdi.as_ref().map(|bdi| bdi.join("read_ahead_kb")).ok_or_else(missing)
+    }
+
+    pub fn readahead(&self) -> Option<u64> {
+        Some(read_value::<u64>(self.readahead_file().ok()?)? * KIB)
+    }
+
+    pub fn facts(&self) -> FilesystemFacts {
+        FilesystemFacts {
+            kind: self.kind.clone(),
+            mount_point: self.mount_point.display().to_string(),
+            block_size: self.block_size,
+            readahead: self.readahead(),
+            readahead_file: self.readahead_file().ok().map(|file| file.display().to_string()),
+            devices: self.disks.iter().map(|disk| disk_facts(disk)).collect(),
+            directories: Vec::new(),
+        }
+    }
+}
+
+fn disk_facts(disk: &Path) -> DiskFacts {
+    let queue = |name: &str| read_value::<u64>(disk.join("queue").join(name));
+    DiskFacts {
+        name: disk.file_name().unwrap_or_default().to_string_lossy().into(),
+        model: read_value(disk.join("device/model")),
+        mapper_name: read_value(disk.join("dm/name")),
+        scheduler: read_selected(disk.join("queue/scheduler")),
+        rotational: queue("rotational").map(|flag| flag == 1),
+        max_request_bytes: queue("max_sectors_kb").map(|kib| kib * KIB),
+        queue_requests: queue("nr_requests"),
+        optimal_request_bytes: queue("optimal_io_size").filter(|&bytes| bytes > 0),
+    }
+}
+
+/// mountinfo writes these four characters in octal.
+fn unescape(text: &str) -> String {
+    text.replace("\\040", " ").replace("\\011", "\t").replace("\\012", "\n").replace("\\134", "\\")
+}
+
+fn mount_point(mount: &MountInfo) -> PathBuf {
+    unescape(&mount.mount_point.to_string_lossy()).into()
+}
+
+fn mount_of<'a>(mounts: &'a [MountInfo], path: &Path) -> Option<&'a MountInfo> {
+    let stat = rustix::fs::statx(CWD, path, AtFlags::empty(), StatxFlags::MNT_ID).ok();
+    let id = stat.filter(|stat| stat.stx_mask & StatxFlags::MNT_ID.bits() != 0).map(|stat| stat.stx_mnt_id);
+    // Kernels before 5.8 give no mount id.
+    let deepest = || {
+        mounts
+            .iter()
+            .filter(|mount| path.starts_with(mount_point(mount)))
+            .max_by_key(|mount| mount.mount_point.as_os_str().len())
+    };
+    mounts.iter().find(|mount| Some(mount.mnt_id as u64) == id).or_else(deepest)
+}
+
+/// The file in the layer of an overlay that holds it.
+fn real_file(mount: &MountInfo, path: &Path) -> Option<PathBuf> {
+    let within = Path::new(mount.root.trim_start_matches('/')).join(path.strip_prefix(mount_point(mount)).ok()?);
+    let layers = ["upperdir", "lowerdir"].into_iter().filter_map(|key| mount.super_options.get(key)?.as_deref());
+    let overlay = path.metadata().ok()?.dev();
+    let mut files = layers.flat_map(|list| list.split(':')).map(|layer| Path::new(&unescape(layer)).join(&within));
+    files.find(|file| file.is_absolute() && file.metadata().is_ok_and(|real| real.dev() != overlay))
+}
+
+/// The whole disk, since a partition shares its queue and its readahead.
+fn whole_disk(device: &Path) -> Option<PathBuf> {
+    let device = device.canonicalize().ok()?;
+    if device.join("partition").exists() { device.parent().map(Into::into) } else { Some(device) }
+}
+
+fn backing(
+    sys: &Path,
+    kind: &str,
+    (major, minor): (u32, u32),
+    source: Option<&Path>,
+) -> (Option<PathBuf>, Vec<PathBuf>) {
+    let bdi = |name: &str| Some(sys.join("class/bdi").join(name)).filter(|bdi| bdi.exists());
+    let linked_bdi = |owner: &Path| bdi(owner.join("bdi").canonicalize().ok()?.file_name()?.to_str()?);
+    let entries = |directory: PathBuf| directory.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let numbers = format!("{major}:{minor}");
+    if kind == "btrfs" {
+        // btrfs has a readahead of its own, and device numbers that name no disk.
+        let member = source.and_then(Path::file_name).unwrap_or("unknown".as_ref());
+        let Some(volume) = entries(sys.join("fs/btrfs")).find(|volume| volume.join("devices").join(member).exists())
+        else {
+            return (None, Vec::new());
+        };
+        return (
+            linked_bdi(&volume),
+            entries(volume.join("devices")).filter_map(|device| whole_disk(&device)).collect(),
+        );
+    }
+    match whole_disk(&sys.join("dev/block").join(&numbers)) {
+        Some(disk) if kind == "fuseblk" => (bdi(&format!("{numbers}-fuseblk")), vec![disk]),
+        Some(disk) => (linked_bdi(&disk), vec![disk]),
+        None if kind == "zfs" => (None, Vec::new()),
+        None => (bdi(&numbers), Vec::new()),
+    }
+}
+
+/// The multiple that direct I/O needs for offsets and lengths; `None` if the file cannot do it.
+pub fn direct_alignment(file: &std::fs::File) -> Option<u64> {
+    match rustix::fs::statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::DIOALIGN) {
+        Ok(stat) if stat.stx_mask & StatxFlags::DIOALIGN.bits() != 0 => {
+            Some(stat.stx_dio_offset_align.into()).filter(|&bytes| bytes > 0)
+        }
+        // btrfs does not say, and turns anything finer than this into buffered I/O.
+        _ => Some(4 * KIB),
+    }
+}
+
+pub fn check_free_space(directory: &Path, bytes: u64) -> Result<()> {
+    let stat = rustix::fs::statvfs(directory)
+        .with_context(|| format!("cannot check the free space in {}", directory.display()))?;
+    let free = stat.f_bavail.saturating_mul(stat.f_frsize);
+    if bytes > free {
+        refuse!(
+            "not enough free space in {}: {} needed, {} free; choose another directory or a smaller --size",
+            directory.display(),
+            size_text(bytes),
+            size_text(free)
+        );
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::fs::create_dir_all;
+
+    /// The kinds of device that the test machine's kernel may be unable to make.
+    #[test]
+    fn stacked_and_network_filesystems_use_their_own_setting() {
+        let root = tempfile::tempdir().unwrap();
+        let sys = root.path();
+        create_dir_all(sys.join("dev/block")).unwrap();
+        create_dir_all(sys.join("class/bdi/0:53")).unwrap();
+        for (disk, numbers) in [("dm-0", "252:0"), ("md0", "9:0")] {
+            create_dir_all(sys.join("class/bdi").join(numbers)).unwrap();
+            create_dir_all(sys.join("devices").join(disk).join("slaves/sda")).unwrap();
+            std::os::unix::fs::symlink(sys.join("class/bdi").join(numbers), sys.join("devices").join(disk).join("bdi"))
+                .unwrap();
+            std::os::unix::fs::symlink(sys.join("devices").join(disk), sys.join("dev/block").join(numbers)).unwrap();
+        }
+        let bdi = |kind, numbers| backing(sys, kind, numbers, None).0;
+        assert_eq!(bdi("xfs", (252, 0)), Some(sys.join("class/bdi/252:0")));
+        assert_eq!(bdi("ext4", (9, 0)), Some(sys.join("class/bdi/9:0")));
+        assert_eq!(bdi("nfs4", (0, 53)), Some(sys.join("class/bdi/0:53")));
+        assert_eq!(bdi("zfs", (0, 53)), None);
+        assert_eq!(bdi("tmpfs", (0, 24)), None);
+    }
+}

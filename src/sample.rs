@@ -1,0 +1,92 @@
+//! Makes sample table files.
+
+use crate::dataset::layout;
+use crate::exit::{refusal, refuse};
+use crate::host::{servers, storage};
+use crate::interrupt;
+use crate::page::{DEFAULT_SIZE, SEGMENT_BYTES, heap};
+use crate::units::{MIB, size_text};
+use anyhow::{Context, Result};
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// The first filenode that PostgreSQL gives to a user's table.
+const FILENODE: u32 = 16384;
+/// A relation's block numbers are 32 bits wide.
+const LARGEST: u64 = u32::MAX as u64 * DEFAULT_SIZE;
+/// Written between checks for an interrupt, and then synced, so that little is ever dirty.
+const STEP: u64 = 128 * MIB;
+
+/// Files that are removed unless the whole sample was written.
+struct Unfinished(Vec<PathBuf>);
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        for path in &self.0 {
+            std::fs::remove_file(path).ok();
+        }
+    }
+}
+
+pub fn refuse_live_directory(directory: &Path) -> Result<()> {
+    let existing =
+        std::path::absolute(directory)?.ancestors().find_map(|path| path.canonicalize().ok()).unwrap_or_default();
+    match servers::serving(&servers::running(), &existing) {
+        Some(server) => refuse!("{} belongs to {server}; make the sample in another directory", directory.display()),
+        None => Ok(()),
+    }
+}
+
+/// Writes `bytes`, rounded up to whole pages, as the segments of one table.
+pub fn generate(directory: &Path, bytes: u64, mut progress: impl FnMut(f64)) -> Result<Vec<PathBuf>> {
+    if bytes > LARGEST {
+        refuse!("the limit on --size is {}, the largest table that PostgreSQL can have", size_text(LARGEST));
+    }
+    let bytes = bytes.next_multiple_of(DEFAULT_SIZE);
+    let unusable =
+        |error| refusal!("cannot write to {}: {error}; name a directory that you can write to", directory.display());
+    refuse_live_directory(directory)?;
+    let absolute = std::path::absolute(directory).map_err(unusable)?;
+    storage::check_free_space(absolute.ancestors().find(|path| path.exists()).unwrap_or(directory), bytes)?;
+    std::fs::create_dir_all(directory).map_err(unusable)?;
+    let mut names = directory.read_dir().map_err(unusable)?.flatten().map(|entry| entry.file_name());
+    if let Some(taken) = names.find(|name| layout::main_fork(name).is_some_and(|(filenode, _)| filenode == FILENODE)) {
+        refuse!(
+            "{} already exists, and nothing is overwritten; choose another directory",
+            directory.join(taken).display()
+        );
+    }
+
+    let mut unfinished = Unfinished(Vec::new());
+    for (segment, start) in (0..).zip((0..bytes).step_by(SEGMENT_BYTES as usize)) {
+        let path = layout::segment_path(&directory.join(FILENODE.to_string()), segment);
+        let file = Arc::new(File::create_new(&path).map_err(unusable)?);
+        unfinished.0.push(path.clone());
+        for offset in (start..bytes.min(start + SEGMENT_BYTES)).step_by(STEP as usize) {
+            let (file, end) = (Arc::clone(&file), bytes.min(offset + STEP));
+            interrupt::abandonable(move || append_pages(&file, offset, end))
+                .with_context(|| format!("cannot write {}", path.display()))?;
+            progress(end as f64 / bytes as f64);
+        }
+    }
+    Ok(std::mem::take(&mut unfinished.0))
+}
+
+/// `start` and `end` are offsets within the whole table.
+fn append_pages(mut file: &File, start: u64, end: u64) -> Result<()> {
+    let mut random = fastrand::Rng::with_seed(crate::plan::scramble(start));
+    let mut buffer = vec![0; MIB as usize];
+    for offset in (start..end).step_by(buffer.len()) {
+        interrupt::check()?;
+        let chunk = &mut buffer[..MIB.min(end - offset) as usize];
+        for (page, block) in chunk.chunks_exact_mut(DEFAULT_SIZE as usize).zip(offset / DEFAULT_SIZE..) {
+            heap::fill(page, block as u32, &mut random);
+        }
+        file.write_all(chunk)?;
+    }
+    file.sync_data()?;
+    // A large sample must not push everything else out of the cache.
+    Ok(rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed)?)
+}

@@ -1,0 +1,118 @@
+//! Counts finished requests in fixed memory, however long the trial.
+
+use crate::record::{Latency, Series};
+use hdrhistogram::Histogram;
+
+const SERIES_LEN: usize = 64;
+/// Intervals start at 2^24 ns, about 17 ms, and double whenever the series is full.
+const FIRST_SHIFT: u32 = 24;
+const DAY_NS: u64 = 86_400_000_000_000;
+
+pub struct LatencyMeter {
+    histogram: Histogram<u64>,
+    total_ns: u64,
+    max_ns: u64,
+}
+
+impl Default for LatencyMeter {
+    fn default() -> Self {
+        Self { histogram: Histogram::new_with_max(DAY_NS, 2).expect("the bounds are constant"), total_ns: 0, max_ns: 0 }
+    }
+}
+
+impl LatencyMeter {
+    #[inline]
+    pub fn record(&mut self, ns: u64) {
+        self.histogram.saturating_record(ns);
+        self.total_ns += ns;
+        self.max_ns = self.max_ns.max(ns);
+    }
+
+    pub fn count(&self) -> u64 {
+        self.histogram.len()
+    }
+
+    pub fn total_seconds(&self) -> f64 {
+        self.total_ns as f64 / 1e9
+    }
+
+    pub fn summary(&self) -> Option<Latency> {
+        let at = |quantile| self.histogram.value_at_quantile(quantile).min(self.max_ns) as f64 / 1e3;
+        (self.count() > 0).then(|| Latency {
+            mean_us: self.total_ns as f64 / 1e3 / self.count() as f64,
+            p50_us: at(0.5),
+            p99_us: at(0.99),
+            p999_us: at(0.999),
+            max_us: self.max_ns as f64 / 1e3,
+        })
+    }
+}
+
+pub struct Meter {
+    pub latency: LatencyMeter,
+    series: [u64; SERIES_LEN],
+    shift: u32,
+}
+
+impl Default for Meter {
+    fn default() -> Self {
+        Self { latency: LatencyMeter::default(), series: [0; SERIES_LEN], shift: FIRST_SHIFT }
+    }
+}
+
+impl Meter {
+    /// Times are nanoseconds since the trial began.
+    #[inline]
+    pub fn record(&mut self, bytes: usize, issued: u64, now: u64) {
+        self.latency.record(now.saturating_sub(issued));
+        while now >> self.shift >= SERIES_LEN as u64 {
+            self.coarsen();
+        }
+        self.series[(now >> self.shift) as usize] += bytes as u64;
+    }
+
+    #[cold]
+    fn coarsen(&mut self) {
+        self.series = std::array::from_fn(|at| self.series.iter().skip(2 * at).take(2).sum());
+        self.shift += 1;
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.series.iter().sum()
+    }
+
+    pub fn merge(&mut self, mut other: Self) {
+        while self.shift != other.shift {
+            if self.shift < other.shift { self.coarsen() } else { other.coarsen() }
+        }
+        self.series.iter_mut().zip(other.series).for_each(|(sum, bytes)| *sum += bytes);
+        self.latency.histogram += other.latency.histogram;
+        self.latency.total_ns += other.latency.total_ns;
+        self.latency.max_ns = self.latency.max_ns.max(other.latency.max_ns);
+    }
+
+    pub fn series(&self) -> Series {
+        let used = self.series.iter().rposition(|&bytes| bytes > 0).map_or(0, |last| last + 1);
+        Series { interval_seconds: (1u64 << self.shift) as f64 / 1e9, bytes: self.series[..used].to_vec() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_hour_fits_the_series_and_loses_no_byte() {
+        let (mut long, mut short) = (Meter::default(), Meter::default());
+        for second in 1..=3600 {
+            long.record(10, second * 1_000_000_000 - second * 1000, second * 1_000_000_000);
+        }
+        short.record(5, 0, 1000);
+        short.merge(long);
+        let series = short.series();
+        assert_eq!((short.bytes(), series.bytes.iter().sum::<u64>()), (36_005, 36_005));
+        assert!((3600.0..3700.0).contains(&(series.bytes.len() as f64 * series.interval_seconds)));
+        let latency = short.latency.summary().unwrap();
+        assert!((latency.p50_us - 1800.0).abs() < 20.0 && latency.max_us == 3600.0, "{latency:?}");
+    }
+}

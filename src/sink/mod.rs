@@ -1,0 +1,7 @@
+//! What happens to bytes once they are read: they are counted, and their pages may be verified.
+
+mod meter;
+mod pages;
+
+pub use meter::{LatencyMeter, Meter};
+pub use pages::{PageRules, PageTally, PageWork};

@@ -1,0 +1,130 @@
+//! One read trial, in order: set readahead, choose extents, prepare the cache, read, check.
+
+use crate::dataset::{Span, total_bytes};
+use crate::engine::{self, Bounds, Job};
+use crate::host::cache;
+use crate::host::counters::Counters;
+use crate::host::readahead::{self, Claim};
+use crate::interrupt;
+use crate::plan::{Blocks, extents};
+use crate::record::Trial;
+use crate::settings::{Cache, Io, Pattern, Settings};
+use crate::target::Target;
+use crate::units::{GIB, MB, MIB};
+use anyhow::Result;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Assumed until a way of reading has been measured once.
+const GUESSED_MB_PER_S: f64 = 2000.0;
+
+/// What random reads are drawn from: larger than a controller's cache, and quick to evict.
+pub const RANDOM_EXTENT_BYTES: u64 = 4 * GIB;
+
+/// Which bytes a trial with a time limit may read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Coverage {
+    /// All of them, from the start.
+    Whole,
+    /// Extents spread over all the data. Nothing else is evicted or checked.
+    Spread,
+}
+
+/// Runs the trials of one target. Dropping it puts the readahead back.
+pub struct Scanner {
+    pub target: Arc<Target>,
+    coverage: Coverage,
+    claims: Vec<Claim>,
+    /// The best rate of each way of reading so far, which sizes its next extents.
+    rates: Vec<(Settings, f64)>,
+}
+
+impl Scanner {
+    pub fn new(target: Target, coverage: Coverage, sets_readahead: bool) -> Result<Self> {
+        let settings = if sets_readahead { readahead::settable(&target.filesystems)? } else { Vec::new() };
+        let claims =
+            settings.iter().map(|setting| Claim::new(setting, &readahead::state_directory())).collect::<Result<_>>()?;
+        Ok(Self { target: Arc::new(target), coverage, claims, rates: Vec::new() })
+    }
+
+    pub fn set_readahead(&mut self, settings: &Settings) -> Result<()> {
+        self.claims.iter_mut().try_for_each(|claim| claim.set(settings.readahead.filter(|_| settings.sets_readahead)))
+    }
+
+    pub fn measure(&mut self, settings: &Settings, bounds: Bounds, seed: u64) -> Result<Trial> {
+        self.set_readahead(settings)?;
+        let known = self.rates.iter().position(|(known, _)| known == settings);
+        let spread = self.spread(settings, bounds, known.map_or(GUESSED_MB_PER_S, |at| self.rates[at].1), seed);
+        let (target, case) = (Arc::clone(&self.target), settings.clone());
+        let trial = interrupt::abandonable(move || {
+            run(&target, spread.as_deref().unwrap_or(&target.dataset.spans), &case, bounds, seed)
+        })?;
+        match (known, trial.mb_per_s()) {
+            (Some(at), Some(rate)) => self.rates[at].1 = rate.max(self.rates[at].1),
+            (None, Some(rate)) => self.rates.push((settings.clone(), rate)),
+            (_, None) => {}
+        }
+        interrupt::sleep(readahead_in_flight(&trial, settings))?;
+        Ok(trial)
+    }
+
+    fn spread(&self, settings: &Settings, bounds: Bounds, mb_per_s: f64, seed: u64) -> Option<Vec<Span>> {
+        let time = bounds.time.filter(|_| self.coverage == Coverage::Spread)?;
+        let windows = self.target.filesystems.iter().filter_map(|filesystem| filesystem.readahead());
+        let (wanted, extent) = match (settings.pattern, settings.cache) {
+            // Larger than a CPU's cache, and quick to load.
+            (_, Cache::Warm) => (64 * MIB, 16 * MIB),
+            (Pattern::Random, _) => (RANDOM_EXTENT_BYTES, 32 * MIB),
+            _ => {
+                ((1.25 * mb_per_s * MB * time.as_secs_f64()) as u64, extents::extent_bytes(windows.max().unwrap_or(0)))
+            }
+        };
+        Some(extents::sample(&self.target.dataset.spans, wanted, extent, seed))
+    }
+}
+
+/// How long the device may still be busy with readahead that the trial asked for and did not wait
+/// for. The next trial would pay for it.
+fn readahead_in_flight(trial: &Trial, settings: &Settings) -> Duration {
+    let (Some(fetched), true) = (trial.device_bytes.filter(|&bytes| bytes > 0), settings.uses_page_cache()) else {
+        return Duration::ZERO;
+    };
+    let window = 4 * trial.readahead.unwrap_or(0) * u64::from(settings.threads) + settings.prefetch;
+    let unread = fetched.saturating_sub(trial.bytes).min(window);
+    Duration::from_secs_f64((trial.seconds * unread as f64 / (fetched - unread).max(1) as f64).min(2.0))
+}
+
+fn run(target: &Target, spans: &[Span], settings: &Settings, bounds: Bounds, seed: u64) -> Result<Trial> {
+    let dataset = &target.dataset;
+    let direct = settings.io == Io::Direct;
+    let survey = cache::prepare(dataset, spans, settings)?;
+    let job = Job {
+        dataset,
+        blocks: Blocks::new(spans, settings.block_size),
+        settings,
+        bounds,
+        seed,
+        alignment: if direct { target.direct_alignment()? as usize } else { 1 },
+        prefetch_step: target.prefetch_step(),
+        file_places: engine::places_per_thread(settings)?,
+        pages: target.pages.as_ref(),
+        #[cfg(test)]
+        tamper: None,
+    };
+    let readahead = target.readahead().filter(|_| !direct);
+    let trial = engine::run(&job, &Counters::new(&target.filesystems))?;
+
+    let mut files: Vec<usize> = spans.iter().map(|span| span.file).collect();
+    files.sort_unstable();
+    files.dedup();
+    let changed = files.into_iter().filter(|&file| dataset.files[file].changed()).count() as u64;
+    Ok(Trial {
+        extent_bytes: Some(total_bytes(spans)),
+        resident_bytes: survey.resident_bytes,
+        resident_bytes_after: if direct { cache::resident_bytes(dataset, spans)? } else { None },
+        sparse_bytes: Some(survey.sparse_bytes),
+        changed_files: trial.changed_files.max(changed),
+        readahead,
+        ..trial
+    })
+}
