@@ -6,6 +6,7 @@
 #[cfg(not(target_os = "linux"))]
 compile_error!("seqscan measures Linux I/O, and builds only for Linux");
 
+mod analysis;
 mod dataset;
 mod engine;
 mod exit;
@@ -19,9 +20,11 @@ mod sample;
 mod settings;
 mod sink;
 mod stats;
+mod sweep;
 mod sys;
 mod target;
 mod trial;
+mod tune;
 mod units;
 
 /// Property tests draw the same cases on every run.

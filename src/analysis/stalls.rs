@@ -1,0 +1,133 @@
+//! Names the likely cause of each stall. Where the writer slept is the best evidence; the counters
+//! come second, and the stalls' rhythm last.
+
+use crate::record::{Cause, DirtyLimits, Sample, Stall, Trial};
+use crate::stats;
+use crate::units::{percent, seconds_text, size_text};
+
+/// Parts of the names of the kernel functions in which each cause puts a writer to sleep.
+const SLEEPS: [(Cause, &[&str]); 4] = [
+    (Cause::DirtyThrottling, &["balance_dirty_pages"]),
+    (Cause::StablePages, &["wait_writeback", "page_writeback", "wait_stable", "stable_page"]),
+    (Cause::Journal, &["jbd2", "transaction", "get_write_access", "xlog_", "wait_current_trans"]),
+    (Cause::Reclaim, &["reclaim", "shrink_", "try_to_free", "over_high"]),
+];
+/// Stalls closer together than this are one episode.
+const EPISODE_GAP: f64 = 0.25;
+
+pub fn explain(trial: &mut Trial) {
+    let (Some(stalls), Some(write)) = (&mut trial.stalls, &trial.write) else { return };
+    let period = period(stalls);
+    for stall in stalls {
+        (stall.cause, stall.evidence) = match &stall.sample {
+            Some(sample) => cause(sample, &write.limits, period),
+            None => (Cause::Unknown, "nothing was sampled near it".into()),
+        };
+    }
+}
+
+/// The time from one episode of stalls to the next, if it is regular.
+pub fn period(stalls: &[Stall]) -> Option<f64> {
+    let episodes = stalls.chunk_by(|a, b| b.at_seconds - (a.at_seconds + a.seconds) < EPISODE_GAP);
+    let starts: Vec<f64> = episodes.map(|episode| episode[0].at_seconds).collect();
+    let gaps: Vec<f64> = starts.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    stats::mean(&gaps).filter(|_| gaps.len() >= 3 && stats::variation(&gaps).is_some_and(|variation| variation < 0.15))
+}
+
+fn cause(sample: &Sample, limits: &DirtyLimits, period: Option<f64>) -> (Cause, String) {
+    let by_counters = by_counters(sample, limits);
+    let pressure = sample.io_pressure.map(|share| format!(", I/O pressure {}", percent(share))).unwrap_or_default();
+    let state = format!(
+        "{} dirty, {} under write-back{pressure}",
+        size_text(sample.dirty_bytes),
+        size_text(sample.writeback_bytes)
+    );
+    let Some(function) = &sample.waiting_in else {
+        let commit =
+            period.zip(limits.journal_commit_seconds).filter(|(period, commit)| (period / commit - 1.0).abs() < 0.1);
+        let by_rhythm = commit.map(|(_, commit)| {
+            (Cause::Journal, format!("stalls recur with the journal's commit, every {}", seconds_text(commit)))
+        });
+        return by_counters.or(by_rhythm).unwrap_or((Cause::Unknown, state));
+    };
+    let slept = format!("slept in {function}");
+    match (SLEEPS.iter().find(|(_, parts)| parts.iter().any(|part| function.contains(part))), by_counters) {
+        (Some(&(cause, _)), Some((agreed, why))) if agreed == cause => (cause, format!("{slept}; {why}")),
+        (Some(&(cause, _)), _) => (cause, format!("{slept}; {state}")),
+        _ if function == Sample::RUNNING => {
+            (Cause::Unknown, "the writer was running or waiting for a CPU, not for the disk".into())
+        }
+        _ if function.contains("percpu_rwsem") => {
+            (Cause::Unknown, format!("{slept}, as on a filesystem frozen for a snapshot"))
+        }
+        (None, Some((cause, why))) => (cause, format!("{slept}; {why}")),
+        (None, None) => (Cause::Unknown, format!("{slept}; {state}")),
+    }
+}
+
+fn by_counters(sample: &Sample, limits: &DirtyLimits) -> Option<(Cause, String)> {
+    let writeback = sample.file_writeback_bytes.unwrap_or(sample.writeback_bytes);
+    let own = sample.file_dirty_bytes.unwrap_or(sample.dirty_bytes).saturating_add(writeback);
+    if sample.threshold_bytes > 0 && sample.unwritten_bytes() >= sample.throttle_bytes() {
+        let (unwritten, from) = (size_text(sample.unwritten_bytes()), size_text(sample.throttle_bytes()));
+        Some((Cause::DirtyThrottling, format!("{unwritten} unwritten, and throttling starts at {from}")))
+    } else if let Some(limit) = limits.strict_device_bytes.filter(|&limit| own >= limit / 2) {
+        Some((
+            Cause::DirtyThrottling,
+            format!("{} unwritten, of the device's strict limit of {}", size_text(own), size_text(limit)),
+        ))
+    } else if limits.stable_writes == Some(true) && writeback > 0 {
+        Some((Cause::StablePages, format!("{} under write-back on a device with stable_writes", size_text(writeback))))
+    } else {
+        (sample.reclaim_stalls > 0)
+            .then(|| (Cause::Reclaim, format!("{} allocations had to reclaim memory", sample.reclaim_stalls)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn quiet() -> Sample {
+        Sample { dirty_bytes: 10, background_threshold_bytes: 100, threshold_bytes: 200, ..Sample::default() }
+    }
+
+    fn asleep_in(function: &str) -> Sample {
+        Sample { waiting_in: Some(function.into()), ..quiet() }
+    }
+
+    #[test]
+    fn each_cause_needs_its_evidence() {
+        let limits =
+            DirtyLimits { stable_writes: Some(true), journal_commit_seconds: Some(5.0), ..DirtyLimits::default() };
+        for (sample, period, expected) in [
+            (quiet(), None, Cause::Unknown),
+            (quiet(), Some(30.0), Cause::Unknown),
+            (quiet(), Some(5.1), Cause::Journal),
+            (asleep_in("wait_transaction_locked"), None, Cause::Journal),
+            (asleep_in("balance_dirty_pages"), None, Cause::DirtyThrottling),
+            (Sample { dirty_bytes: 149, ..quiet() }, None, Cause::Unknown),
+            (Sample { dirty_bytes: 150, ..quiet() }, None, Cause::DirtyThrottling),
+            (Sample { writeback_bytes: 5, ..quiet() }, None, Cause::StablePages),
+            (Sample { writeback_bytes: 5, ..asleep_in("percpu_rwsem_wait") }, None, Cause::Unknown),
+            (Sample { writeback_bytes: 5, ..asleep_in(Sample::RUNNING) }, None, Cause::Unknown),
+            (Sample { reclaim_stalls: 3, ..quiet() }, None, Cause::Reclaim),
+        ] {
+            assert_eq!(cause(&sample, &limits, period).0, expected, "{sample:?}");
+        }
+    }
+
+    #[test]
+    fn bursts_of_stalls_have_the_period_of_the_bursts() {
+        let at = |times: &[f64]| {
+            period(
+                &times
+                    .iter()
+                    .map(|&at_seconds| Stall { at_seconds, seconds: 0.05, ..Stall::default() })
+                    .collect::<Vec<_>>(),
+            )
+        };
+        assert_eq!(at(&[5.0, 5.1, 10.0, 15.0, 15.2, 20.0]), Some(5.0));
+        assert_eq!(at(&[1.0, 2.0, 9.0, 20.0]), None);
+    }
+}
