@@ -15,6 +15,7 @@ mod interrupt;
 mod limits;
 mod page;
 mod plan;
+mod postgres;
 mod record;
 mod sample;
 mod settings;
@@ -26,6 +27,7 @@ mod target;
 mod trial;
 mod tune;
 mod units;
+mod write;
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

@@ -1,0 +1,131 @@
+//! One connection, held open through psql, which brings every libpq convention with it.
+//!
+//! SQL is always constant text. Names and values travel as psql variables, which psql quotes.
+
+use super::conninfo::Conninfo;
+use crate::exit::refusal;
+use crate::interrupt;
+use anyhow::{Context, Result, anyhow};
+use rustix::process::{Pid, Signal, kill_process};
+use serde::de::DeserializeOwned;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek, Write};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+
+/// Every answer is JSON, in which no line can be just this.
+const END_OF_ANSWER: &str = "seqscan-end";
+
+/// How to reach a server.
+#[derive(Clone)]
+pub struct Connector {
+    pub psql: PathBuf,
+    pub conninfo: Conninfo,
+    /// Whether to ignore the user's `PG*` variables, which are meant for another server.
+    pub isolated: bool,
+}
+
+pub struct Session {
+    child: Child,
+    lines: Receiver<String>,
+    errors: File,
+    /// Whether a statement is still running.
+    busy: bool,
+}
+
+pub fn clear_environment(command: &mut Command) {
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"PG")) {
+        command.env_remove(name);
+    }
+}
+
+impl Connector {
+    pub fn connect(&self, variables: &[(String, String)]) -> Result<Session> {
+        let mut command = Command::new(&self.psql);
+        if self.isolated {
+            clear_environment(&mut command);
+        }
+        command.args(["-X", "-q", "-A", "-t", "-w", "-v", "ON_ERROR_STOP=1"]);
+        command.args(variables.iter().map(|(name, value)| format!("--set={name}={value}")));
+        command
+            .args(Some(&self.conninfo.public).filter(|text| !text.is_empty()).map(|text| format!("--dbname={text}")));
+        command.envs(self.conninfo.password.as_ref().map(|password| ("PGPASSWORD", password)));
+        command.envs([("PGCLIENTENCODING", "UTF8"), ("PGAPPNAME", "seqscan")]);
+        // In its own group, a Ctrl-C reaches it only through `drop`. It cancels its query on SIGINT.
+        crate::sys::die_with_parent(command.process_group(0), Signal::INT);
+        let errors = tempfile::tempfile()?;
+        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone()?).spawn();
+        let mut child = spawned.map_err(|error| {
+            refusal!("cannot run {}: {error}; install the PostgreSQL client (postgresql-client), or name its directory with --bindir", self.psql.display())
+        })?;
+        let (sender, lines) = mpsc::channel();
+        let output = BufReader::new(child.stdout.take().context("psql has no output")?);
+        std::thread::spawn(move || output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        Ok(Session { child, lines, errors, busy: false })
+    }
+}
+
+impl Session {
+    pub fn psql_pid(&self) -> i32 {
+        self.child.id() as i32
+    }
+
+    /// Passes text on without waiting, as the rows of a COPY are.
+    pub fn send(&mut self, text: &[u8]) -> Result<()> {
+        self.busy = true;
+        match self.child.stdin.as_mut().map(|input| input.write_all(text)) {
+            Some(Ok(())) => interrupt::check(),
+            _ => Err(self.failure()),
+        }
+    }
+
+    /// Runs statements and returns what they print.
+    pub fn run(&mut self, sql: &str) -> Result<String> {
+        self.send(format!("{sql}\n\\echo {END_OF_ANSWER}\n").as_bytes())?;
+        let mut answer = String::new();
+        loop {
+            match interrupt::receive(&self.lines)? {
+                Some(line) if line == END_OF_ANSWER => break,
+                Some(line) => answer.extend([&line, "\n"]),
+                None => return Err(self.failure()),
+            }
+        }
+        self.busy = false;
+        Ok(answer)
+    }
+
+    /// Runs a query that gives one JSON value.
+    pub fn query<T: DeserializeOwned>(&mut self, sql: &str) -> Result<T> {
+        serde_json::from_str(&self.run(sql)?).context("the server gave an unexpected answer")
+    }
+
+    fn failure(&mut self) -> anyhow::Error {
+        self.child.wait().ok();
+        let said = self.errors.rewind().and_then(|()| std::io::read_to_string(&self.errors)).unwrap_or_default();
+        anyhow!("{}", said.split_whitespace().collect::<Vec<_>>().join(" "))
+    }
+}
+
+/// Waits a little for a child to end, then ends it.
+pub fn reap(child: &mut Child, patience: Duration) {
+    let start = Instant::now();
+    while matches!(child.try_wait(), Ok(None)) && start.elapsed() < patience {
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    child.kill().ok();
+    child.wait().ok();
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        if self.busy && matches!(self.child.try_wait(), Ok(None)) {
+            kill_process(Pid::from_child(&self.child), Signal::INT).ok();
+        }
+        self.child.stdin = None;
+        // The cancel request is sent at once; on a slow disk the server may take long to act on it.
+        reap(&mut self.child, Duration::from_secs(1));
+    }
+}
