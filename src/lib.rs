@@ -7,6 +7,7 @@
 compile_error!("seqscan measures Linux I/O, and builds only for Linux");
 
 mod analysis;
+mod cli;
 mod dataset;
 mod engine;
 mod exit;
@@ -17,6 +18,7 @@ mod page;
 mod plan;
 mod postgres;
 mod record;
+mod report;
 mod sample;
 mod settings;
 mod sink;
@@ -28,6 +30,11 @@ mod trial;
 mod tune;
 mod units;
 mod write;
+
+/// Runs the command that the process's arguments name, and returns its exit status.
+pub fn run() -> std::process::ExitCode {
+    cli::run().into()
+}
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

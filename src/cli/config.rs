@@ -1,0 +1,180 @@
+//! Config files. Each key becomes the flag of the same name, so that one parser reads both.
+
+use crate::exit::{refusal, refuse};
+use crate::limits;
+use crate::record::read_text;
+use anyhow::Result;
+use clap::error::ErrorKind;
+use clap::parser::ValueSource;
+use clap::{Arg, ArgAction, Args, Command, FromArgMatches};
+use std::error::Error;
+use std::ffi::OsString;
+use std::path::Path;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+/// The help heading of the flags that a group may set, besides readahead.
+pub const CASES: &str = "Cases (each takes a comma list)";
+const PATHS: &str = "paths";
+
+/// The name and text of each file of bench-configs/ that is given.
+macro_rules! built_in {
+    ($($name:literal),*) => {
+        &[$(($name, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/bench-configs/", $name, ".toml")))),*]
+    };
+}
+
+pub(super) use built_in;
+
+/// A key with its values as they would be typed.
+#[derive(Clone)]
+struct Entry {
+    key: String,
+    arguments: Vec<String>,
+}
+
+struct Source<'a> {
+    name: String,
+    text: &'a str,
+    command: &'a Command,
+}
+
+/// The command's arguments for each group of the file: the file's values, under the group's, under
+/// those of the command line. A file without groups gives one set, with no name.
+pub fn resolve<A: Args + FromArgMatches>(named: &Path, built_in: &[(&str, &str)]) -> Result<Vec<(Option<String>, A)>> {
+    let stem = named.to_string_lossy().trim().trim_end_matches(".toml").to_lowercase();
+    let text = match built_in.iter().find(|(name, _)| *name == stem) {
+        _ if named.exists() && !named.is_dir() => read_text(named, limits::CONFIG_BYTES)?,
+        Some((_, text)) => text.to_string(),
+        None => {
+            let names: Vec<&str> = built_in.iter().map(|(name, _)| *name).collect();
+            refuse!(
+                "there is no config file {}; name a file, or one of the built-in configs: {}",
+                named.display(),
+                names.join(", ")
+            )
+        }
+    };
+    let mut command = A::augment_args(Command::new("config").no_binary_name(true));
+    command.build();
+    let source = Source { name: named.display().to_string(), text: &text, command: &command };
+    let (common, groups) = source.entries()?;
+
+    let typed: Vec<OsString> = std::env::args_os().skip(2).collect();
+    let given = command.clone().try_get_matches_from(&typed)?;
+    let on_command_line = |arg: &&Arg| given.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine);
+    let overridden: Vec<&str> = command.get_arguments().filter(on_command_line).map(key_of).map(setting_of).collect();
+    let merge = |(name, own): (Option<String>, Vec<Entry>)| {
+        let inherited =
+            common.iter().filter(|entry| own.iter().all(|other| setting_of(&other.key) != setting_of(&entry.key)));
+        let entries = inherited.chain(&own).filter(|entry| !overridden.contains(&setting_of(&entry.key)));
+        let arguments = entries.flat_map(|entry| &entry.arguments).map(OsString::from).chain(typed.iter().cloned());
+        let parsed = command.clone().try_get_matches_from(arguments).and_then(|matches| A::from_arg_matches(&matches));
+        Ok((name, parsed.map_err(|error| refusal!("{}: {}", source.name, reason(&error)))?))
+    };
+    groups.into_iter().map(merge).collect()
+}
+
+fn key_of(arg: &Arg) -> &str {
+    arg.get_long().unwrap_or(PATHS)
+}
+
+/// Two keys name the readahead, and either overrides the other.
+fn setting_of(key: &str) -> &str {
+    if key == "setra" { "readahead" } else { key }
+}
+
+fn reason(error: &clap::Error) -> String {
+    error.source().map_or_else(
+        || error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ").into(),
+        ToString::to_string,
+    )
+}
+
+type Groups = Vec<(Option<String>, Vec<Entry>)>;
+
+impl Source<'_> {
+    fn fault(&self, at: usize, problem: impl std::fmt::Display) -> anyhow::Error {
+        let line = self.text.bytes().take(at).filter(|&byte| byte == b'\n').count() + 1;
+        refusal!("{}, line {line}: {problem}", self.name)
+    }
+
+    fn entries(&self) -> Result<(Vec<Entry>, Groups)> {
+        let table = DeTable::parse(self.text).map_err(|error| {
+            self.fault(
+                error.span().map_or(0, |span| span.start),
+                format!("{}; write TOML, such as block-size = [\"8k\", \"1M\"]", error.message()),
+            )
+        })?;
+        let (mut common, mut groups) = (Vec::new(), Groups::new());
+        for (key, value) in table.get_ref() {
+            match value.get_ref() {
+                DeValue::Table(_) if groups.len() == limits::GROUPS => {
+                    return Err(
+                        self.fault(key.span().start, format!("more groups than the limit of {}", limits::GROUPS))
+                    );
+                }
+                DeValue::Table(group) => {
+                    let entries =
+                        group.iter().map(|(key, value)| self.entry(key.get_ref(), key.span().start, value, true));
+                    groups.push((Some(key.get_ref().to_string()), entries.collect::<Result<_>>()?));
+                }
+                _ => common.push(self.entry(key.get_ref(), key.span().start, value, false)?),
+            }
+        }
+        if groups.is_empty() {
+            groups.push((None, Vec::new()));
+        }
+        Ok((common, groups))
+    }
+
+    fn entry(&self, key: &str, at: usize, value: &Spanned<DeValue>, in_group: bool) -> Result<Entry> {
+        let fault = |problem: String| self.fault(at, problem);
+        let known = || self.command.get_arguments().filter(|arg| !["config", "help"].contains(&key_of(arg)));
+        let Some(arg) = known().find(|arg| key_of(arg) == key) else {
+            let typed: String = key.to_lowercase().chars().take(40).collect();
+            let nearest =
+                known().map(key_of).min_by_key(|name| strsim::damerau_levenshtein(name, &typed)).unwrap_or_default();
+            return Err(fault(format!("unknown key `{key}`; did you mean `{nearest}`?")));
+        };
+        if in_group && !matches!(arg.get_help_heading(), Some(CASES | "Readahead")) {
+            return Err(fault(format!("`{key}` applies to the whole run; move it above the first [group]")));
+        }
+        let items = value.get_ref().as_array().map_or(std::slice::from_ref(value), |array| &array[..]);
+        let texts: Option<Vec<String>> = items.iter().map(|item| scalar(item.get_ref())).collect();
+        let texts = texts
+            .filter(|texts| !texts.is_empty())
+            .ok_or_else(|| fault(format!("`{key}` needs a value, or a list of values; a group is [name]")))?;
+        if key != PATHS && texts.iter().flat_map(|text| text.split(',')).count() > limits::CASES {
+            return Err(fault(format!("`{key}` has more values than the limit of {}", limits::CASES)));
+        }
+        let argument = |text: &String| match arg.get_action() {
+            _ if key == PATHS => Some(if text.starts_with('-') { format!("./{text}") } else { text.clone() }),
+            ArgAction::SetTrue if text.trim().eq_ignore_ascii_case("false") => None,
+            ArgAction::SetTrue if text.trim().eq_ignore_ascii_case("true") => Some(format!("--{key}")),
+            _ => Some(format!("--{key}={text}")),
+        };
+        let arguments: Vec<String> = texts.iter().filter_map(argument).collect();
+        // Parsed alone first, so that a bad value can be given its line.
+        match self.command.clone().try_get_matches_from(&arguments) {
+            Ok(_) => Ok(Entry { key: key.into(), arguments }),
+            Err(error) if error.kind() == ErrorKind::ArgumentConflict => {
+                Err(fault(format!("`{key}` takes one value, not a list")))
+            }
+            Err(error) => Err(fault(format!("bad value for `{key}`: {}", reason(&error)))),
+        }
+    }
+}
+
+fn scalar(value: &DeValue) -> Option<String> {
+    match value {
+        DeValue::String(text) => Some(text.to_string()),
+        DeValue::Integer(number) => Some(
+            i128::from_str_radix(number.as_str(), number.radix())
+                .map_or(number.as_str().into(), |number| number.to_string()),
+        ),
+        DeValue::Float(number) => Some(number.as_str().into()),
+        DeValue::Boolean(flag) => Some(flag.to_string()),
+        _ => None,
+    }
+}

@@ -1,0 +1,158 @@
+//! Charts of the rate against the numeric settings that a sweep varied.
+
+use super::evidence::Rows;
+use super::labels;
+use crate::record::Case;
+use crate::report::document::{Axis, Block, Chart, Curves};
+use crate::settings::{Engine, Settings};
+use crate::units::{grouped, size_text};
+
+/// A numeric setting.
+#[derive(Clone, Copy)]
+pub struct Dimension {
+    name: &'static str,
+    value: fn(&Settings) -> Option<u64>,
+    /// Makes cases that differ only in this setting equal.
+    clear: fn(&mut Settings),
+    text: fn(u64) -> String,
+}
+
+const READAHEAD: Dimension = Dimension {
+    name: "readahead",
+    value: |settings| settings.readahead,
+    clear: |settings| (settings.readahead, settings.sets_readahead) = (None, false),
+    text: size_text,
+};
+const BLOCK_SIZE: Dimension = Dimension {
+    name: "block size",
+    value: |settings| (settings.engine != Engine::Postgres).then_some(settings.block_size),
+    clear: |settings| settings.block_size = 1,
+    text: size_text,
+};
+pub const DEPTH: Dimension = Dimension {
+    name: "depth",
+    value: |settings| settings.engine.has_ring().then_some(settings.depth.into()),
+    clear: |settings| settings.depth = 1,
+    text: grouped,
+};
+pub const RUN_LENGTH: Dimension = Dimension {
+    name: "run length",
+    value: |settings| Some(settings.run_length),
+    clear: |settings| settings.run_length = 1,
+    text: grouped,
+};
+const THREADS: Dimension = Dimension {
+    name: "threads",
+    value: |settings| Some(settings.threads.into()),
+    clear: |settings| settings.threads = 1,
+    text: grouped,
+};
+const PREFETCH: Dimension = Dimension {
+    name: "prefetch",
+    value: |settings| Some(settings.prefetch),
+    clear: |settings| settings.prefetch = 0,
+    text: size_text,
+};
+
+impl Dimension {
+    fn values(&self, cases: &[&Case]) -> Vec<u64> {
+        let mut values: Vec<u64> = cases.iter().filter_map(|case| (self.value)(&case.settings)).collect();
+        values.sort_unstable();
+        values.dedup();
+        values
+    }
+
+    /// A log axis, with 0 one step before the smallest value.
+    pub fn axis(&self, values: &[u64]) -> Axis {
+        let smallest = values.iter().copied().find(|&value| value > 0).unwrap_or(1) as f64;
+        let place = |value: u64| if value == 0 { smallest.log2() - 1.0 } else { (value as f64).log2() };
+        Axis {
+            name: format!("{} (log scale)", self.name),
+            ticks: values.iter().map(|&value| (place(value), (self.text)(value))).collect(),
+        }
+    }
+
+    /// The cases, in groups that differ only in this setting.
+    fn families<'a>(&self, cases: &[&'a Case]) -> Vec<(Case, Vec<&'a Case>)> {
+        let mut families: Vec<(Case, Vec<&Case>)> = Vec::new();
+        for &case in cases.iter().filter(|case| (self.value)(&case.settings).is_some()) {
+            let mut settings = case.settings.clone();
+            (self.clear)(&mut settings);
+            match families.iter_mut().find(|(family, _)| family.settings == settings) {
+                Some((_, members)) => members.push(case),
+                None => families.push((Case { settings, ..Case::default() }, vec![case])),
+            }
+        }
+        families
+    }
+
+    fn curves(&self, cases: &[&Case]) -> Curves {
+        let values = self.values(cases);
+        let x = self.axis(&values);
+        let families = self.families(cases);
+        let names = match families.len() {
+            1 => vec![labels::shared(&families[0].1)],
+            _ => labels::distinct(&families.iter().map(|(family, _)| family).collect::<Vec<_>>()),
+        };
+        let point = |case: &&Case| {
+            let at = values.binary_search(&(self.value)(&case.settings)?).ok()?;
+            Some((x.ticks[at].0, case.summary.mb_per_s?))
+        };
+        let lines = names
+            .into_iter()
+            .zip(&families)
+            .map(|(name, (_, members))| (name, members.iter().filter_map(point).collect()))
+            .collect();
+        Curves { x, unit: "MB/s".into(), log_y: false, lines, ceiling: None }
+    }
+}
+
+/// The ceiling of the fastest case that reads with plain buffered read(2) at its smallest size.
+fn read_ceiling(cases: &[&Case]) -> Option<(String, f64)> {
+    let plain = || {
+        cases.iter().copied().filter(|case| {
+            case.settings.engine == Engine::Sync && case.settings.uses_page_cache() && case.settings.flush.is_none()
+        })
+    };
+    let smallest = plain().map(|case| case.settings.block_size).min()?;
+    let ceiling = crate::analysis::best_of(plain().filter(|case| case.settings.block_size == smallest))?
+        .summary
+        .cpu_ceiling_mb_per_s?;
+    Some((format!("CPU ceiling of {} read(2)", size_text(smallest)), ceiling))
+}
+
+fn heat_map(cases: &[&Case], across: Dimension, down: Dimension) -> Option<Chart> {
+    let (columns, rows) = (across.values(cases), down.values(cases));
+    let mut cells = vec![vec![None; columns.len()]; rows.len()];
+    for case in cases {
+        let Some((column, row)) = (across.value)(&case.settings).zip((down.value)(&case.settings)) else { continue };
+        // Two cases in one cell mean that a third setting varies, which a map cannot show.
+        if cells[rows.binary_search(&row).ok()?][columns.binary_search(&column).ok()?].replace(case.rate()?).is_some() {
+            return None;
+        }
+    }
+    let named = |dimension: Dimension, values| Axis { name: dimension.name.into(), ..dimension.axis(values) };
+    Some(Chart::Heat { columns: named(across, &columns), rows: named(down, &rows), cells })
+}
+
+/// Curves for the setting with the most values and a heat map for two, or bars if none was swept.
+/// `others` may supply the read(2) ceiling.
+pub fn rate_charts(rows: &Rows, others: &[&Case]) -> Vec<Block> {
+    let cases = &rows.cases[..];
+    let swept = |dimension: &Dimension| {
+        dimension.families(cases).iter().any(|(_, members)| dimension.values(members).len() > 1)
+    };
+    let mut swept: Vec<Dimension> =
+        [READAHEAD, DEPTH, BLOCK_SIZE, THREADS, RUN_LENGTH, PREFETCH].into_iter().filter(swept).collect();
+    swept.sort_by_key(|dimension| std::cmp::Reverse(dimension.values(cases).len()));
+    let curves = swept
+        .first()
+        .map(|dimension| dimension.curves(cases))
+        .filter(|curves| curves.lines.len() <= Curves::MOST_LINES);
+    let plotted = curves.iter().flat_map(|curves| &curves.lines).map(|(_, points)| points.len()).sum::<usize>();
+    let curves =
+        curves.map(|curves| Chart::Curves(Curves { ceiling: read_ceiling(&[cases, others].concat()), ..curves }));
+    let heat = swept.first_chunk().and_then(|&[across, down]| heat_map(cases, across, down));
+    let bars = (plotted < cases.len() && heat.is_none()).then(|| rows.rate_bars());
+    curves.into_iter().chain(heat).map(Block::Chart).chain(bars).collect()
+}

@@ -1,0 +1,172 @@
+//! The tables and charts that the reports of several commands share.
+
+use super::{Findings, labels, words};
+use crate::record::{Case, Latency, Record, Trial};
+use crate::report::document::{Axis, Block, Chart, Curves, Section, Table};
+use crate::stats::{self, Estimate};
+use crate::units::{counted, figure, grouped, size_text};
+
+/// Cases with the names that they go by in a report.
+pub struct Rows<'a> {
+    pub cases: Vec<&'a Case>,
+    pub labels: Vec<String>,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(cases: impl IntoIterator<Item = &'a Case>) -> Self {
+        let cases: Vec<&Case> = cases.into_iter().collect();
+        Self { labels: labels::distinct(&cases), cases }
+    }
+
+    pub fn label_of(&self, case: &Case) -> &str {
+        self.cases.iter().position(|&row| std::ptr::eq(row, case)).map_or("", |at| &self.labels[at])
+    }
+
+    pub fn cells(&self, cell: impl Fn(&Case) -> Option<String>) -> Vec<Option<String>> {
+        self.cases.iter().map(|case| cell(case)).collect()
+    }
+
+    pub fn table(&self) -> Table {
+        Table::new("", self.labels.clone())
+    }
+
+    /// The start of every main table.
+    pub fn rate_table(&self) -> Table {
+        let bars = self.cases.iter().map(|case| case.rate().unwrap_or(0.0)).collect();
+        Table { bars, ..self.table() }
+            .column("MB/s (95%)", self.cells(|case| case.summary.mb_per_s.map(words::estimate)))
+    }
+
+    pub fn cpu_cells(&self) -> Vec<Option<String>> {
+        self.cells(|case| words::cpu_ms_per_gb(case).map(figure))
+    }
+
+    pub fn limit_cells(&self) -> Vec<Option<String>> {
+        self.cells(|case| case.rate().map(|_| case.summary.limit.to_string()))
+    }
+
+    pub fn request_cells(&self) -> Vec<Option<String>> {
+        self.cells(|case| {
+            case.summary.device_request_bytes.map(|bytes| size_text((bytes as u64).next_multiple_of(512) / 1024 * 1024))
+        })
+    }
+
+    pub fn with_price(&self, table: Table, record: &Record) -> Table {
+        let unit = words::price_unit(record.price.as_ref().and_then(|price| price.currency.as_deref()));
+        table.column(&unit, self.cells(|case| case.summary.price_per_mb_per_s.map(figure)))
+    }
+
+    pub fn bars(&self, unit: &str, value: impl Fn(&Case) -> Option<Estimate>) -> Block {
+        let bars = self.cases.iter().zip(&self.labels).filter_map(|(case, label)| Some((label.clone(), value(case)?)));
+        Block::Chart(Chart::Bars { unit: unit.into(), bars: bars.collect() })
+    }
+
+    pub fn rate_bars(&self) -> Block {
+        self.bars("MB/s", |case| case.summary.mb_per_s)
+    }
+
+    /// Says what the labels leave out.
+    pub fn in_common(&self) -> Option<Block> {
+        let shared = labels::shared(&self.cases);
+        (self.cases.len() > 1 && !shared.is_empty()).then(|| Block::Text(format!("Every case: {shared}.")))
+    }
+
+    pub fn cpu_section(&self) -> Section {
+        let per_gb = |seconds: Option<f64>, trial: &Trial| Some(seconds? * 1e12 / trial.bytes as f64);
+        let mean = |case: &Case, of: &dyn Fn(&Trial) -> Option<f64>| stats::mean(&case.values(of)).map(figure);
+        let table = self
+            .table()
+            .column("user ms/GB", self.cells(|case| mean(case, &|trial| per_gb(trial.user_seconds, trial))))
+            .column("system ms/GB", self.cells(|case| mean(case, &|trial| per_gb(trial.system_seconds, trial))))
+            .column(
+                "whole machine ms/GB",
+                self.cells(|case| mean(case, &|trial| per_gb(trial.machine_cpu_seconds, trial))),
+            )
+            .column("one core's ceiling, MB/s", self.cells(|case| case.summary.cpu_ceiling_mb_per_s.map(figure)));
+        let bars =
+            self.bars("CPU ms per GB", |case| stats::estimate(&case.values(|trial| per_gb(trial.cpu_seconds, trial))));
+        Section::detail("CPU per byte", [bars, Block::Table(table)])
+    }
+
+    pub fn latency_columns(&self, table: Table, of: impl Fn(&Case) -> Option<Latency>) -> Table {
+        PERCENTILES.iter().fold(table, |table, (name, pick)| {
+            table.column(name, self.cells(|case| of(case).map(|latency| words::microseconds(pick(latency)))))
+        })
+    }
+
+    pub fn latency_section(&self) -> Section {
+        let line = |(case, label): (&&Case, &String)| {
+            let latency = case.summary.latency?;
+            let points = (0..).zip(PERCENTILES).map(|(x, (_, pick))| (f64::from(x), Estimate::exact(pick(latency))));
+            Some((label.clone(), points.collect()))
+        };
+        let chart = Chart::Curves(Curves {
+            x: Axis {
+                name: "percentile".into(),
+                ticks: (0..).zip(PERCENTILES).map(|(x, (name, _))| (f64::from(x), name.into())).collect(),
+            },
+            unit: "µs per request".into(),
+            log_y: true,
+            lines: self.cases.iter().zip(&self.labels).filter_map(line).collect(),
+            ceiling: None,
+        });
+        let table = self
+            .latency_columns(self.table(), |case| case.summary.latency)
+            .column("in flight", self.cells(|case| case.summary.achieved_depth.map(figure)))
+            .column("device request", self.request_cells());
+        Section::detail("Latency", [Block::Chart(chart), Block::Table(table)])
+    }
+}
+
+type Percentile = (&'static str, fn(Latency) -> f64);
+
+const PERCENTILES: [Percentile; 4] = [
+    ("p50", |latency| latency.p50_us),
+    ("p99", |latency| latency.p99_us),
+    ("p99.9", |latency| latency.p999_us),
+    ("max", |latency| latency.max_us),
+];
+
+/// What page work found. Damage goes before everything else.
+pub fn add_page_work(record: &Record, findings: &mut Findings) {
+    let Some(fullest) = record
+        .trials()
+        .filter(|trial| trial.counts.pages.is_some())
+        .max_by_key(|trial| (trial.counts.pages, trial.counts.tuples))
+    else {
+        return;
+    };
+    let mut bad: Vec<_> = record.trials().flat_map(|trial| &trial.counts.bad).collect();
+    bad.sort_by_key(|page| (&page.file, page.block));
+    bad.dedup_by_key(|page| (&page.file, page.block));
+    let count = record.trials().filter_map(|trial| trial.counts.bad_pages).max().unwrap_or(0).max(bad.len() as u64);
+    if count > 0 {
+        findings.verdict.insert(
+            0,
+            format!("Found {}. Check the storage, and restore the data from a backup.", counted(count, "bad page")),
+        );
+        let mut lines: Vec<String> = bad
+            .iter()
+            .take(20)
+            .map(|page| format!("{}, block {}: bad {}", page.file, page.block, page.fault))
+            .collect();
+        if count > lines.len() as u64 {
+            lines.push(format!("and {} more", grouped(count - lines.len() as u64)));
+        }
+        findings.sections.push(Section::main("Bad pages", [Block::Code(lines)]));
+        return;
+    }
+    let counts = &fullest.counts;
+    let how = match counts.checksummed_pages {
+        Some(0) => " (headers only: they carry no checksums)".into(),
+        Some(some) if Some(some) != counts.pages => format!(" ({} had a checksum to verify)", grouped(some)),
+        _ => String::new(),
+    };
+    let part =
+        if fullest.bytes < record.dataset.bytes { " in the longest trial, which did not read everything" } else { "" };
+    let tuples =
+        counts.tuples.map(|tuples| format!(" They hold {}.", counted(tuples, "stored tuple"))).unwrap_or_default();
+    findings
+        .verdict
+        .push(format!("No bad page among {}{part}{how}.{tuples}", counted(counts.pages.unwrap_or(0), "page")));
+}

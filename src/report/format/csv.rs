@@ -1,0 +1,117 @@
+//! One row per trial, with the units in the headers.
+
+use crate::record::{Case, Record, Trial};
+use crate::report::printable;
+use anyhow::Result;
+
+/// A spreadsheet would run a cell that starts like a formula.
+fn text(value: &str) -> String {
+    let value = printable(value);
+    if value.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{value}") } else { value }
+}
+
+fn cell(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+/// One trial, or a quoted rate with none.
+#[derive(Clone, Copy, Default)]
+struct Row<'a> {
+    label: &'a str,
+    price: Option<f64>,
+    mb_per_s: Option<f64>,
+    measured: Option<(usize, &'a Case, usize, &'a Trial)>,
+}
+
+fn columns(row: Row) -> Vec<(&'static str, String)> {
+    let (case, trial) = row.measured.map(|(_, case, _, trial)| (case, trial)).unzip();
+    let settings = case.map(|case| &case.settings);
+    let (latency, write) = (trial.and_then(|trial| trial.latency), trial.and_then(|trial| trial.write.as_ref()));
+    let joined = |words: Vec<String>| text(&words.join(" "));
+    vec![
+        ("label", text(row.label)),
+        ("source", if trial.is_some() { "measured" } else { "quoted" }.into()),
+        ("case", cell(row.measured.map(|measured| measured.0))),
+        ("name", cell(case.and_then(|case| case.name.as_deref()).map(text))),
+        ("trial", cell(row.measured.map(|measured| measured.2))),
+        ("engine", cell(settings.map(|settings| settings.engine))),
+        ("io", cell(settings.map(|settings| settings.io))),
+        ("block_size_bytes", cell(settings.map(|settings| settings.block_size))),
+        ("depth", cell(settings.map(|settings| settings.depth))),
+        ("threads", cell(settings.map(|settings| settings.threads))),
+        ("cache", cell(settings.map(|settings| settings.cache))),
+        ("readahead_bytes", cell(settings.and_then(|settings| settings.readahead))),
+        ("advice", cell(settings.map(|settings| settings.advice))),
+        ("prefetch_bytes", cell(settings.map(|settings| settings.prefetch))),
+        ("pattern", cell(settings.map(|settings| settings.pattern))),
+        ("run_length_blocks", cell(settings.map(|settings| settings.run_length))),
+        ("work", cell(settings.map(|settings| settings.work))),
+        ("sqpoll", cell(settings.map(|settings| settings.sqpoll))),
+        ("flush", cell(settings.and_then(|settings| settings.flush))),
+        ("directory", cell(settings.and_then(|settings| settings.directory.as_deref()).map(text))),
+        (
+            "server_settings",
+            cell(settings.map(|settings| {
+                joined(settings.server.iter().map(|(name, value)| format!("{name}={value}")).collect())
+            })),
+        ),
+        ("bytes", cell(trial.map(|trial| trial.bytes))),
+        ("requests", cell(trial.and_then(|trial| trial.requests))),
+        ("seconds", cell(trial.map(|trial| trial.seconds))),
+        ("mb_per_s", cell(row.mb_per_s)),
+        ("cpu_seconds", cell(trial.and_then(|trial| trial.cpu_seconds))),
+        ("user_seconds", cell(trial.and_then(|trial| trial.user_seconds))),
+        ("system_seconds", cell(trial.and_then(|trial| trial.system_seconds))),
+        ("machine_cpu_seconds", cell(trial.and_then(|trial| trial.machine_cpu_seconds))),
+        ("device_bytes", cell(trial.and_then(|trial| trial.device_bytes))),
+        ("achieved_depth", cell(trial.and_then(|trial| trial.achieved_depth))),
+        ("latency_mean_us", cell(latency.map(|latency| latency.mean_us))),
+        ("latency_p50_us", cell(latency.map(|latency| latency.p50_us))),
+        ("latency_p99_us", cell(latency.map(|latency| latency.p99_us))),
+        ("latency_p999_us", cell(latency.map(|latency| latency.p999_us))),
+        ("latency_max_us", cell(latency.map(|latency| latency.max_us))),
+        ("pages", cell(trial.and_then(|trial| trial.counts.pages))),
+        ("tuples", cell(trial.and_then(|trial| trial.counts.tuples))),
+        ("bad_pages", cell(trial.and_then(|trial| trial.counts.bad_pages))),
+        ("final_sync_seconds", cell(write.map(|write| write.final_sync_seconds))),
+        ("synced_mb_per_s", cell(trial.and_then(Trial::synced_mb_per_s))),
+        ("stalls", cell(write.map(|write| write.stall_count))),
+        ("price", cell(row.price)),
+        ("price_per_mb_per_s", cell(row.price.zip(row.mb_per_s).map(|(price, rate)| price / rate))),
+        (
+            "warnings",
+            cell(case.map(|case| joined(case.warnings.iter().map(|warning| warning.code.to_string()).collect()))),
+        ),
+    ]
+}
+
+fn trials<'a>(record: &'a Record, label: &'a str, price: Option<f64>) -> impl Iterator<Item = Row<'a>> {
+    record.cases.iter().enumerate().flat_map(move |(index, case)| {
+        let row = move |(number, trial): (usize, &'a Trial)| Row {
+            label,
+            price,
+            mb_per_s: trial.mb_per_s(),
+            measured: Some((index, case, number, trial)),
+        };
+        case.trials.iter().enumerate().map(row)
+    })
+}
+
+pub fn render(record: &Record) -> Result<String> {
+    let mut rows: Vec<Row> =
+        trials(record, &record.label, record.price.as_ref().map(|price| price.total(record.run.lifetime_seconds)))
+            .collect();
+    for candidate in &record.candidates {
+        let (label, price) = (candidate.label.as_str(), candidate.price);
+        match &candidate.record {
+            Some(source) => rows.extend(trials(source, label, price)),
+            None => rows.push(Row { label, price, mb_per_s: candidate.quoted_mb_per_s, measured: None }),
+        }
+    }
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(columns(Row::default()).into_iter().map(|(header, _)| header))?;
+    for row in rows {
+        writer.write_record(columns(row).into_iter().map(|(_, value)| value))?;
+    }
+    Ok(String::from_utf8(writer.into_inner()?)?)
+}

@@ -1,0 +1,41 @@
+//! One page that needs no script and no network. The template escapes every string.
+
+use super::svg::{self, Figure};
+use crate::report::document::{Block, Document, Table};
+use anyhow::Result;
+use askama::Template;
+
+enum Element<'a> {
+    Text(&'a str),
+    Code(String),
+    Table(&'a Table),
+    Figure(Figure),
+}
+
+#[derive(Template)]
+#[template(path = "report.html")]
+struct Page<'a> {
+    document: &'a Document,
+    sections: Vec<(&'a str, Vec<Element<'a>>)>,
+}
+
+fn element(block: &Block) -> Result<Option<Element<'_>>> {
+    Ok(match block {
+        Block::Text(text) => Some(Element::Text(text)),
+        Block::Code(lines) => {
+            Some(Element::Code(lines.iter().map(|line| crate::report::printable(line)).collect::<Vec<_>>().join("\n")))
+        }
+        Block::Table(table) => Some(Element::Table(table)),
+        Block::Chart(chart) => svg::draw(chart)?.map(Element::Figure),
+        Block::Strip(values) => Some(Element::Code(super::terminal::strip(values))),
+    })
+}
+
+pub fn render(document: &Document) -> Result<String> {
+    let mut sections = Vec::new();
+    for section in &document.sections {
+        let elements = section.blocks.iter().filter_map(|block| element(block).transpose());
+        sections.push((section.heading.as_str(), elements.collect::<Result<_>>()?));
+    }
+    Ok(Page { document, sections }.render()?)
+}

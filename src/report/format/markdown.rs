@@ -1,0 +1,60 @@
+//! GitHub-flavoured Markdown, for tickets and wikis.
+
+use crate::report::document::{Block, Document, Table};
+use crate::report::printable;
+
+/// Keeps text from becoming markup, a link or a formula.
+fn escape(text: &str) -> String {
+    let (text, mut escaped) = (printable(text.trim()), String::new());
+    for (at, c) in text.char_indices() {
+        let opens_list = matches!(c, '.' | ')')
+            && !escaped.is_empty()
+            && escaped.bytes().all(|byte| byte.is_ascii_digit())
+            && text[at + 1..].starts_with(' ');
+        match c {
+            '<' => escaped.push_str("&lt;"),
+            '>' => escaped.push_str("&gt;"),
+            '&' => escaped.push_str("&amp;"),
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '#' | '~' | '$' => escaped.extend(['\\', c]),
+            '-' | '+' | '=' if at == 0 => escaped.extend(['\\', c]),
+            _ if opens_list => escaped.extend(['\\', c]),
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+pub fn render(document: &Document) -> String {
+    let mut parts = vec![format!("# {}", escape(&document.title)), escape(&document.context)];
+    parts.extend(document.verdict.iter().map(|sentence| escape(sentence)));
+    if !document.warnings.is_empty() {
+        let items: Vec<String> =
+            document.warnings.iter().map(|(code, message)| format!("- **{code}**: {}", escape(message))).collect();
+        parts.extend(["## Warnings".into(), items.join("\n")]);
+    }
+    for section in &document.sections {
+        parts.push(format!("## {}", escape(&section.heading)));
+        parts.extend(section.blocks.iter().filter_map(|block| match block {
+            Block::Text(text) => Some(escape(text)),
+            Block::Code(lines) => Some(code(lines)),
+            Block::Table(content) => Some(table(content)),
+            Block::Strip(values) => Some(code(&[super::terminal::strip(values)])),
+            Block::Chart(_) => None,
+        }));
+    }
+    parts.join("\n\n") + "\n"
+}
+
+/// The fence is longer than any run of backticks inside it.
+fn code(lines: &[String]) -> String {
+    let text = lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n");
+    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+    format!("{fence}\n{text}\n{fence}")
+}
+
+fn table(content: &Table) -> String {
+    let row =
+        |cells: &Vec<String>| format!("| {} |", cells.iter().map(|cell| escape(cell)).collect::<Vec<_>>().join(" | "));
+    let rule = format!("|---|{}", if content.prose { "---|" } else { "--:|" }.repeat(content.header.len() - 1));
+    [row(&content.header), rule].into_iter().chain(content.rows.iter().map(row)).collect::<Vec<_>>().join("\n")
+}

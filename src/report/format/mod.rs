@@ -1,0 +1,7 @@
+//! One file for each way of showing a report.
+
+pub mod csv;
+pub mod html;
+pub mod markdown;
+mod svg;
+pub mod terminal;

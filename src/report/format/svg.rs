@@ -1,0 +1,323 @@
+//! Draws charts as SVG, once for a wide page and once for a phone. plotters escapes their text.
+
+use crate::report::document::{Axis, Chart, Curves};
+use crate::report::printable;
+use crate::stats::Estimate;
+use crate::units::figure;
+use anyhow::Result;
+use plotters::coord::Shift;
+use plotters::coord::ranged1d::{AsRangedCoord, ValueFormatter};
+use plotters::coord::types::RangedCoordf64;
+use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
+
+/// The Okabe–Ito colours, which colour-blind readers can tell apart. Marks do the same in print.
+const SERIES: [(RGBColor, &str); Curves::MOST_LINES] = [
+    (RGBColor(0, 114, 178), "●"),
+    (RGBColor(213, 94, 0), "■"),
+    (RGBColor(0, 158, 115), "▲"),
+    (RGBColor(204, 121, 167), "◆"),
+    (RGBColor(230, 159, 0), "▼"),
+    (RGBColor(86, 180, 233), "★"),
+    (RGBColor(0, 0, 0), "✚"),
+];
+const BLUE: RGBColor = SERIES[0].0;
+const RED: RGBColor = SERIES[1].0;
+const INK: RGBColor = RGBColor(28, 33, 39);
+const GRID: RGBColor = RGBColor(230, 233, 236);
+const WIDE: u32 = 760;
+const NARROW: u32 = 360;
+const PLOT_HEIGHT: u32 = 320;
+const BAR_ROW: i32 = 42;
+/// The width of a character, near enough for laying out labels.
+const CHAR: i32 = 7;
+
+type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
+type Plot<'a, 'b, Y> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64, Y>>;
+
+pub struct Figure {
+    pub wide: String,
+    pub narrow: String,
+    pub legend: Vec<Key>,
+}
+
+pub struct Key {
+    pub colour: String,
+    pub mark: &'static str,
+    pub name: String,
+}
+
+fn key(RGBColor(red, green, blue): RGBColor, mark: &'static str, name: &str) -> Key {
+    Key { colour: format!("#{red:02x}{green:02x}{blue:02x}"), mark, name: name.into() }
+}
+
+fn font(colour: &RGBColor, anchor: HPos) -> TextStyle<'static> {
+    ("sans-serif", 16).into_font().color(colour).pos(Pos::new(anchor, VPos::Center))
+}
+
+fn write(area: &Area, text: &str, at: (i32, i32), style: &TextStyle) -> Result<()> {
+    Ok(area.draw_text(&printable(text), style, at)?)
+}
+
+/// The top of an axis from 0. One very wide interval must not flatten everything else.
+fn headroom<'a>(estimates: impl Iterator<Item = &'a Estimate>) -> f64 {
+    let (mean, high) = estimates
+        .fold((0f64, 0f64), |(mean, high), estimate| (mean.max(estimate.mean), high.max(estimate.high.unwrap_or(0.0))));
+    (high.min(1.5 * mean).max(mean) * 1.08).clamp(1e-9, 1e18)
+}
+
+fn tick(value: &f64) -> String {
+    let text = figure(*value);
+    if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.').into() } else { text }
+}
+
+/// `None` for a chart with nothing in it, or with more lines than can be told apart.
+pub fn draw(chart: &Chart) -> Result<Option<Figure>> {
+    let (height, legend) = match chart {
+        Chart::Bars { bars, .. } if !bars.is_empty() => (bars.len() as u32 * BAR_ROW as u32 + 30, Vec::new()),
+        Chart::Curves(curves)
+            if curves.lines.iter().any(|line| !line.1.is_empty()) && curves.lines.len() <= Curves::MOST_LINES =>
+        {
+            let lines = curves.lines.iter().zip(SERIES).map(|((name, _), (colour, mark))| key(colour, mark, name));
+            let ceiling =
+                curves.ceiling.iter().map(|(name, level)| key(INK, "╌╌", &format!("{name}: {} MB/s", figure(*level))));
+            (PLOT_HEIGHT, lines.chain(ceiling).collect())
+        }
+        Chart::Heat { rows, .. } => (rows.ticks.len() as u32 * 30 + 70, vec![key(BLUE, "■", "MB/s; darker is faster")]),
+        Chart::Timeline { dirty, .. } if !dirty.is_empty() => {
+            (240, vec![key(BLUE, "━", "dirty pages"), key(RED, "▮", "stalls")])
+        }
+        Chart::Prices { points, .. } if !points.is_empty() => {
+            (PLOT_HEIGHT, vec![key(INK, "╱", "the steeper the line from zero, the better the buy")])
+        }
+        _ => return Ok(None),
+    };
+    let at_width = |width| -> Result<String> {
+        let mut svg = String::new();
+        {
+            let area = SVGBackend::with_string(&mut svg, (width, height)).into_drawing_area();
+            area.fill(&WHITE)?;
+            paint(&area, chart)?;
+            area.present()?;
+        }
+        Ok(svg)
+    };
+    Ok(Some(Figure { wide: at_width(WIDE)?, narrow: at_width(NARROW)?, legend }))
+}
+
+fn paint(area: &Area, chart: &Chart) -> Result<()> {
+    match chart {
+        Chart::Bars { unit, bars: values } => bars(area, unit, values),
+        Chart::Heat { columns, rows, cells } => heat(area, columns, rows, cells),
+        Chart::Timeline { seconds, dirty, stalls } => timeline(area, *seconds, dirty, stalls),
+        Chart::Prices { unit, points } => prices(area, unit, points),
+        Chart::Curves(content) => {
+            let estimates = || content.lines.iter().flat_map(|line| &line.1).map(|point| &point.1);
+            let top = headroom(estimates());
+            if content.log_y {
+                let bottom = estimates().map(|estimate| estimate.mean).fold(top, f64::min).max(top / 1e9) / 2.0;
+                return curves(area, content, (bottom..2.0 * top).log_scale(), bottom..2.0 * top);
+            }
+            // A ceiling far above every point would flatten the curves; the legend still gives it.
+            let top = content
+                .ceiling
+                .iter()
+                .map(|ceiling| 1.08 * ceiling.1)
+                .filter(|&level| level < 4.0 * top)
+                .fold(top, f64::max);
+            curves(area, content, 0.0..top, 0.0..top)
+        }
+    }
+}
+
+/// Each bar has its name above it, so that long names fit a phone.
+fn bars(area: &Area, unit: &str, bars: &[(String, Estimate)]) -> Result<()> {
+    let (width, height) = area.dim_in_pixel();
+    let (top, span) = (headroom(bars.iter().map(|bar| &bar.1)), f64::from(width) - 60.0);
+    let x = |value: f64| (value.clamp(0.0, top) / top * span) as i32 + 1;
+    for (row, (name, estimate)) in (0..).zip(bars) {
+        let (y, fits) = (row * BAR_ROW + 29, (width as i32 / CHAR) as usize);
+        let name = if name.chars().count() > fits {
+            name.chars().take(fits - 1).chain(['…']).collect()
+        } else {
+            name.clone()
+        };
+        write(area, &name, (0, y - 18), &font(&INK, HPos::Left))?;
+        area.draw(&Rectangle::new([(0, y - 8), (x(estimate.mean), y + 8)], SERIES[5].0.filled()))?;
+        if let Some((low, high)) = estimate.low.map(x).zip(estimate.high.map(x)) {
+            area.draw(&PathElement::new(
+                [(low, y - 4), (low, y + 4), (low, y), (high, y), (high, y - 4), (high, y + 4)],
+                INK,
+            ))?;
+        }
+        write(
+            area,
+            &figure(estimate.mean),
+            (x(estimate.high.unwrap_or(estimate.mean)) + 6, y),
+            &font(&INK, HPos::Left),
+        )?;
+    }
+    let whiskers = if bars.iter().any(|bar| bar.1.high.is_some()) { ", ⊢⊣ 95%" } else { "" };
+    write(area, &format!("{unit}{whiskers}"), (0, height as i32 - 14), &font(&RGBColor(85, 94, 104), HPos::Left))
+}
+
+/// Axes with a grid. The x axis is numbered unless the caller labels it.
+fn plot<'a, 'b, Y>(
+    area: &'a Area<'b>,
+    x: std::ops::Range<f64>,
+    y: Y,
+    names: [&str; 2],
+    numbered: bool,
+) -> Result<Plot<'a, 'b, Y::CoordDescType>>
+where
+    Y: AsRangedCoord<Value = f64, CoordDescType: ValueFormatter<f64>>,
+{
+    let mut plot = ChartBuilder::on(area)
+        .margin_top(10)
+        .margin_right(22)
+        .x_label_area_size(44)
+        .y_label_area_size(72)
+        .build_cartesian_2d(x, y)?;
+    plot.configure_mesh()
+        .disable_x_mesh()
+        .light_line_style(TRANSPARENT)
+        .bold_line_style(GRID)
+        .label_style(("sans-serif", 15).into_font().color(&INK))
+        .x_labels(if numbered { 5 } else { 0 })
+        .y_labels(6)
+        .x_label_formatter(&tick)
+        .y_label_formatter(&tick)
+        .x_desc(printable(names[0]))
+        .y_desc(names[1])
+        .draw()?;
+    Ok(plot)
+}
+
+/// Writes the labels that fit, from left to right.
+fn tick_labels<'a>(area: &Area, labels: impl Iterator<Item = ((i32, i32), &'a String)>) -> Result<()> {
+    let mut taken = i32::MIN;
+    for ((x, y), label) in labels {
+        let half = label.chars().count() as i32 * CHAR / 2 + 3;
+        if x - half >= taken {
+            write(area, label, (x, y), &font(&INK, HPos::Center))?;
+            taken = x + half;
+        }
+    }
+    Ok(())
+}
+
+fn whisker(
+    x: f64,
+    estimate: &Estimate,
+    within: &std::ops::Range<f64>,
+    colour: RGBColor,
+) -> Option<PathElement<(f64, f64)>> {
+    Some(PathElement::new([estimate.low?, estimate.high?].map(|y| (x, y.clamp(within.start, within.end))), colour))
+}
+
+fn curves<Y>(area: &Area, content: &Curves, y: Y, within: std::ops::Range<f64>) -> Result<()>
+where
+    Y: AsRangedCoord<Value = f64, CoordDescType: ValueFormatter<f64>>,
+{
+    let ticks = &content.x.ticks;
+    let (left, right) = (ticks[0].0 - 0.3, ticks[ticks.len() - 1].0 + 0.3);
+    let mut plot = plot(area, left..right, y, [&content.x.name, &content.unit], false)?;
+    tick_labels(
+        area,
+        ticks
+            .iter()
+            .map(|(x, label)| (plot.backend_coord(&(*x, within.start)), label))
+            .map(|((x, y), label)| ((x, y + 14), label)),
+    )?;
+    if let Some(&(_, level)) = content.ceiling.as_ref().filter(|ceiling| within.contains(&ceiling.1)) {
+        plot.draw_series(DashedLineSeries::new([(left, level), (right, level)], 6, 4, INK.into()))?;
+    }
+    for ((_, points), (colour, mark)) in content.lines.iter().zip(SERIES) {
+        let mut points = points.clone();
+        points.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let means = || points.iter().map(|(x, estimate)| (*x, estimate.mean.max(within.start)));
+        plot.draw_series(LineSeries::new(means(), colour.stroke_width(2)))?;
+        plot.draw_series(points.iter().filter_map(|(x, estimate)| whisker(*x, estimate, &within, colour)))?;
+        plot.draw_series(means().map(|at| Text::new(mark, at, font(&colour, HPos::Center))))?;
+    }
+    Ok(())
+}
+
+fn heat(area: &Area, columns: &Axis, rows: &Axis, cells: &[Vec<Option<f64>>]) -> Result<()> {
+    let (left, top, row_height) = (64, 22, 30);
+    let cell_width = ((area.dim_in_pixel().0 as i32 - left) / columns.ticks.len() as i32).max(1);
+    let highest = cells.iter().flatten().flatten().copied().fold(0.0, f64::max);
+    write(area, &rows.name, (0, 10), &font(&INK, HPos::Left))?;
+    for ((y, (_, name)), values) in (top..).step_by(row_height as usize).zip(&rows.ticks).zip(cells) {
+        write(area, name, (left - 6, y + row_height / 2), &font(&INK, HPos::Right))?;
+        for (x, value) in
+            (left..).step_by(cell_width as usize).zip(values).filter_map(|(x, value)| Some((x, (*value)?)))
+        {
+            let strength = value / highest;
+            area.draw(&Rectangle::new(
+                [(x, y), (x + cell_width - 1, y + row_height - 1)],
+                BLUE.mix(0.05 + 0.95 * strength).filled(),
+            ))?;
+            if figure(value).len() as i32 * CHAR <= cell_width {
+                write(
+                    area,
+                    &figure(value),
+                    (x + cell_width / 2, y + row_height / 2),
+                    &font(if strength > 0.7 { &WHITE } else { &INK }, HPos::Center),
+                )?;
+            }
+        }
+    }
+    let bottom = top + row_height * rows.ticks.len() as i32;
+    tick_labels(
+        area,
+        (0..).zip(&columns.ticks).map(|(at, (_, name))| ((left + at * cell_width + cell_width / 2, bottom + 12), name)),
+    )?;
+    write(
+        area,
+        &columns.name,
+        (left + cell_width * columns.ticks.len() as i32 / 2, bottom + 34),
+        &font(&INK, HPos::Center),
+    )
+}
+
+fn timeline(area: &Area, seconds: f64, dirty: &[(f64, f64)], stalls: &[(f64, f64)]) -> Result<()> {
+    let (top, end) = (dirty.iter().map(|point| point.1).fold(1.0, f64::max) * 1.15, seconds.clamp(1e-3, 1e9));
+    let mut plot = plot(area, 0.0..end, 0.0..top, ["seconds", "dirty MiB"], true)?;
+    // A short stall is widened until it can be seen.
+    plot.draw_series(
+        stalls.iter().map(|&(at, length)| {
+            Rectangle::new([(at, 0.0), (at + length.max(end / 300.0), top)], RED.mix(0.5).filled())
+        }),
+    )?;
+    plot.draw_series(LineSeries::new(dirty.iter().copied(), BLUE.stroke_width(2)))?;
+    Ok(())
+}
+
+fn prices(area: &Area, unit: &str, points: &[(String, f64, Estimate)]) -> Result<()> {
+    let (right, top) = (
+        points.iter().map(|point| point.1).fold(1e-9, f64::max).min(1e24) * 1.1,
+        1.1 * headroom(points.iter().map(|point| &point.2)),
+    );
+    let mut plot = plot(area, 0.0..right, 0.0..top, [unit, "MB/s"], true)?;
+    let mut labelled: Vec<(i32, i32)> = Vec::new();
+    for (name, price, rate) in points {
+        plot.draw_series(
+            [PathElement::new([(0.0, 0.0), (*price, rate.mean)], INK.mix(0.3))].into_iter().chain(whisker(
+                *price,
+                rate,
+                &(0.0..top),
+                BLUE,
+            )),
+        )?;
+        plot.draw_series([Circle::new((*price, rate.mean), 5, BLUE.filled())])?;
+        let (x, mut y) = plot.backend_coord(&(*price, rate.mean));
+        while labelled.iter().any(|other| (other.1 - y).abs() < 15 && (other.0 - x).abs() < 140) {
+            y += 15;
+        }
+        labelled.push((x, y));
+        let (anchor, offset) = if *price > right / 2.0 { (HPos::Right, -9) } else { (HPos::Left, 9) };
+        write(area, name, (x + offset, y - 10), &font(&INK, anchor))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,38 @@
+//! Turns a record into text. `content` decides what a report says; `format` decides how it looks.
+//!
+//! Nothing but the record goes in, so a saved record gives the same report as the live run.
+
+mod content;
+mod document;
+pub mod fio;
+mod format;
+
+pub use content::labels::full_label;
+
+use crate::record::Record;
+use anyhow::Result;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Format {
+    /// With colour codes, which the output stream strips where they are not wanted.
+    Terminal,
+    Json,
+    Csv,
+    Markdown,
+    Html,
+}
+
+pub fn render(record: &Record, format: Format) -> Result<String> {
+    Ok(match format {
+        Format::Json => serde_json::to_string_pretty(record)? + "\n",
+        Format::Csv => format::csv::render(record)?,
+        Format::Terminal => format::terminal::render(&content::document(record)),
+        Format::Markdown => format::markdown::render(&content::document(record)),
+        Format::Html => format::html::render(&content::document(record))?,
+    })
+}
+
+/// Names from outside can hold line breaks and escape codes, which must not act.
+pub fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
