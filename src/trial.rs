@@ -1,6 +1,6 @@
 //! One read trial, in order: set readahead, choose extents, prepare the cache, read, check.
 
-use crate::dataset::{Span, total_bytes};
+use crate::dataset::Span;
 use crate::engine::{self, Bounds, Job};
 use crate::host::cache;
 use crate::host::counters::Counters;
@@ -54,10 +54,13 @@ impl Scanner {
     pub fn measure(&mut self, settings: &Settings, bounds: Bounds, seed: u64) -> Result<Trial> {
         self.set_readahead(settings)?;
         let known = self.rates.iter().position(|(known, _)| known == settings);
-        let spread = self.spread(settings, bounds, known.map_or(GUESSED_MB_PER_S, |at| self.rates[at].1), seed);
+        let mb_per_s = known.map_or(GUESSED_MB_PER_S, |at| self.rates[at].1);
+        let reach = bounds.time.map(|time| (1.25 * mb_per_s * MB * time.as_secs_f64()) as u64);
+        let spread =
+            reach.filter(|_| self.coverage == Coverage::Spread).map(|reach| self.spread(settings, reach, seed));
         let (target, case) = (Arc::clone(&self.target), settings.clone());
         let trial = interrupt::abandonable(move || {
-            run(&target, spread.as_deref().unwrap_or(&target.dataset.spans), &case, bounds, seed)
+            run(&target, spread.as_deref().unwrap_or(&target.dataset.spans), &case, bounds, reach, seed)
         })?;
         match (known, trial.mb_per_s()) {
             (Some(at), Some(rate)) => self.rates[at].1 = rate.max(self.rates[at].1),
@@ -68,18 +71,16 @@ impl Scanner {
         Ok(trial)
     }
 
-    fn spread(&self, settings: &Settings, bounds: Bounds, mb_per_s: f64, seed: u64) -> Option<Vec<Span>> {
-        let time = bounds.time.filter(|_| self.coverage == Coverage::Spread)?;
+    /// `reach` is about how much the trial can read in its time.
+    fn spread(&self, settings: &Settings, reach: u64, seed: u64) -> Vec<Span> {
         let windows = self.target.filesystems.iter().filter_map(|filesystem| filesystem.readahead());
         let (wanted, extent) = match (settings.pattern, settings.cache) {
             // Larger than a CPU's cache, and quick to load.
             (_, Cache::Warm) => (64 * MIB, 16 * MIB),
             (Pattern::Random, _) => (RANDOM_EXTENT_BYTES, 32 * MIB),
-            _ => {
-                ((1.25 * mb_per_s * MB * time.as_secs_f64()) as u64, extents::extent_bytes(windows.max().unwrap_or(0)))
-            }
+            _ => (reach, extents::extent_bytes(windows.max().unwrap_or(0))),
         };
-        Some(extents::sample(&self.target.dataset.spans, wanted, extent, seed))
+        extents::sample(&self.target.dataset.spans, wanted, extent, seed)
     }
 }
 
@@ -94,10 +95,18 @@ fn readahead_in_flight(trial: &Trial, settings: &Settings) -> Duration {
     Duration::from_secs_f64((trial.seconds * unread as f64 / (fetched - unread).max(1) as f64).min(2.0))
 }
 
-fn run(target: &Target, spans: &[Span], settings: &Settings, bounds: Bounds, seed: u64) -> Result<Trial> {
+fn run(
+    target: &Target,
+    spans: &[Span],
+    settings: &Settings,
+    bounds: Bounds,
+    reach: Option<u64>,
+    seed: u64,
+) -> Result<Trial> {
     let dataset = &target.dataset;
     let direct = settings.io == Io::Direct;
-    let survey = cache::prepare(dataset, spans, settings)?;
+    let counted = bounds.count.map(|runs| runs.saturating_mul(settings.run_length * settings.block_size));
+    let survey = cache::prepare(dataset, spans, settings, reach.into_iter().chain(counted).min(), bounds.time)?;
     let job = Job {
         dataset,
         blocks: Blocks::new(spans, settings.block_size),
@@ -119,12 +128,10 @@ fn run(target: &Target, spans: &[Span], settings: &Settings, bounds: Bounds, see
     files.dedup();
     let changed = files.into_iter().filter(|&file| dataset.files[file].changed()).count() as u64;
     Ok(Trial {
-        extent_bytes: Some(total_bytes(spans)),
-        resident_bytes: survey.resident_bytes,
         resident_bytes_after: if direct { cache::resident_bytes(dataset, spans)? } else { None },
-        sparse_bytes: Some(survey.sparse_bytes),
+
         changed_files: trial.changed_files.max(changed),
         readahead,
-        ..trial
+        ..survey.describe(trial)
     })
 }

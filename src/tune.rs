@@ -16,8 +16,8 @@ const FINALISTS: usize = 3;
 const SCREENING: f64 = 0.5;
 /// The spread of log rates assumed before any case has two trials.
 const ASSUMED_NOISE: f64 = 0.25;
-/// What is still in flight when a trial ends is not counted, so a trial must be many windows long.
-const WINDOWS_PER_TRIAL: f64 = 24.0;
+/// The lead-in, a third of a trial, must be long enough for readahead to reach its full window.
+const WINDOWS_PER_TRIAL: f64 = 12.0;
 
 /// The measuring step and the clock, which tests replace.
 pub trait Probe {
@@ -201,7 +201,7 @@ impl<P: Probe> Tuner<'_, P> {
     /// A trial's time limit, and how long what it leaves in flight will take.
     fn timing(&self, settings: &Settings) -> (f64, f64) {
         let budget = self.search.budget.as_secs_f64();
-        let shortest = (budget / 300.0).clamp(0.3, 2.0).min(budget / 100.0);
+        let shortest = (budget / 300.0).clamp(0.4, 2.0).min(budget / 100.0);
         let window = settings.readahead.filter(|_| settings.pattern == Pattern::Sequential).unwrap_or(0);
         let seconds_for =
             |bytes: u64| if self.best_mb_per_s > 0.0 { bytes as f64 / MB / self.best_mb_per_s } else { 0.0 };

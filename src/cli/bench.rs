@@ -70,6 +70,6 @@ pub fn run(args: Args) -> Result<u8> {
             .filter(|case| session.offers(&target, &case.settings))
             .collect();
         let scanner = session.scanner(target, cases, Coverage::Spread, args.shared.allow_live)?;
-        session.sweep_reads(scanner, |_| Bounds { time: args.shared.time.or(Some(TRIAL)), count: args.shared.count })
+        session.sweep_reads(scanner, |_| Bounds { time: args.shared.time.or(Some(TRIAL)), ..args.shared.bounds() })
     })
 }

@@ -44,7 +44,7 @@ pub struct Shared {
 
 impl Shared {
     pub fn bounds(&self) -> Bounds {
-        Bounds { time: self.time, count: self.count }
+        Bounds { time: self.time, count: self.count, steady: false }
     }
 }
 

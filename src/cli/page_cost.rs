@@ -62,11 +62,16 @@ pub fn run(args: Args) -> Result<u8> {
         let cases = cases().filter(|case| session.offers(&target, &case.settings)).collect();
         let scanner = session.scanner(target, cases, Coverage::Spread, shared.allow_live)?;
         session.sweep_reads(scanner, |case| {
-            let time = if case.is(names::SEQUENTIAL) || case.is(names::RANDOM) { HEADLINE_TRIAL } else { OTHER_TRIAL };
+            let headline = case.is(names::SEQUENTIAL) || case.is(names::RANDOM);
+            let time = if headline { HEADLINE_TRIAL } else { OTHER_TRIAL };
             let settings = &case.settings;
             let sparse = (bytes / (settings.block_size * settings.run_length) / SPARSENESS).max(1);
             let cold_random = settings.pattern == Pattern::Random && settings.cache == Cache::Cold;
-            Bounds { time: shared.time.or(Some(time)), count: shared.count.or(cold_random.then_some(sparse)) }
+            Bounds {
+                time: shared.time.or(Some(time)),
+                count: shared.count.or(cold_random.then_some(sparse)),
+                steady: !headline,
+            }
         })
     })
 }

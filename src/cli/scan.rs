@@ -185,7 +185,7 @@ pub fn run(args: Args) -> Result<u8> {
 
 /// Nothing has been measured, so the time is given for a fast device and for a slow one.
 fn plan(target: &Target, expansion: &Expansion, shared: &Shared) -> String {
-    let (repeat, Bounds { time, count }) = (shared.repeat.unwrap_or(session::REPEAT), shared.bounds());
+    let (repeat, Bounds { time, count, .. }) = (shared.repeat.unwrap_or(session::REPEAT), shared.bounds());
     let total = total_bytes(&target.dataset.spans) as f64;
     let seconds = |mb_per_s: f64, jumps_per_s: f64| {
         let trial = |case: &Settings| {

@@ -50,7 +50,7 @@ struct Disk {
 impl Probe for Disk {
     fn measure(&mut self, settings: &Settings, time: Duration, seed: u64) -> Result<Trial> {
         self.progress.show(self.elapsed().div_duration_f64(self.budget), &full_label(settings));
-        self.scanner.measure(settings, Bounds { time: Some(time), count: self.count }, seed)
+        self.scanner.measure(settings, Bounds { time: Some(time), count: self.count, steady: true }, seed)
     }
 
     fn elapsed(&self) -> Duration {

@@ -115,7 +115,7 @@ impl Plan {
         // One long look for stalls needs no repeats; a comparison does.
         let repeat = shared.repeat.unwrap_or(if unbounded && expansion.cases.len() == 1 { 1 } else { 3 });
         session::check_trials(expansion.cases.len(), repeat, limits::WRITE_TRIALS)?;
-        let bounds = Bounds { time: shared.time.or(unbounded.then_some(TRIAL)), count: shared.count };
+        let bounds = Bounds { time: shared.time.or(unbounded.then_some(TRIAL)), ..shared.bounds() };
         Ok(Self {
             places,
             expansion,

@@ -32,6 +32,8 @@ pub struct Bounds {
     pub time: Option<Duration>,
     /// Runs of `run_length` blocks.
     pub count: Option<u64>,
+    /// Whether to find the trial's steady part, and take its rate from that.
+    pub steady: bool,
 }
 
 /// One trial's reading, shared by its threads.
@@ -139,6 +141,7 @@ fn combine(job: &Job, counted: Trial, shares: Vec<(Reader, Timing)>) -> Trial {
     let timings = || shares.iter().map(|(_, timing)| timing);
     let span = timings().map(|timing| timing.end).max().zip(timings().map(|timing| timing.start).min());
     let seconds = span.map_or(0.0, |(end, start)| (end - start).as_secs_f64());
+    let steady = shares.first().and_then(|(reader, _)| reader.steady.finish()).filter(|_| shares.len() == 1);
     let busiest_thread_seconds = timings().map(|timing| timing.cpu_seconds).reduce(f64::max);
     let (mut meter, mut tally, mut features, mut cut_short) =
         (Meter::default(), PageTally::default(), Features::default(), false);
@@ -159,6 +162,7 @@ fn combine(job: &Job, counted: Trial, shares: Vec<(Reader, Timing)>) -> Trial {
         // Little's law.
         achieved_depth: latency.map(|_| meter.latency.total_seconds() / seconds / f64::from(job.settings.threads)),
         series: Some(meter.series()),
+        steady,
         changed_files: cut_short.into(),
         features,
         ..counted

@@ -6,7 +6,7 @@ use super::prefetch::Prefetcher;
 use crate::interrupt;
 use crate::plan::{Plan, Request};
 use crate::settings::{Io, Work};
-use crate::sink::{Meter, PageWork};
+use crate::sink::{Meter, PageWork, SteadyPart};
 use crate::sys::{Buffers, Features};
 use anyhow::{Context, Result};
 use std::io::{self, ErrorKind};
@@ -46,6 +46,7 @@ pub struct Reader<'a> {
     /// The depth asked for, unless too few files can be open for it.
     pub depth: usize,
     pub meter: Meter,
+    pub steady: SteadyPart,
     pub pages: Option<PageWork<'a>>,
     pub features: Features,
     /// Whether a file had vanished or ended early.
@@ -81,6 +82,7 @@ impl<'a> Reader<'a> {
             files: OpenFiles::new(job.dataset, settings, plan.spans(), job.file_places)?,
             depth,
             meter: Meter::default(),
+            steady: SteadyPart::new(job.bounds.time.filter(|_| job.bounds.steady)),
             pages: job
                 .pages
                 .filter(|_| settings.work != Work::None)
@@ -151,6 +153,7 @@ impl<'a> Reader<'a> {
         self.files.release(read.place);
         if read.done > 0 {
             self.meter.record(read.done, read.issued, now);
+            self.steady.observe(&self.meter, now);
         }
         Ok(Progress::Finished)
     }

@@ -1,8 +1,10 @@
 //! Brings the page cache into the state that a trial asks for, and checks what it really holds.
 
+use super::balloon;
 use crate::dataset::{Dataset, Span, total_bytes};
 use crate::plan::extents::FOLIO;
-use crate::settings::{Cache, Settings};
+use crate::record::Trial;
+use crate::settings::{Cache, Io, Settings};
 use crate::units::{KIB, MIB};
 use crate::{interrupt, sys};
 use anyhow::{Context, Result};
@@ -15,12 +17,28 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::time::Duration;
 
+const PRIMING_PATIENCE: Duration = Duration::from_secs(10);
+
 /// What a trial is about to read.
-#[derive(Default)]
 pub struct Survey {
+    extent_bytes: u64,
     /// `None` if the kernel will not tell this user.
-    pub resident_bytes: Option<u64>,
-    pub sparse_bytes: u64,
+    resident_bytes: Option<u64>,
+    sparse_bytes: u64,
+    primed_bytes: Option<u64>,
+}
+
+impl Survey {
+    pub fn describe(self, trial: Trial) -> Trial {
+        let Self { extent_bytes, resident_bytes, sparse_bytes, primed_bytes } = self;
+        Trial {
+            extent_bytes: Some(extent_bytes),
+            resident_bytes,
+            sparse_bytes: Some(sparse_bytes),
+            primed_bytes,
+            ..trial
+        }
+    }
 }
 
 /// One span of an open file.
@@ -40,7 +58,14 @@ fn for_each(dataset: &Dataset, spans: &[Span], mut visit: impl FnMut(&Extent) ->
     })
 }
 
-pub fn prepare(dataset: &Dataset, spans: &[Span], settings: &Settings) -> Result<Survey> {
+/// `reach` and `time` are the most that the trial will read and take, where that is known.
+pub fn prepare(
+    dataset: &Dataset,
+    spans: &[Span],
+    settings: &Settings,
+    reach: Option<u64>,
+    time: Option<Duration>,
+) -> Result<Survey> {
     let evicts = settings.uses_page_cache() && matches!(settings.cache, Cache::Cold | Cache::Share(_));
     let mut sparse_bytes = 0;
     for_each(dataset, spans, |extent| {
@@ -60,7 +85,12 @@ pub fn prepare(dataset: &Dataset, spans: &[Span], settings: &Settings) -> Result
         Cache::Share(share) => load_share(dataset, spans, share, settings.block_size)?,
         Cache::Cold | Cache::AsIs => {}
     }
-    Ok(Survey { resident_bytes: resident_bytes(dataset, spans)?, sparse_bytes })
+    let (extent_bytes, resident_bytes) = (total_bytes(spans), resident_bytes(dataset, spans)?);
+    let to_fetch = (extent_bytes - resident_bytes.unwrap_or(0)).min(reach.unwrap_or(u64::MAX));
+    let patience = time.map_or(PRIMING_PATIENCE, |time| time.min(PRIMING_PATIENCE));
+    let primed_bytes =
+        (settings.io == Io::Buffered && to_fetch > 0).then(|| balloon::take_back(to_fetch, patience)).flatten();
+    Ok(Survey { extent_bytes, resident_bytes, sparse_bytes, primed_bytes })
 }
 
 pub fn resident_bytes(dataset: &Dataset, spans: &[Span]) -> Result<Option<u64>> {

@@ -1,5 +1,6 @@
 //! The machine around a trial: its filesystems, caches, counters and running servers.
 
+pub mod balloon;
 pub mod cache;
 pub mod counters;
 pub mod machine;

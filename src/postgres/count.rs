@@ -6,7 +6,6 @@
 use super::processes::Backend;
 use super::psql::{Connector, Session};
 use super::table::{Table, refused};
-use crate::dataset::total_bytes;
 use crate::exit::refuse;
 use crate::host::cache;
 use crate::host::counters::Counters;
@@ -109,7 +108,8 @@ pub fn measure(
         session.run(if evictor.function.ends_with("_relation") { EVICT_RELATIONS } else { EVICT_BUFFERS })?;
     }
     let (shared, case) = (Arc::clone(target), settings.clone());
-    let survey = interrupt::abandonable(move || cache::prepare(&shared.dataset, &shared.dataset.spans, &case))?;
+    let survey =
+        interrupt::abandonable(move || cache::prepare(&shared.dataset, &shared.dataset.spans, &case, None, None))?;
     let parallel = plan(&mut session)?;
     let before: Progress = session.query(PROGRESS)?;
 
@@ -139,9 +139,7 @@ pub fn measure(
         busiest_thread_seconds,
         device_bytes: used.filter(|_| counters.sees_storage).map(|used| used.read_bytes),
         counts: PageCounts { tuples: Some(tuples), ..PageCounts::default() },
-        extent_bytes: Some(total_bytes(&target.dataset.spans)),
-        resident_bytes: survey.resident_bytes,
-        sparse_bytes: Some(survey.sparse_bytes),
+
         changed_files: target.dataset.files.iter().filter(|file| file.changed()).count() as u64,
         readahead: target.readahead().filter(|_| settings.uses_page_cache()),
         features,
@@ -150,6 +148,6 @@ pub fn measure(
             dirtied_bytes: used.map(|used| used.written_bytes),
             wal_bytes: after.wal.zip(before.wal).map(|(after, before)| after.saturating_sub(before)),
         }),
-        ..counted
+        ..survey.describe(counted)
     })
 }

@@ -12,7 +12,7 @@ mod write;
 pub use derived::{Candidate, Code, Limit, Match, PageCost, Recommendation, Summary, Warning};
 pub use file::{load, read_text};
 pub use machine::{DiskFacts, FilesystemFacts, Machine};
-pub use trial::{BadPage, DeviceActivity, Latency, PageCounts, Series, ServerTrial, Trial};
+pub use trial::{BadPage, DeviceActivity, Latency, PageCounts, Series, ServerTrial, Steady, Trial};
 pub use write::{Cause, DirtyLimits, Sample, Stall, WriteTrial};
 
 use crate::settings::Settings;

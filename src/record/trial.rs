@@ -31,6 +31,8 @@ pub struct Trial {
     /// The mean number of requests in flight per thread.
     pub achieved_depth: Option<f64>,
     pub series: Option<Series>,
+    /// For the short trials of `tune` and `page-cost`: the part that the rate is taken from.
+    pub steady: Option<Steady>,
     /// The size of the extents that the trial could read from.
     pub extent_bytes: Option<u64>,
     /// How much of them was in the page cache at the start.
@@ -39,6 +41,8 @@ pub struct Trial {
     pub resident_bytes_after: Option<u64>,
     /// How much of them was holes or unwritten extents.
     pub sparse_bytes: Option<u64>,
+    /// Free memory that was taken back from a hypervisor first, for the page cache to grow into.
+    pub primed_bytes: Option<u64>,
     /// Files that grew, shrank or vanished.
     #[serde(default)]
     pub changed_files: u64,
@@ -57,13 +61,23 @@ pub struct Trial {
 
 impl Trial {
     pub fn mb_per_s(&self) -> Option<f64> {
-        Some(self.bytes as f64 / MB / self.seconds).filter(|rate| rate.is_normal())
+        let (bytes, seconds) = self.steady.map_or((self.bytes, self.seconds), |steady| (steady.bytes, steady.seconds));
+        Some(bytes as f64 / MB / seconds).filter(|rate| rate.is_normal())
     }
 
     /// For `write`: the rate with the final fsync counted.
     pub fn synced_mb_per_s(&self) -> Option<f64> {
         Some(self.mb_per_s()? * self.seconds / (self.seconds + self.write.as_ref()?.final_sync_seconds))
     }
+}
+
+/// From the first read that finished after a lead-in, to the first that finished after the time
+/// limit. That leaves out the burst that a throttle allows at first, the ramp of readahead, and the
+/// draining of the queue, any of which would dominate a short trial.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Steady {
+    pub bytes: u64,
+    pub seconds: f64,
 }
 
 /// Null without page work.

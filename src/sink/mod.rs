@@ -3,5 +3,5 @@
 mod meter;
 mod pages;
 
-pub use meter::{LatencyMeter, Meter};
+pub use meter::{LatencyMeter, Meter, SteadyPart};
 pub use pages::{PageRules, PageTally, PageWork};

@@ -128,7 +128,9 @@ fn cross_settings(cases: &mut Vec<Settings>, table: &Table, lists: &[(String, Ve
 
 /// Puts the raw cases before the server's, and admits them all.
 fn prepare(session: &mut Session, args: &Args, table: &Table, servers: Vec<Settings>) -> Result<Scanner> {
-    let target = Target::new(&table.files)?;
+    let mut target = Target::new(&table.files)?;
+    // The user named a table, so its segments are no surprise.
+    target.dataset.notes.clear();
     let ring = Some(Settings::ring(target.tuned())).filter(|ring| session.offers(&target, ring));
     let mut expansion = Expansion::default();
     for (name, mut cases) in [

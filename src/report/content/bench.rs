@@ -5,6 +5,7 @@ use super::{Findings, words};
 use crate::analysis::{best_of, rungs, versus};
 use crate::record::{Case, Limit, Record};
 use crate::report::document::{Block, Section};
+use crate::stats::Comparison;
 use crate::units::{figure, percent};
 
 pub fn findings(record: &Record) -> Findings {
@@ -49,10 +50,10 @@ fn speed_up(ring: &Case, read: &Case) -> Vec<String> {
 /// Each step of the ladder changes one thing, so its ratio is what that thing bought.
 fn steps(record: &Record) -> Vec<String> {
     let step = |to, from| versus(record.case(to)?, record.case(from)?);
-    let sentence = |opening: &str, steps: [(&str, Option<_>); 2]| {
+    let sentence = |steps: [(&str, Option<Comparison>); 2]| {
         let parts: Vec<String> =
-            steps.into_iter().filter_map(|(name, step)| Some(format!("{name} {}", words::outcome(step?)))).collect();
-        (!parts.is_empty()).then(|| format!("{opening}: {}.", parts.join("; ")))
+            steps.into_iter().filter_map(|(what, step)| Some(format!("{what}, {}", words::effect(step?)))).collect();
+        (!parts.is_empty()).then(|| parts.join("; "))
     };
     let without = [
         ("larger reads", step(rungs::READ_LARGE, rungs::READ_8K)),
@@ -62,5 +63,6 @@ fn steps(record: &Record) -> Vec<String> {
         ("buffered", step(rungs::URING_BUFFERED, rungs::READ_LARGE)),
         ("direct", step(rungs::URING_DIRECT, rungs::READ_DIRECT)),
     ];
-    sentence("Without io_uring", without).into_iter().chain(sentence("Asynchrony alone", alone)).collect()
+    let without = sentence(without).map(|gains| format!("Staying with read(2): {gains}."));
+    without.into_iter().chain(sentence(alone).map(|gains| format!("Asynchrony alone: {gains}."))).collect()
 }

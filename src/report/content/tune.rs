@@ -1,7 +1,7 @@
 //! `tune`: the settings to use, and the commands that would apply them.
 
 use super::evidence::Rows;
-use super::{Findings, curves, labels, words};
+use super::{Findings, curves, words};
 use crate::analysis::recommendation::{fastest, names, smallest_good};
 use crate::analysis::versus;
 use crate::record::{Case, FilesystemFacts, Record};
@@ -48,7 +48,10 @@ pub fn findings(record: &Record) -> Findings {
     ] {
         findings.sections.extend(rows(race).map(|rows| Section {
             detail: !is_final,
-            ..Section::main(format!("{title}: the finalists, measured afresh"), [rows.rate_bars(), table(&rows)])
+            ..Section::main(
+                format!("{title}: the finalists, measured afresh"),
+                [rows.rate_bars(), table(&rows)].into_iter().chain(rows.in_common()),
+            )
         }));
         findings.sections.extend(rows(&names::screening(race)).map(|rows| {
             Section::detail(
@@ -72,9 +75,8 @@ fn readahead(record: &Record, bytes: u64, keep: bool, findings: &mut Findings) -
             smaller.unwrap_or_default()
         ));
     } else {
-        let gain = versus(chosen, present).map(|gain| {
-            format!(" Against {now}, {} gets {}.", labels::shared(&[chosen, present]), words::outcome(gain))
-        });
+        let gain = versus(chosen, present)
+            .map(|gain| format!(" For 8 KiB read(2), against {now}, that is {}.", words::effect(gain)));
         findings.verdict.push(format!(
             "Set the readahead to {}, the smallest within 5% of the best.{}",
             readahead_text(bytes),
@@ -85,7 +87,7 @@ fn readahead(record: &Record, bytes: u64, keep: bool, findings: &mut Findings) -
         findings.sections.push(Section::main("To apply it", [Block::Code(commands), Block::Text(note.into())]));
     }
     if let [before, after] = record.cases.iter().filter(|case| case.is(names::RANDOM)).collect::<Vec<_>>()[..] {
-        let effect = words::outcome(versus(after, before)?);
+        let effect = words::effect(versus(after, before)?);
         findings.verdict.push(format!("Random 8 KiB reads at {}, against now: {effect}.", size_text(bytes)));
     }
     Some(())

@@ -26,12 +26,14 @@ pub fn ratio(comparison: Comparison) -> String {
     format!("{}×{}", factor(comparison.ratio), interval.unwrap_or_default())
 }
 
-/// The ratio with its verdict, for a sentence.
-pub fn outcome(comparison: Comparison) -> String {
+/// What a change did, in a few words.
+pub fn effect(comparison: Comparison) -> String {
+    let factor = factor(comparison.ratio);
     match comparison {
-        Comparison { p_value: None, .. } => format!("{}, untested", ratio(comparison)),
-        Comparison { significant: false, .. } => format!("a tie, {}", ratio(comparison)),
-        _ => ratio(comparison),
+        Comparison { p_value: None, .. } => format!("{factor}× (untested)"),
+        Comparison { significant: false, .. } => format!("a tie ({factor}×)"),
+        _ if comparison.faster() => format!("a gain of {factor}×"),
+        _ => format!("a loss ({factor}×)"),
     }
 }
 
@@ -81,7 +83,7 @@ pub fn cpu_ms_per_gb(case: &Case) -> Option<f64> {
 }
 
 pub fn price_unit(currency: Option<&str>) -> String {
-    format!("{}/MB/s", currency.unwrap_or("$"))
+    format!("{}/MB/s", currency.unwrap_or("price"))
 }
 
 /// `At $6,000, a MB/s costs $1.33 with io_uring and $3.87 with read(2).`

@@ -16,7 +16,11 @@ fn paragraph(text: &str, indent: &str) -> String {
         .subsequent_indent(indent)
         .break_words(false)
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
-    textwrap::fill(&printable(text), options)
+    // A figure stays on the line of its unit.
+    let glued = ["KiB", "MiB", "GiB", "MB/s", "sectors", "±"]
+        .iter()
+        .fold(printable(text), |text, unit| text.replace(&format!(" {unit}"), &format!("\u{a0}{unit}")));
+    textwrap::fill(&glued, options).replace('\u{a0}', " ")
 }
 
 pub fn render(document: &Document) -> String {
