@@ -7,5 +7,5 @@ use std::io::Write;
 pub fn skipped(why: &str) {
     let test = std::thread::current().name().unwrap_or_default().to_string();
     assert!(std::env::var_os("SEQSCAN_NO_SKIP").is_none(), "{test} would be skipped: {why}");
-    writeln!(std::io::stderr(), "SKIPPED {test}: {why}").unwrap();
+    writeln!(std::io::stderr(), "SKIPPED {test}: {why}").ok();
 }

@@ -1,0 +1,103 @@
+//! `compare`.
+
+use crate::support::*;
+use serde_json::Value;
+
+/// A real record with steady trials at `speed` times its rate, changed further by `edit`.
+fn machine(dir: &Dir, name: &str, speed: f64, edit: impl FnOnce(&mut Value)) -> String {
+    let mut record: Value = serde_json::from_str(include_str!("../fixtures/format-1/bench.json")).unwrap();
+    record["label"] = name.into();
+    for (rung, case) in record["cases"].as_array_mut().unwrap().iter_mut().enumerate() {
+        for (number, trial) in case["trials"].as_array_mut().unwrap().iter_mut().enumerate() {
+            let mb_per_s = speed * 100.0 * (rung + 1) as f64 * (1.0 + 0.001 * number as f64);
+            trial["seconds"] = (trial["bytes"].as_f64().unwrap() / 1e6 / mb_per_s).into();
+        }
+    }
+    edit(&mut record);
+    dir.write(&format!("{name}-{speed}.json"), record.to_string())
+}
+
+#[test]
+fn the_2005_figures_and_a_rent_come_out_of_quotes() {
+    let (record, report) =
+        seqscan("compare --quote small '$1,200' 66 --quote big 6000 244.2 --quote cloud 0.12/hour '100 MB/s'")
+            .record_and_report();
+    for (candidate, expected) in items(&record["candidates"]).iter().zip([18.18, 24.57, 31.56]) {
+        assert_within(&candidate["price_per_mb_per_s"], expected - 0.01..expected + 0.01);
+    }
+    for part in [
+        "lifetime of 3 years",
+        "Fastest: big (quoted)",
+        "Best buy: small (quoted), at $18.2 per MB/s against $24.6",
+        "68.3 min",
+    ] {
+        assert_has(&report, part);
+    }
+    let yearly = seqscan("compare --quote cloud 1.008/hour 100 --lifetime 1year").record();
+    assert_within(&yearly["candidates"][0]["price"], 8836.0..8837.0);
+}
+
+#[test]
+fn prices_that_could_mislead_are_refused() {
+    seqscan("compare --quote a '$5' 1 --quote b 5 1 --quote c 5€ 1").refuses("different currencies");
+    seqscan("compare --quote a 1.200 66").refuses("two ways");
+    seqscan("compare --quote a 100 0").refuses("above 0");
+    seqscan("compare --quote a 100 66 --price b=5").refuses("the labels are: a");
+}
+
+#[test]
+fn records_are_ranked_matched_by_rung_and_repriced() {
+    let dir = Dir::new();
+    let old = machine(&dir, "db", 1.0, |_| {});
+    let new = machine(&dir, "db", 2.0, |record| {
+        record["machine"]["kernel"] = "9.9".into();
+        record["cases"][4]["settings"]["depth"] = 77.into();
+    });
+    let (record, report) =
+        seqscan(&format!("compare --quote claim 50 10 {old} {new} --price DB=1000")).record_and_report();
+    let [old, new, claim] = items(&record["candidates"]) else { panic!() };
+    assert_eq!([&old["label"], &new["label"], &claim["label"]], ["db", "db", "claim"]);
+    assert_within(&old["price_per_mb_per_s"], 1.99..2.0);
+    assert_within(&new["read_mb_per_s"]["mean"], 200.0..201.0);
+    assert_within(&new["versus_baseline"]["ratio"], 1.99..2.01);
+    assert_eq!(items(&new["matches"]).len(), 5);
+    for part in ["Fastest: db #2", "Best buy: db #2", "plain read(2)"] {
+        assert_has(&report, part);
+    }
+}
+
+#[test]
+fn only_a_significant_regression_past_the_threshold_fails() {
+    let dir = Dir::new();
+    let before = machine(&dir, "before", 1.0, |_| {});
+    let gate = |after: String| seqscan(&format!("compare {before} {after} --fail-slower 10%"));
+    let report = gate(machine(&dir, "after", 0.8, |record| record["machine"]["kernel"] = "9.9".into())).exits(3).out;
+    assert_has(&report, "Regression");
+    assert_has(report.split("What differs").nth(1).unwrap(), "9.9");
+    gate(machine(&dir, "after", 0.95, |_| {})).succeeds();
+
+    let each_case = |edit: fn(&mut Vec<Value>)| {
+        move |record: &mut Value| {
+            record["cases"]
+                .as_array_mut()
+                .unwrap()
+                .iter_mut()
+                .for_each(|case| edit(case["trials"].as_array_mut().unwrap()))
+        }
+    };
+    gate(machine(&dir, "noisy", 1.0, each_case(|trials| trials[0]["seconds"] = 100.0.into()))).succeeds();
+    gate(machine(&dir, "single", 0.5, each_case(|trials| trials.truncate(1)))).refuses("--repeat 2");
+}
+
+#[test]
+fn records_that_are_not_comparable_are_warned_of() {
+    let dir = Dir::new();
+    let other = machine(&dir, "b", 1.0, |record| {
+        record["dataset"]["bytes"] = 1000.into();
+        record["cases"][4]["settings"]["work"] = "checksum".into();
+        record["cases"][4]["settings"]["cache"] = "as-is".into();
+    });
+    let doubts =
+        warning(&seqscan(&format!("compare {} {other}", machine(&dir, "a", 1.0, |_| {}))).record(), "not-comparable");
+    ["page work", "cache state", "data size", "small-dataset"].iter().for_each(|part| assert_has(&doubts, part));
+}

@@ -1,0 +1,17 @@
+//! The program as users run it, against the real kernel, filesystems and PostgreSQL.
+
+mod browser;
+mod capped;
+mod compare;
+mod config;
+mod faults;
+mod fleet;
+mod interrupts;
+mod pages;
+mod pg;
+mod readahead;
+mod reading;
+mod reports;
+mod support;
+mod usage;
+mod writing;
