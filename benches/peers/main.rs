@@ -1,0 +1,72 @@
+//! seqscan against fio, pg_checksums and itself, as ratios of interleaved runs. `make bench` runs it.
+//!
+//! Words after `--` choose the pairs whose names contain them. `SEQSCAN_BENCH_ROUNDS` sets the rounds.
+
+mod pairs;
+mod setup;
+mod tools;
+
+use anyhow::Result;
+use pairs::{Pair, Target};
+use statrs::distribution::{Binomial, DiscreteCDF};
+use tools::Sample;
+
+/// The median, and the order statistics that hold it with at least 95% confidence.
+fn median_with_interval(mut values: Vec<f64>) -> Result<[f64; 3]> {
+    values.sort_by(f64::total_cmp);
+    let (count, halves) = (values.len(), Binomial::new(0.5, values.len() as u64)?);
+    let outside = (0..count as u64).take_while(|&below| halves.cdf(below) <= 0.025).count().saturating_sub(1);
+    Ok([values[(count - 1) / 2].midpoint(values[count / 2]), values[outside], values[count - 1 - outside]])
+}
+
+fn measure(pair: &Pair, rounds: usize) -> Result<Vec<String>> {
+    println!("\n{}\n  A: {}\n  B: {}", pair.name, pair.ours, pair.theirs);
+    let mut samples: Vec<[Sample; 2]> = Vec::new();
+    // Round 0 is a warm-up. The sides take turns at going first.
+    for round in 0..=rounds {
+        let (first, second) = if round % 2 == 0 { (&pair.ours, &pair.theirs) } else { (&pair.theirs, &pair.ours) };
+        let (first, second) = (first.run()?, second.run()?);
+        samples.extend((round > 0).then_some(if round % 2 == 0 { [first, second] } else { [second, first] }));
+    }
+    let row = |Target { figure, of, wanted }: &Target| {
+        let side = |side: usize| median_with_interval(samples.iter().map(|pair| of(&pair[side])).collect());
+        let [ratio, low, high] =
+            median_with_interval(samples.iter().map(|[ours, theirs]| of(ours) / of(theirs)).collect())?;
+        let verdict = match (wanted.contains(&ratio), wanted.contains(&low) || wanted.contains(&high)) {
+            (true, _) => "met",
+            (false, true) => "within noise",
+            (false, false) => "missed",
+        };
+        let target = if wanted.end().is_finite() {
+            format!("≤ {:.2}", wanted.end())
+        } else {
+            format!("≥ {:.2}", wanted.start())
+        };
+        let [ours, theirs] = [side(0)?[0], side(1)?[0]]
+            .map(|value| if value < 100.0 { format!("{value:.2}") } else { format!("{value:.0}") });
+        let row = format!(
+            "| {} | {figure} | {ours} | {theirs} | {ratio:.2} ({low:.2}–{high:.2}) | {target} | {verdict} |",
+            pair.name
+        );
+        println!("  {row}");
+        Ok(row)
+    };
+    pair.targets.iter().map(row).collect()
+}
+
+fn main() -> Result<()> {
+    let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with("--")).collect();
+    let rounds = std::env::var("SEQSCAN_BENCH_ROUNDS").map_or(Ok(15), |rounds| rounds.parse())?;
+    anyhow::ensure!(rounds >= 9, "an interval needs at least 9 rounds");
+    let bench = setup::Bench::new()?;
+    let mut rows = Vec::new();
+    for (name, make) in pairs::ALL {
+        if words.is_empty() || words.iter().any(|word| name.contains(word)) {
+            let (ours, theirs, targets) = make(&bench)?;
+            rows.extend(measure(&Pair { name, ours, theirs, targets }, rounds)?);
+        }
+    }
+    println!("\nMedians of {rounds} interleaved rounds; the ratio is A over B, with its 95% interval.\n");
+    println!("| A against B | Figure | A | B | Ratio | Target | |\n|---|---|--:|--:|--:|--:|---|\n{}", rows.join("\n"));
+    Ok(())
+}

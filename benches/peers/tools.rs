@@ -1,0 +1,114 @@
+//! Runs one program once, and reads its figures.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use std::process::Command;
+use std::time::Instant;
+
+#[derive(Clone, Copy)]
+pub struct Work {
+    pub bytes: f64,
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+}
+
+impl Work {
+    pub fn mb_per_s(&self) -> f64 {
+        self.bytes / 1e6 / self.seconds
+    }
+
+    pub fn cpu_ms_per_gb(&self) -> f64 {
+        self.cpu_seconds * 1e12 / self.bytes
+    }
+}
+
+pub struct Sample {
+    /// The part that the program times itself.
+    pub timed: Work,
+    /// From its start to its exit.
+    pub whole: Work,
+    pub peak_mib: f64,
+}
+
+pub enum Kind {
+    Seqscan,
+    Fio,
+    /// With the command that evicts the cluster first.
+    PgChecksums(String),
+}
+
+pub struct Tool {
+    pub kind: Kind,
+    pub line: String,
+    pub most_mib: f64,
+}
+
+/// Runs a command line that must succeed, and returns its two outputs.
+pub fn shell(line: &str) -> Result<(String, String)> {
+    crate::setup::check_interrupt()?;
+    let output = Command::new("sh").args(["-ec", line]).current_dir("/").output()?;
+    let (out, err) = (String::from_utf8(output.stdout)?, String::from_utf8(output.stderr)?);
+    ensure!(output.status.success(), "{line}: {err}{out}");
+    Ok((out, err))
+}
+
+impl Tool {
+    pub fn new(kind: Kind, line: String) -> Self {
+        Self { kind, line, most_mib: f64::INFINITY }
+    }
+
+    pub fn unprivileged(self) -> Self {
+        Self { line: format!("prlimit --memlock=8388608 {} {}", crate::setup::AS_NOBODY, self.line), ..self }
+    }
+
+    pub fn within_mib(self, most_mib: f64) -> Self {
+        Self { most_mib, ..self }
+    }
+
+    pub fn run(&self) -> Result<Sample> {
+        if let Kind::PgChecksums(evict) = &self.kind {
+            shell(evict)?;
+        }
+        let start = Instant::now();
+        let (out, err) = shell(&format!("exec /usr/bin/time -f '%U %S %M' {}", self.line))?;
+        let seconds = start.elapsed().as_secs_f64();
+        let usage: Vec<f64> =
+            err.lines().last().unwrap_or_default().split(' ').map(str::parse).collect::<Result<_, _>>()?;
+        let (cpu_seconds, peak_mib) = (usage[0] + usage[1], usage[2] / 1024.0);
+        ensure!(peak_mib <= self.most_mib, "{} took {peak_mib} MiB", self.line);
+
+        let number = |value: &Value| value.as_f64().with_context(|| format!("unexpected output of {}", self.line));
+        let timed = match self.kind {
+            Kind::Seqscan => {
+                let trial = &serde_json::from_str::<Value>(&out)?["cases"][0]["trials"][0];
+                Work {
+                    bytes: number(&trial["bytes"])?,
+                    seconds: number(&trial["seconds"])?,
+                    cpu_seconds: number(&trial["cpu_seconds"])?,
+                }
+            }
+            Kind::Fio => {
+                let job = &serde_json::from_str::<Value>(&out)?["jobs"][0];
+                let cpu_seconds =
+                    (number(&job["usr_cpu"])? + number(&job["sys_cpu"])?) / 100.0 * number(&job["job_runtime"])? / 1e3;
+                Work {
+                    bytes: number(&job["read"]["io_bytes"])?,
+                    seconds: number(&job["read"]["runtime"])? / 1e3,
+                    cpu_seconds,
+                }
+            }
+            Kind::PgChecksums(_) => {
+                let blocks =
+                    out.lines().find_map(|line| line.strip_prefix("Blocks scanned:")).context("no count of blocks")?;
+                Work { bytes: blocks.trim().parse::<f64>()? * 8192.0, seconds, cpu_seconds }
+            }
+        };
+        Ok(Sample { timed, whole: Work { seconds, cpu_seconds, ..timed }, peak_mib })
+    }
+}
+
+impl std::fmt::Display for Tool {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.line.fmt(f)
+    }
+}
