@@ -1,0 +1,41 @@
+PREFIX ?= /usr/local
+# PostgreSQL 18 and fio, from conda-forge. The server's user must be able to reach this directory.
+export SEQSCAN_TOOLS ?= $(if $(filter 0,$(shell id -u)),/opt/seqscan-tools,$(HOME)/.cache/seqscan-tools)
+RELEASE := $(or $(CARGO_TARGET_DIR),target)/release/seqscan
+
+.PHONY: build run test lint tools bench schema install dist check-install
+
+build:
+	cargo build --release --locked
+
+run: build
+	$(RELEASE) bench
+
+test: lint
+	cargo test --locked --no-fail-fast
+
+lint: tools
+	cargo fmt --check
+	cargo check --locked
+	cargo clippy --locked --all-targets -- -D warnings
+	scripts/lint
+
+tools:
+	scripts/install-tools
+
+bench: tools
+	cargo bench --locked --bench peers -- $(ONLY)
+
+schema:
+	cargo run --locked -- support-files target/share
+	cp target/share/doc/seqscan/record.schema.json docs/
+
+# Under sudo there is often no cargo: run `make` first, and this installs what it built.
+install: $(if $(shell command -v cargo),build)
+	scripts/stage "$(RELEASE)" "$(DESTDIR)$(PREFIX)"
+
+dist:
+	scripts/dist
+
+check-install: dist
+	scripts/check-install
