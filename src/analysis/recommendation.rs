@@ -44,6 +44,11 @@ pub fn smallest_good<'a>(cases: &'a [Case], race: &'a str) -> Option<&'a Case> {
         .min_by_key(|case| (case.settings.readahead.unwrap_or(u64::MAX), case.settings.block_size, case.settings.depth))
 }
 
+/// Case 0 is the device as it was found.
+pub fn present_is_good_enough(cases: &[Case]) -> Option<bool> {
+    Some(cases.first()?.rate()? >= GOOD_ENOUGH * fastest(cases, names::READAHEAD)?.rate()?)
+}
+
 pub fn of(record: &Record) -> Recommendation {
     let cases = &record.cases[..];
     // A search that was cut short, or that read a cache, has found nothing to act on.
@@ -54,11 +59,40 @@ pub fn of(record: &Record) -> Recommendation {
     let searched = record.case(&names::screening(names::READAHEAD)).is_some();
     let buffered = pick(names::READAHEAD).filter(|_| searched);
     let ring = pick(names::RING);
-    let present_is_good = || Some(cases.first()?.rate()? >= GOOD_ENOUGH * fastest(cases, names::READAHEAD)?.rate()?);
+    // A tie is no reason to change a production device.
+    let keep = |chosen: &Case| {
+        let tie = super::versus(chosen, cases.first()?).is_some_and(|gain| gain.p_value.is_some() && !gain.faster());
+        Some(tie || present_is_good_enough(cases)?)
+    };
     Recommendation {
         readahead: buffered.and_then(|case| case.settings.readahead),
-        keep_readahead: buffered.and_then(|_| present_is_good()),
+        keep_readahead: buffered.and_then(keep),
         block_size: ring.map(|case| case.settings.block_size),
         depth: ring.map(|case| case.settings.depth),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::{Command, Trial};
+    use crate::settings::Settings;
+
+    #[test]
+    fn a_change_is_advised_only_for_a_significant_gain() {
+        let case = |name: &str, readahead: u64, rates: [u64; 3]| {
+            let trial = |rate: u64| Trial { bytes: rate, device_bytes: Some(rate), seconds: 1.0, ..Trial::default() };
+            Case { trials: rates.map(trial).into(), ..Case::new(name, Settings::default().with_readahead(readahead)) }
+        };
+        for (larger, keep) in [([90, 120, 150], true), ([119, 120, 121], false)] {
+            let cases = vec![
+                case(names::READAHEAD, 1 << 17, [99, 100, 101]),
+                case(&names::screening(names::READAHEAD), 1 << 20, larger),
+                case(names::READAHEAD, 1 << 20, larger),
+            ];
+            let mut record = Record { command: Command::Tune, complete: true, cases, ..Record::default() };
+            crate::analysis::derive(&mut record);
+            assert_eq!(record.recommendation.unwrap().keep_readahead, Some(keep));
+        }
     }
 }

@@ -85,7 +85,7 @@ impl fmt::Display for Code {
 pub struct Recommendation {
     /// The smallest that is within 5% of the best, for buffered read(2).
     pub readahead: Option<u64>,
-    /// Whether the present readahead is as good, so that nothing needs to change.
+    /// Whether the present readahead is as good, or not significantly worse, so that nothing needs to change.
     pub keep_readahead: Option<bool>,
     /// For io_uring.
     pub block_size: Option<u64>,

@@ -2,7 +2,7 @@
 
 use super::evidence::Rows;
 use super::{Findings, curves, words};
-use crate::analysis::recommendation::{fastest, names, smallest_good};
+use crate::analysis::recommendation::{fastest, names, present_is_good_enough, smallest_good};
 use crate::analysis::versus;
 use crate::record::{Case, FilesystemFacts, Record};
 use crate::report::document::{Block, Section};
@@ -66,7 +66,13 @@ pub fn findings(record: &Record) -> Findings {
 fn readahead(record: &Record, bytes: u64, keep: bool, findings: &mut Findings) -> Option<()> {
     let (present, chosen) = (record.cases.first()?, smallest_good(&record.cases, names::READAHEAD)?);
     let now = present.settings.readahead.map_or("the present values".into(), readahead_text);
-    if keep {
+    if keep && !present_is_good_enough(&record.cases)? {
+        findings.verdict.push(format!(
+            "Keep the readahead at {now}: {} led, but {} is not a significant gain. A longer --budget may settle it.",
+            readahead_text(bytes),
+            words::ratio(versus(chosen, present)?)
+        ));
+    } else if keep {
         let smaller = (Some(bytes) != present.settings.readahead)
             .then(|| format!(" The smallest that is as good is {}.", readahead_text(bytes)));
         let best = words::estimate(fastest(&record.cases, names::READAHEAD)?.summary.mb_per_s?);
