@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, StudentsT};
-use statrs::statistics::Statistics;
+use statrs::statistics::{Data, Median, Statistics};
 
 pub const ALPHA: f64 = 0.05;
 
@@ -44,6 +44,10 @@ impl Comparison {
 
 pub fn mean(values: &[f64]) -> Option<f64> {
     Some(values.mean()).filter(|mean| mean.is_finite())
+}
+
+pub fn median(values: &[f64]) -> Option<f64> {
+    Some(Data::new(values.to_vec()).median()).filter(|median| median.is_finite())
 }
 
 /// The standard deviation as a share of the mean.

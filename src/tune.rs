@@ -152,13 +152,15 @@ impl<P: Probe> Tuner<'_, P> {
         scores.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(index, _)| index)
     }
 
-    /// Those that could be good enough, given the benefit of this many standard errors.
+    /// Those that could be good enough, given the benefit of this many standard errors. The
+    /// runner-up sets the bar, so that one lucky trial cannot clear the field.
     fn contenders(&self, among: &[usize], errors: f64) -> Vec<usize> {
         let Some(leader) = self.leader(among) else { return Vec::new() };
         let variations: Vec<f64> =
             among.iter().filter_map(|&index| Some(stats::variation(&self.cases[index].rates())?.powi(2))).collect();
         let noise = stats::mean(&variations).map_or(ASSUMED_NOISE, f64::sqrt);
-        let best = log_rates(&self.cases[leader]);
+        let others: Vec<usize> = among.iter().copied().filter(|&index| index != leader).collect();
+        let best = log_rates(&self.cases[self.leader(&others).unwrap_or(leader)]);
         let could_be_good = |&index: &usize| {
             let own = log_rates(&self.cases[index]);
             let error = noise * (1.0 / own.len() as f64 + 1.0 / best.len() as f64).sqrt();
@@ -234,6 +236,25 @@ mod tests {
         elapsed: Duration,
     }
 
+    /// The same device, with one trial half as fast again.
+    struct Burst {
+        simulation: Simulation,
+        trials_before: Option<u32>,
+    }
+
+    impl Probe for Burst {
+        fn measure(&mut self, settings: &Settings, time: Duration, seed: u64) -> Result<Trial> {
+            let trial = self.simulation.measure(settings, time, seed)?;
+            let bytes = if self.trials_before == Some(0) { trial.bytes * 3 / 2 } else { trial.bytes };
+            self.trials_before = self.trials_before.and_then(|count| count.checked_sub(1));
+            Ok(Trial { bytes, ..trial })
+        }
+
+        fn elapsed(&self) -> Duration {
+            self.simulation.elapsed
+        }
+    }
+
     impl Simulation {
         fn true_rate(&self, settings: &Settings) -> f64 {
             let request = settings.readahead.unwrap_or(settings.block_size) as f64;
@@ -256,7 +277,7 @@ mod tests {
         }
     }
 
-    fn tune(simulation: &mut Simulation, present: u64, seed: u64) -> Recommendation {
+    fn tune(simulation: &mut impl Probe, present: u64, seed: u64) -> Recommendation {
         let (budget, warmup) = (Duration::from_secs(120), Duration::from_secs(1));
         let present = Settings { readahead: Some(present), ..Settings::default() };
         let search = Search {
@@ -271,7 +292,7 @@ mod tests {
         };
         let mut record = Record { command: Command::Tune, complete: true, ..Record::default() };
         run(&search, simulation, &mut record.cases).unwrap();
-        assert!(simulation.elapsed <= budget);
+        assert!(simulation.elapsed() <= budget);
         crate::analysis::derive(&mut record);
         record.recommendation.unwrap()
     }
@@ -283,6 +304,15 @@ mod tests {
             let pick = tune(&mut simulation, present, 1);
             assert_eq!((pick.readahead, pick.keep_readahead), (Some(MIB), Some(keep)));
             assert_eq!((pick.block_size, pick.depth), (Some(128 * KIB), Some(8)));
+        }
+    }
+
+    #[test]
+    fn one_burst_does_not_pick_the_winner() {
+        for trials_before in (0..120).map(Some) {
+            let simulation = Simulation { machine: None, knee: (512 * KIB) as f64, elapsed: Duration::ZERO };
+            let pick = tune(&mut Burst { simulation, trials_before }, 128 * KIB, 1).readahead.unwrap();
+            assert!((MIB..=2 * MIB).contains(&pick), "{pick} after a burst in trial {trials_before:?}");
         }
     }
 

@@ -24,8 +24,14 @@ pub mod names {
     }
 }
 
+/// The median keeps one trial that met a burst credit from winning; the mean is steadier otherwise.
+fn score(case: &Case) -> Option<f64> {
+    let rates = case.rates();
+    Some(stats::mean(&rates)?.min(stats::median(&rates)?))
+}
+
 fn finalists<'a>(cases: &'a [Case], race: &'a str) -> impl Iterator<Item = (&'a Case, f64)> {
-    cases.iter().filter(move |case| case.is(race)).filter_map(|case| Some((case, stats::mean(&case.rates())?)))
+    cases.iter().filter(move |case| case.is(race)).filter_map(|case| Some((case, score(case)?)))
 }
 
 pub fn fastest<'a>(cases: &'a [Case], race: &'a str) -> Option<&'a Case> {
@@ -36,7 +42,7 @@ pub fn fastest<'a>(cases: &'a [Case], race: &'a str) -> Option<&'a Case> {
 /// a slow one through.
 pub fn smallest_good<'a>(cases: &'a [Case], race: &'a str) -> Option<&'a Case> {
     let fastest = fastest(cases, race)?;
-    let bar = GOOD_ENOUGH * stats::mean(&fastest.rates())?;
+    let bar = GOOD_ENOUGH * score(fastest)?;
     let error = |case: &Case| stats::variation(&case.rates()).unwrap_or(0.0) / (case.trials.len() as f64).sqrt();
     let good =
         finalists(cases, race).filter(|&(case, rate)| rate * (1.0 - error(case) / 2.0) >= bar).map(|(case, _)| case);

@@ -27,6 +27,11 @@ const CLUSTER_BYTES: u64 = 80 * MIB;
 /// No TCP, no background work on the table, and no WAL for its load.
 const FIXED_SETTINGS: [&str; 4] = ["listen_addresses=", "autovacuum=off", "wal_level=minimal", "max_wal_senders=0"];
 
+/// A table that grows by fallocate(2) gets extents at odd offsets, and ext4 reads a large folio that
+/// spans two of them block by block. Where the server can avoid that, the result depends less on luck.
+const EXTEND_BY_WRITING: &str = r"
+    SELECT 'ALTER SYSTEM SET file_extend_method = write_zeros' FROM pg_settings WHERE name = 'file_extend_method' \gexec";
+
 /// A child in its own process group, ended with all its children when dropped.
 struct Process {
     child: Child,
@@ -188,6 +193,8 @@ impl Cluster {
 
     /// The rows are frozen as they are loaded, so no scan has hint bits to set.
     pub fn load(&mut self, bytes: u64, mut progress: impl FnMut(f64)) -> Result<()> {
+        self.restart(&BTreeMap::new())?;
+        self.connector().connect(&[])?.run(EXTEND_BY_WRITING)?;
         self.restart(&BTreeMap::new())?;
         let mut session = self.connector().connect(&[])?;
         session.send(

@@ -71,9 +71,9 @@ impl Trial {
     }
 }
 
-/// From the first read that finished after a lead-in, to the first that finished after the time
-/// limit. That leaves out the burst that a throttle allows at first, the ramp of readahead, and the
-/// draining of the queue, any of which would dominate a short trial.
+/// From the end of a lead-in to about the time limit. That leaves out the burst that a throttle
+/// allows at first, the ramp of readahead, and the draining of the queue, any of which would
+/// dominate a short trial.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Steady {
     pub bytes: u64,

@@ -1,8 +1,7 @@
 //! Counts finished requests in fixed memory, however long the trial.
 
-use crate::record::{Latency, Series, Steady};
+use crate::record::{Latency, Series};
 use hdrhistogram::Histogram;
-use std::time::Duration;
 
 const SERIES_LEN: usize = 64;
 /// Intervals start at 2^24 ns, about 17 ms, and double whenever the series is full.
@@ -98,53 +97,9 @@ impl Meter {
     }
 }
 
-/// Finds the steady part of a trial: its last two thirds, from one finished read to another.
-pub struct SteadyPart {
-    /// When each end is due.
-    due: [u64; 2],
-    /// The bytes read and the time at each end.
-    ends: [Option<(u64, u64)>; 2],
-}
-
-impl SteadyPart {
-    pub fn new(time_limit: Option<Duration>) -> Self {
-        let due = time_limit.map_or([u64::MAX; 2], |limit| [limit / 3, limit].map(|time| time.as_nanos() as u64));
-        Self { due, ends: [None; 2] }
-    }
-
-    #[inline]
-    pub fn observe(&mut self, meter: &Meter, now: u64) {
-        for (due, end) in self.due.iter().zip(&mut self.ends) {
-            if now >= *due && end.is_none() {
-                *end = Some((meter.bytes(), now));
-            }
-        }
-    }
-
-    /// `None` if the trial ended early, or its reads were too few to mark out half of that part.
-    pub fn finish(&self) -> Option<Steady> {
-        let ((from_bytes, from), (to_bytes, to)) = self.ends[0].zip(self.ends[1])?;
-        (to - from > self.due[0]).then(|| Steady { bytes: to_bytes - from_bytes, seconds: (to - from) as f64 / 1e9 })
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_steady_part_sees_through_a_throttles_bursts() {
-        let (mut meter, mut part) = (Meter::default(), SteadyPart::new(Some(Duration::from_millis(300))));
-        // Fifty reads at once, every 100 ms, from a slice that was about to end.
-        for burst in [0, 10, 110, 210, 310] {
-            for read in 0..50 {
-                meter.record(1, 0, burst * 1_000_000 + read * 1000);
-                part.observe(&meter, burst * 1_000_000 + read * 1000);
-            }
-        }
-        let steady = part.finish().unwrap();
-        assert_eq!((steady.bytes, steady.seconds), (100, 0.2));
-    }
 
     #[test]
     fn an_hour_fits_the_series_and_loses_no_byte() {

@@ -2,6 +2,8 @@
 
 mod meter;
 mod pages;
+mod steady;
 
-pub use meter::{LatencyMeter, Meter, SteadyPart};
+pub use meter::{LatencyMeter, Meter};
 pub use pages::{PageRules, PageTally, PageWork};
+pub use steady::SteadyPart;

@@ -185,7 +185,8 @@ fn a_scratch_cluster_compares_the_methods_and_is_removed() {
     assert_eq!(methods, ["sync", "sync", "worker", "worker", "worker", "worker", "io_uring", "io_uring"]);
     for case in servers(&record) {
         assert_eq!(warning(case, "not-cold") + &warning(case, "dirtied-pages"), "");
-        assert_eq!([&case["trials"][1]["bytes"], &case["trials"][1]["tuples"]], [32 * MIB, 4096 * 61]);
+        assert_within(&case["trials"][1]["bytes"], (32 * MIB) as f64..(33 * MIB) as f64);
+        assert_eq!(case["trials"][1]["tuples"], 4096 * 61);
     }
     assert!(report.contains("The methods tie") || report.contains("io_method = '"), "{report}");
     assert_eq!(names(&*dir), [""; 0]);

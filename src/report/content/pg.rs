@@ -63,7 +63,15 @@ fn choice(record: &Record, servers: &Rows, best: &Case, findings: &mut Findings)
     if measured < 2 {
         return;
     }
-    let tied = tied_with(best, &servers.cases);
+    let mut tied = tied_with(best, &servers.cases);
+    // The table shows each case against the first, and the verdict must agree with it.
+    let gaps = against_first(&servers.cases, Case::rates);
+    let first_is_beaten = gaps.iter().flatten().any(stats::Comparison::faster);
+    for (index, (&case, gap)) in servers.cases.iter().zip(&gaps).enumerate() {
+        if gap.is_some_and(|gap| gap.slower()) || (index == 0 && first_is_beaten) {
+            tied.retain(|&other| !std::ptr::eq(other, case));
+        }
+    }
     if best.trials.len() < 2 {
         return findings.verdict.push("Telling the settings apart needs --repeat 2 or more.".into());
     }
@@ -77,18 +85,15 @@ fn choice(record: &Record, servers: &Rows, best: &Case, findings: &mut Findings)
         } else {
             "settings"
         };
-        findings.verdict.push(format!(
-            "The {what} tie: no difference between them is significant, so there is no reason to change."
-        ));
         let slowest = servers
             .cases
             .iter()
             .filter_map(|case| Some((case, crate::analysis::versus(best, case)?)))
             .max_by(|a, b| a.1.ratio.total_cmp(&b.1.ratio));
         let as_tie = |gap| stats::Comparison { significant: false, ..gap };
-        return findings
-            .verdict
-            .extend(slowest.and_then(|(case, gap)| words::to_settle(as_tie(gap), &best.rates(), &case.rates())));
+        let doubt = slowest.and_then(|(case, gap)| words::to_settle(as_tie(gap), &best.rates(), &case.rates()));
+        findings.verdict.push(format!("The {what} tie: no difference between them is significant."));
+        return findings.verdict.push(doubt.unwrap_or("There is no reason to change.".into()));
     }
     let others: Vec<String> =
         tied.into_iter().filter(|&case| !std::ptr::eq(case, best)).map(|case| servers.label_of(case).into()).collect();

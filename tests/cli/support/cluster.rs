@@ -79,7 +79,8 @@ impl Cluster {
     /// Adds lines to postgresql.conf first.
     pub fn restart(&self, lines: &str) {
         sh(&format!("cat >> {self}/postgresql.conf <<'CONF'\n{lines}\nCONF"));
-        self.tool(&format!("pg_ctl restart -w -m fast -D {self} -l {}/log", self.dir));
+        let verb = if Path::new(&self.data).join("postmaster.pid").exists() { "restart -m fast" } else { "start" };
+        self.tool(&format!("pg_ctl {verb} -w -D {self} -l {}/log", self.dir));
     }
 
     pub fn stop(&self) {

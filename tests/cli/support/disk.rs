@@ -19,7 +19,7 @@ impl Disk {
     pub fn new(megabytes: u64) -> Option<Self> {
         Self::made_by(
             megabytes,
-            "mkfs.ext4 -q -m0 -E lazy_itable_init=0,lazy_journal_init=0 $DEVICE; mount $DEVICE $MOUNT",
+            "mkfs.ext4 -q -b 4096 -m0 -E lazy_itable_init=0,lazy_journal_init=0 $DEVICE; mount $DEVICE $MOUNT",
         )
     }
 
