@@ -65,7 +65,7 @@ fn not_cold(case: &Case, record: &Record) -> Option<String> {
     if let Some(share) = hits.filter(|&share| share > 0.02) {
         return Some(format!(
             "{} of the table stayed in shared_buffers; to empty them, connect as a superuser to PostgreSQL 17 or later with \
-             pg_buffercache installed, or use a much larger table, or --scratch",
+             an up-to-date pg_buffercache, or use a much larger table, or --scratch",
             percent(share)
         ));
     }

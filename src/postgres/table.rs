@@ -30,8 +30,9 @@ SELECT json_build_object(
               JOIN pg_depend ON refobjid = pg_extension.oid AND classid = 'pg_proc'::regclass
               JOIN pg_proc ON pg_proc.oid = objid
               WHERE extname = 'pg_buffercache' AND current_setting('is_superuser')::bool
-                AND proname IN ('pg_buffercache_evict_relation', 'pg_buffercache_evict')
-              ORDER BY proname DESC LIMIT 1))
+                -- On 18, the function that an upgrade from 17 leaves behind fails.
+                AND proname = CASE WHEN current_setting('server_version_num')::int < 180000
+                    THEN 'pg_buffercache_evict' ELSE 'pg_buffercache_evict_relation' END))
 FROM pg_class c JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE c.oid = :'oid'::oid;";
 
 #[derive(Deserialize)]

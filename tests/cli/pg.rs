@@ -54,11 +54,11 @@ fn a_table_in_shared_buffers_is_evicted_or_called_not_cold() {
     let doubt = || warning(servers(&cluster.seqscan(&format!("pg t {LIVE}")).record())[0], "not-cold");
     assert_has(&doubt(), "shared_buffers");
     assert_eq!(cluster.number("SELECT count(*) FROM pg_extension WHERE extname = 'pg_buffercache'"), 0);
-    // 1.5 is the version that PostgreSQL 17 has.
-    for statement in ["CREATE EXTENSION pg_buffercache VERSION '1.5'", "ALTER EXTENSION pg_buffercache UPDATE"] {
-        cluster.sql(&format!("{statement}; SELECT sum(length(filler)) FROM t;"));
-        assert_eq!(doubt(), "", "{statement}");
-    }
+    // An upgrade from PostgreSQL 17 leaves this version behind, and it cannot evict.
+    cluster.sql("CREATE EXTENSION pg_buffercache VERSION '1.5'");
+    assert_has(&doubt(), "an up-to-date pg_buffercache");
+    cluster.sql("ALTER EXTENSION pg_buffercache UPDATE; SELECT sum(length(filler)) FROM t;");
+    assert_eq!(doubt(), "");
 }
 
 #[test]
