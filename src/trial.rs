@@ -129,7 +129,6 @@ fn run(
     let changed = files.into_iter().filter(|&file| dataset.files[file].changed()).count() as u64;
     Ok(Trial {
         resident_bytes_after: if direct { cache::resident_bytes(dataset, spans)? } else { None },
-
         changed_files: trial.changed_files.max(changed),
         readahead,
         ..survey.describe(trial)

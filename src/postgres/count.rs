@@ -139,7 +139,6 @@ pub fn measure(
         busiest_thread_seconds,
         device_bytes: used.filter(|_| counters.sees_storage).map(|used| used.read_bytes),
         counts: PageCounts { tuples: Some(tuples), ..PageCounts::default() },
-
         changed_files: target.dataset.files.iter().filter(|file| file.changed()).count() as u64,
         readahead: target.readahead().filter(|_| settings.uses_page_cache()),
         features,
