@@ -40,7 +40,7 @@ const FIO_WARM: &str = "--rw=read --bs=8k --invalidate=0";
 
 type Make = fn(&Bench) -> Result<(Tool, Tool, Vec<Target>)>;
 
-pub const ALL: [(&str, Make); 14] = [
+pub const ALL: [(&str, Make); 15] = [
     ("cold, no flags against tuned fio", |bench| {
         let sizes = ["128k", "256k", "512k", "1m", "2m"].into_iter();
         let shapes = sizes.flat_map(|size| {
@@ -74,13 +74,17 @@ pub const ALL: [(&str, Make); 14] = [
         let cpu = at_most(0.9, "CPU µs/read", |sample| sample.timed.cpu_seconds * 1e6 * 8192.0 / sample.timed.bytes);
         Ok((bench.scan("--pattern random --block-size 8k --depth 128"), theirs, vec![reads, cpu]))
     }),
-    ("warm 8 KiB, uring depth 32 against fio's io_uring", |bench| {
+    ("warm 8 KiB, uring depth 32 against tuned fio", |bench| {
         bench.scan(WARM_SYNC).run()?;
         Ok((
             bench.scan(WARM_RING),
             bench.best_fio([1, 8, 32].map(|batch| tuned_ring(FIO_WARM, 32, batch)))?,
             vec![rate(3.0)],
         ))
+    }),
+    ("warm 8 KiB, uring depth 32 against untuned fio", |bench| {
+        let theirs = bench.fio(&format!("{FIO_WARM} --ioengine=io_uring --iodepth=32"));
+        Ok((bench.scan(WARM_RING), theirs, vec![rate(3.0)]))
     }),
     ("warm 8 KiB, uring depth 32 against sync", |bench| {
         Ok((bench.scan(WARM_RING), bench.scan(WARM_SYNC), vec![rate(1.2)]))
