@@ -1,6 +1,7 @@
 //! PostgreSQL's page checksum: 32 independent FNV-like sums over the columns of the page.
 
 use super::CHECKSUM_AT;
+use multiversion::multiversion;
 
 const LANES: usize = 32;
 const ROW_BYTES: usize = LANES * 4;
@@ -14,27 +15,24 @@ const SEEDS: [u32; LANES] = [
     0x4B5CFC3E, 0x9FBF8C76, 0x15CA20BE, 0xF2CA9FD3, 0x959BD756,
 ];
 
-#[inline(always)]
-fn mix(sums: &mut [u32; LANES], row: &[u8; ROW_BYTES]) {
-    for (sum, word) in sums.iter_mut().zip(row.as_chunks::<4>().0) {
-        let value = *sum ^ u32::from_ne_bytes(*word);
-        *sum = value.wrapping_mul(PRIME) ^ (value >> 17);
+/// Plain Rust that the compiler vectorises once for each target; the CPU picks one at run time.
+///
+/// Inlined, its lanes get ordered to suit the caller's fold, and every row is shuffled to match.
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2", "x86_64+sse4.1"), attrs(inline(never)))]
+fn mix(sums: &mut [u32; LANES], rows: &[[u8; ROW_BYTES]]) {
+    for row in rows {
+        for (sum, word) in sums.iter_mut().zip(row.as_chunks::<4>().0) {
+            let value = *sum ^ u32::from_ne_bytes(*word);
+            *sum = value.wrapping_mul(PRIME) ^ (value >> 17);
+        }
     }
 }
 
-/// Always inlined, so that it is compiled with the vector instructions of its caller.
-#[inline(always)]
 pub fn compute(page: &[u8], block: u32) -> u16 {
-    let (rows, _) = page.as_chunks::<ROW_BYTES>();
-    let mut first = rows[0];
-    first[CHECKSUM_AT..CHECKSUM_AT + 2].fill(0);
     let mut sums = SEEDS;
-    mix(&mut sums, &first);
-    for row in &rows[1..] {
-        mix(&mut sums, row);
-    }
-    for _ in 0..2 {
-        mix(&mut sums, &[0; ROW_BYTES]);
-    }
+    // The stored checksum counts as 0. Its lane will be XORed with it, so this cancels it.
+    sums[CHECKSUM_AT / 4] ^= u32::from_ne_bytes([page[CHECKSUM_AT], page[CHECKSUM_AT + 1], 0, 0]);
+    mix(&mut sums, page.as_chunks().0);
+    mix(&mut sums, &[[0; ROW_BYTES]; 2]);
     (sums.iter().fold(block, |folded, sum| folded ^ sum) % 65535 + 1) as u16
 }

@@ -4,7 +4,6 @@ mod checksum;
 pub mod control;
 pub mod heap;
 
-use multiversion::multiversion;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -53,7 +52,6 @@ pub struct Sound {
     pub tuples: u32,
 }
 
-#[inline(always)]
 fn field(page: &[u8], at: usize) -> usize {
     usize::from(u16::from_ne_bytes([page[at], page[at + 1]]))
 }
@@ -63,7 +61,6 @@ pub fn is_valid_size(size: u64) -> bool {
 }
 
 /// The size of the page that starts here, if a sane header does.
-#[inline(always)]
 pub fn stated_size(bytes: &[u8]) -> Option<usize> {
     let header = bytes.get(..HEADER_BYTES)?;
     let [flags, lower, upper, special, size_and_version] =
@@ -84,10 +81,6 @@ pub fn lsn(page: &[u8]) -> u64 {
 }
 
 /// Verifies one whole page, which is block `block` of its relation.
-///
-/// The loops are plain Rust that the compiler vectorises once for each target below; the CPU picks
-/// one at run time.
-#[multiversion(targets("x86_64+avx512f+avx512bw+avx512vl", "x86_64+avx2", "x86_64+sse4.1"))]
 pub fn inspect(page: &[u8], block: u32, checksums: Checksums, count_tuples: bool) -> Result<Sound, Fault> {
     if field(page, UPPER_AT) == 0 {
         // A page that was allocated but never written has no header and no checksum.
@@ -105,7 +98,6 @@ pub fn inspect(page: &[u8], block: u32, checksums: Checksums, count_tuples: bool
     Ok(Sound { checksummed, tuples: if count_tuples { stored_tuples(page) } else { 0 } })
 }
 
-#[inline(always)]
 fn stored_tuples(page: &[u8]) -> u32 {
     // Indexes and sequences keep a special area at the end of the page; heaps do not.
     if field(page, SPECIAL_AT) != page.len() {
