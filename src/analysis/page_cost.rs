@@ -1,7 +1,8 @@
 //! The price of a random page in sequential ones, and the planner settings that follow from it.
 
+use super::summary::score;
+use super::versus;
 use super::warnings::SMALL_DATASET;
-use super::{best_of, versus};
 use crate::record::{Case, Code, PageCost, Record};
 use crate::units::{MIB, size_text};
 
@@ -72,13 +73,27 @@ fn doubt(record: &Record, headline: [Option<&Case>; 2]) -> Option<String> {
 fn knee(record: &Record) -> Option<u32> {
     record.case(names::DEPTH)?;
     let curve = || record.cases.iter().filter(|case| case.is(names::RANDOM) || case.is(names::DEPTH));
-    let best = best_of(curve())?.rate()?;
-    curve().filter(|case| case.rate().is_some_and(|rate| rate >= PLATEAU * best)).map(|case| case.settings.depth).min()
+    let best = curve().filter_map(score).reduce(f64::max)?;
+    curve().filter(|case| score(case).is_some_and(|rate| rate >= PLATEAU * best)).map(|case| case.settings.depth).min()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::record::Trial;
+    use crate::settings::Settings;
+
+    #[test]
+    fn lucky_trials_do_not_move_the_knee() {
+        let case = |name: &str, depth: u32, rates: [u64; 5]| Case {
+            trials: rates.map(|bytes| Trial { bytes, seconds: 1.0, ..Trial::default() }).into(),
+            ..Case::new(name, Settings { depth, ..Settings::default() })
+        };
+        for (deeper, expected) in [([41, 41, 58, 41, 59], 1), ([58, 58, 58, 41, 59], 16)] {
+            let cases = vec![case(names::RANDOM, 1, [41; 5]), case(names::DEPTH, 16, deeper)];
+            assert_eq!(knee(&Record { cases, ..Record::default() }), Some(expected));
+        }
+    }
 
     #[test]
     fn the_blend_gives_postgresqls_default_from_its_own_assumptions() {

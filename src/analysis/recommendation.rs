@@ -1,5 +1,6 @@
 //! The settings to use, from the finalists of `tune`.
 
+use super::summary::score;
 use crate::record::{Case, Code, Recommendation, Record};
 use crate::stats;
 
@@ -22,12 +23,6 @@ pub mod names {
     pub fn is_screening(case: &Case) -> bool {
         case.name.as_ref().is_some_and(|name| name.ends_with("-screening"))
     }
-}
-
-/// The median keeps one trial that met a burst credit from winning; the mean is steadier otherwise.
-fn score(case: &Case) -> Option<f64> {
-    let rates = case.rates();
-    Some(stats::mean(&rates)?.min(stats::median(&rates)?))
 }
 
 fn finalists<'a>(cases: &'a [Case], race: &'a str) -> impl Iterator<Item = (&'a Case, f64)> {

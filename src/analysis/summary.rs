@@ -48,6 +48,13 @@ pub fn read_from_storage(case: &Case) -> bool {
     }
 }
 
+/// The rate by which a setting is chosen. The median keeps one trial that met a burst credit from
+/// winning; the mean is steadier otherwise.
+pub fn score(case: &Case) -> Option<f64> {
+    let rates = case.rates();
+    Some(stats::mean(&rates)?.min(stats::median(&rates)?))
+}
+
 /// The case with the highest mean rate.
 pub fn best_of<'a>(cases: impl IntoIterator<Item = &'a Case>) -> Option<&'a Case> {
     let rate = |case: &Case| case.summary.synced_mb_per_s.or(case.summary.mb_per_s).map(|rate| rate.mean);

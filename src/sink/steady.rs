@@ -42,10 +42,10 @@ impl SteadyPart {
         }
     }
 
-    /// `None` if the trial ended early, or its reads were too few to mark out a third of it.
+    /// `None` if the trial ended early, or its reads were too few to mark out a quarter of it.
     pub fn finish(&self) -> Option<Steady> {
-        let ((from, to), [(_, third), (_, limit)]) = (self.ends[0].zip(self.ends[1])?, self.windows);
-        (self.previous_read >= limit && to.at - from.at > third)
+        let ((from, to), [_, (_, limit)]) = (self.ends[0].zip(self.ends[1])?, self.windows);
+        (self.previous_read >= limit && to.at - from.at > limit / 4)
             .then(|| Steady { bytes: to.bytes - from.bytes, seconds: (to.at - from.at) as f64 / 1e9 })
     }
 }
@@ -57,8 +57,8 @@ mod tests {
     #[test]
     fn it_sees_through_a_throttles_bursts_wherever_they_fall() {
         const MS: u64 = 1_000_000;
-        for phase in 10..110 {
-            let (mut meter, mut part) = (Meter::default(), SteadyPart::new(Some(Duration::from_millis(400))));
+        for (limit, phase) in [300, 400].into_iter().flat_map(|limit| (10..110).map(move |phase| (limit, phase))) {
+            let (mut meter, mut part) = (Meter::default(), SteadyPart::new(Some(Duration::from_millis(limit))));
             // Forty reads within 10 ms, at the start and then every 100 ms.
             let bursts = [0].into_iter().chain((phase..600).step_by(100));
             for now in bursts.flat_map(|burst| (0..40).map(move |read| burst * MS + read * MS / 4)) {
@@ -66,7 +66,7 @@ mod tests {
                 part.observe(&meter, now);
             }
             let steady = part.finish().unwrap();
-            assert_eq!((steady.bytes as f64 / steady.seconds).round(), 400.0, "{phase}");
+            assert_eq!((steady.bytes as f64 / steady.seconds).round(), 400.0, "{limit} {phase}");
         }
     }
 }

@@ -15,8 +15,11 @@ const SHARES: [f64; 5] = [0.0, 0.5, 0.9, 0.95, 0.99];
 /// As many reads as PostgreSQL 18 keeps in flight by default.
 const PREFETCH_DEPTH: u32 = 16;
 
+/// From the mean rate, as the ratios are.
 fn page_microseconds(case: &Case) -> Option<stats::Estimate> {
-    stats::estimate(&case.values(|trial| Some(DEFAULT_SIZE as f64 / trial.mb_per_s()?)))
+    let (rate, time) = (case.summary.mb_per_s?, |rate: f64| (rate > 0.0).then(|| DEFAULT_SIZE as f64 / rate));
+    let (low, high) = rate.high.and_then(time).zip(rate.low.and_then(time)).unzip();
+    Some(stats::Estimate { mean: time(rate.mean)?, low, high })
 }
 
 pub fn findings(record: &Record) -> Findings {
@@ -54,7 +57,7 @@ pub fn findings(record: &Record) -> Findings {
 
 fn headline(record: &Record) -> Option<String> {
     let (sequential, random) = (record.case(names::SEQUENTIAL)?, record.case(names::RANDOM)?);
-    let time = |case: &Case| Some(words::microseconds(DEFAULT_SIZE as f64 / case.rate()?));
+    let time = |case: &Case| Some(words::microseconds(page_microseconds(case)?.mean));
     Some(format!(
         "A cold random page costs {} a sequential one: {} against {}, by buffered 8 KiB read(2) at the present readahead.",
         words::ratio(versus(sequential, random)?),
@@ -76,7 +79,7 @@ fn methods(record: &Record) -> Section {
         .into_iter()
         .filter_map(|(name, random, sequential)| Some((name, random?, sequential?, versus(sequential?, random?)?)))
         .collect();
-    let time = |case: &Case| case.rate().map(|rate| figure(DEFAULT_SIZE as f64 / rate));
+    let time = |case: &Case| page_microseconds(case).map(|time| figure(time.mean));
     let table = Table::new("method", measured.iter().map(|method| method.0.to_string()))
         .column("random µs", measured.iter().map(|method| time(method.1)))
         .column("sequential µs", measured.iter().map(|method| time(method.2)))

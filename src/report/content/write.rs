@@ -79,8 +79,9 @@ fn speed(rows: &Rows) -> Option<Vec<String>> {
     let rival = best_of(rows.cases[1..].iter().copied())?;
     let gaps = against_first(&rows.cases, synced_rates);
     let gap = rows.cases.iter().zip(gaps).find(|(case, _)| std::ptr::eq(**case, rival))?.1?;
-    verdict
-        .push(format!("With the final fsync counted, {}.", words::contest(rows.label_of(rival), gap, &rows.labels[0])));
+    let synced = words::contest(rows.label_of(rival), gap, &rows.labels[0]);
+    let outcome = if verdict[0].contains(&synced) { "the same holds" } else { &synced };
+    verdict.push(format!("With the final fsync counted, {outcome}."));
     Some(verdict)
 }
 
