@@ -26,6 +26,16 @@ fn plain_read(record: &Record) -> Option<&Case> {
     })
 }
 
+/// The candidates' labels, told apart where they are shared.
+pub fn names(all: &[Candidate]) -> Vec<String> {
+    let name = |(index, candidate): (usize, &Candidate)| {
+        let shared = all.iter().filter(|other| other.label == candidate.label).count() > 1;
+        let number = if shared { format!(" #{}", index + 1) } else { String::new() };
+        format!("{}{number}{}", candidate.label, if candidate.record.is_none() { " (quoted)" } else { "" })
+    };
+    all.iter().enumerate().map(name).collect()
+}
+
 fn rates(candidate: &Candidate) -> Vec<f64> {
     headline_case(candidate).map(Case::rates).unwrap_or_else(|| candidate.quoted_mb_per_s.into_iter().collect())
 }
@@ -94,9 +104,11 @@ fn matches(own: &Record, first: &Record) -> Vec<Match> {
 }
 
 fn doubts(candidates: &[Candidate]) -> Vec<String> {
-    let measured: Vec<_> = candidates
+    let names = names(candidates);
+    let measured: Vec<_> = names
         .iter()
-        .filter_map(|candidate| Some((&candidate.label, candidate.record.as_deref()?, headline_case(candidate)?)))
+        .zip(candidates)
+        .filter_map(|(name, candidate)| Some((name, candidate.record.as_deref()?, headline_case(candidate)?)))
         .collect();
     let mut doubts = Vec::new();
     for &(label, record, case) in &measured {

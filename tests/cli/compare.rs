@@ -52,6 +52,7 @@ fn records_are_ranked_matched_by_rung_and_repriced() {
     let new = machine(&dir, "db", 2.0, |record| {
         record["machine"]["kernel"] = "9.9".into();
         record["cases"][4]["settings"]["depth"] = 77.into();
+        record["dataset"]["bytes"] = (1u64 << 40).into();
     });
     let (record, report) =
         seqscan(&format!("compare --quote claim 50 10 {old} {new} --price DB=1000")).record_and_report();
@@ -61,7 +62,7 @@ fn records_are_ranked_matched_by_rung_and_repriced() {
     assert_within(&new["read_mb_per_s"]["mean"], 200.0..201.0);
     assert_within(&new["versus_baseline"]["ratio"], 1.99..2.01);
     assert_eq!(items(&new["matches"]).len(), 5);
-    for part in ["Fastest: db #2", "Best buy: db #2", "plain read(2)"] {
+    for part in ["Fastest: db #2", "Best buy: db #2", "plain read(2)", "db #2 and db #1 differ in data size"] {
         assert_has(&report, part);
     }
 }

@@ -1,7 +1,7 @@
 //! `compare`: which machine is faster, and which is the better buy.
 
 use super::{Findings, labels, machine, words};
-use crate::analysis::candidates::headline_case;
+use crate::analysis::candidates::{self, headline_case};
 use crate::record::{Candidate, Record};
 use crate::report::document::{Block, Chart, Section, Table};
 use crate::stats::{self, Estimate};
@@ -24,13 +24,8 @@ fn price_per_rate(candidate: &Candidate, rate: Rate) -> Option<Estimate> {
 
 pub fn findings(record: &Record) -> Findings {
     let all = &record.candidates;
-    let name = |(index, candidate): (usize, &Candidate)| {
-        let shared = all.iter().filter(|other| other.label == candidate.label).count() > 1;
-        let number = if shared { format!(" #{}", index + 1) } else { String::new() };
-        format!("{}{number}{}", candidate.label, if candidate.record.is_none() { " (quoted)" } else { "" })
-    };
     let field = Field {
-        entries: all.iter().enumerate().map(name).zip(all).collect(),
+        entries: candidates::names(all).into_iter().zip(all).collect(),
         currency: all.iter().find_map(|candidate| candidate.stated_price.as_ref()?.currency.as_deref()),
     };
     let best: Rate = |candidate| candidate.mb_per_s;

@@ -72,19 +72,19 @@ impl<'a> Rows<'a> {
     }
 
     pub fn cpu_section(&self) -> Section {
-        let per_gb = |seconds: Option<f64>, trial: &Trial| Some(seconds? * 1e12 / trial.bytes as f64);
-        let mean = |case: &Case, of: &dyn Fn(&Trial) -> Option<f64>| stats::mean(&case.values(of)).map(figure);
+        let pooled = |seconds: fn(&Trial) -> Option<f64>| {
+            self.cells(|case| case.ratio(|trial| Some((seconds(trial)? * 1e12, trial.bytes as f64))).map(figure))
+        };
         let table = self
             .table()
-            .column("user ms/GB", self.cells(|case| mean(case, &|trial| per_gb(trial.user_seconds, trial))))
-            .column("system ms/GB", self.cells(|case| mean(case, &|trial| per_gb(trial.system_seconds, trial))))
-            .column(
-                "whole machine ms/GB",
-                self.cells(|case| mean(case, &|trial| per_gb(trial.machine_cpu_seconds, trial))),
-            )
+            .column("user ms/GB", pooled(|trial| trial.user_seconds))
+            .column("system ms/GB", pooled(|trial| trial.system_seconds))
+            .column("whole machine ms/GB", pooled(|trial| trial.machine_cpu_seconds))
             .column("one core's ceiling, MB/s", self.cells(|case| case.summary.cpu_ceiling_mb_per_s.map(figure)));
-        let bars =
-            self.bars("CPU ms per GB", |case| stats::estimate(&case.values(|trial| per_gb(trial.cpu_seconds, trial))));
+        let bars = self.bars("CPU ms per GB", |case| {
+            let spread = stats::estimate(&case.values(|trial| Some(trial.cpu_seconds? * 1e12 / trial.bytes as f64)))?;
+            Some(Estimate { mean: words::cpu_ms_per_gb(case)?, ..spread })
+        });
         Section::detail("CPU per byte", [bars, Block::Table(table)])
     }
 

@@ -146,11 +146,13 @@ fn curve(
         values.iter().zip(&times).fold(Table::new(across, ["µs per page".to_string()]), |table, (value, time)| {
             table.column(&value.to_string(), [Some(figure(time.mean))])
         });
+    // A log axis over less than a tenfold range would have one tick at most.
+    let log_y = times.iter().any(|a| times.iter().any(|b| a.mean > 10.0 * b.mean));
     let lines = vec![("cold random pages".to_string(), x.ticks.iter().map(|tick| tick.0).zip(times).collect())];
     Section::main(
         heading,
         [
-            Block::Chart(Chart::Curves(Curves { x, unit: "µs per page".into(), log_y: true, lines, ceiling: None })),
+            Block::Chart(Chart::Curves(Curves { x, unit: "µs per page".into(), log_y, lines, ceiling: None })),
             Block::Table(table),
         ],
     )

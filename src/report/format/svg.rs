@@ -79,8 +79,10 @@ pub fn draw(chart: &Chart) -> Result<Option<Figure>> {
             if curves.lines.iter().any(|line| !line.1.is_empty()) && curves.lines.len() <= Curves::MOST_LINES =>
         {
             let lines = curves.lines.iter().zip(SERIES).map(|((name, _), (colour, mark))| key(colour, mark, name));
-            let ceiling =
-                curves.ceiling.iter().map(|(name, level)| key(INK, "╌╌", &format!("{name}: {} MB/s", figure(*level))));
+            let ceiling = curves.ceiling.iter().map(|(name, level)| {
+                let (mark, place) = if *level < top_of(curves) { ("╌╌", "") } else { ("↑", ", above the chart") };
+                key(INK, mark, &format!("{name}: {} MB/s{place}", figure(*level)))
+            });
             (PLOT_HEIGHT, lines.chain(ceiling).collect())
         }
         Chart::Heat { rows, .. } => (rows.ticks.len() as u32 * 30 + 70, vec![key(BLUE, "■", "MB/s; darker is faster")]),
@@ -105,6 +107,12 @@ pub fn draw(chart: &Chart) -> Result<Option<Figure>> {
     Ok(Some(Figure { wide: at_width(WIDE)?, narrow: at_width(NARROW)?, legend }))
 }
 
+/// The top of the y axis. A ceiling far above every point is left out, or it would flatten the curves.
+fn top_of(curves: &Curves) -> f64 {
+    let top = headroom(curves.lines.iter().flat_map(|line| &line.1).map(|point| &point.1));
+    curves.ceiling.iter().map(|ceiling| 1.08 * ceiling.1).filter(|&level| level < 4.0 * top).fold(top, f64::max)
+}
+
 fn paint(area: &Area, chart: &Chart) -> Result<()> {
     match chart {
         Chart::Bars { unit, bars: values } => bars(area, unit, values),
@@ -112,19 +120,12 @@ fn paint(area: &Area, chart: &Chart) -> Result<()> {
         Chart::Timeline { seconds, dirty, stalls } => timeline(area, *seconds, dirty, stalls),
         Chart::Prices { unit, points } => prices(area, unit, points),
         Chart::Curves(content) => {
-            let estimates = || content.lines.iter().flat_map(|line| &line.1).map(|point| &point.1);
-            let top = headroom(estimates());
+            let top = top_of(content);
             if content.log_y {
-                let bottom = estimates().map(|estimate| estimate.mean).fold(top, f64::min).max(top / 1e9) / 2.0;
+                let means = content.lines.iter().flat_map(|line| &line.1).map(|point| point.1.mean);
+                let bottom = means.fold(top, f64::min).max(top / 1e9) / 2.0;
                 return curves(area, content, (bottom..2.0 * top).log_scale(), bottom..2.0 * top);
             }
-            // A ceiling far above every point would flatten the curves; the legend still gives it.
-            let top = content
-                .ceiling
-                .iter()
-                .map(|ceiling| 1.08 * ceiling.1)
-                .filter(|&level| level < 4.0 * top)
-                .fold(top, f64::max);
             curves(area, content, 0.0..top, 0.0..top)
         }
     }
