@@ -57,6 +57,10 @@ fn cause(sample: &Sample, limits: &DirtyLimits, period: Option<f64>) -> (Cause, 
         _ if function == Sample::RUNNING => {
             (Cause::Unknown, "the writer was running or waiting for a CPU, not for the disk".into())
         }
+        _ if function == Sample::PAUSED => (
+            Cause::Unknown,
+            "the sampling thread stood still too, as when a hypervisor or a CPU quota pauses the run".into(),
+        ),
         _ if function.contains("percpu_rwsem") => {
             (Cause::Unknown, format!("{slept}, as on a filesystem frozen for a snapshot"))
         }
@@ -111,6 +115,7 @@ mod tests {
             (Sample { writeback_bytes: 5, ..quiet() }, None, Cause::StablePages),
             (Sample { writeback_bytes: 5, ..asleep_in("percpu_rwsem_wait") }, None, Cause::Unknown),
             (Sample { writeback_bytes: 5, ..asleep_in(Sample::RUNNING) }, None, Cause::Unknown),
+            (Sample { dirty_bytes: 150, ..asleep_in(Sample::PAUSED) }, None, Cause::Unknown),
             (Sample { reclaim_stalls: 3, ..quiet() }, None, Cause::Reclaim),
         ] {
             assert_eq!(cause(&sample, &limits, period).0, expected, "{sample:?}");

@@ -72,13 +72,15 @@ pub struct Sample {
     pub io_pressure: Option<f64>,
     /// Allocations since the previous sample that had to reclaim memory.
     pub reclaim_stalls: u64,
-    /// The kernel function in which a blocked writer was asleep.
+    /// The kernel function in which a blocked writer was asleep; or `(running)`, or `(paused)`.
     pub waiting_in: Option<String>,
 }
 
 impl Sample {
     /// Stands in `waiting_in` for a writer that was runnable, not asleep.
     pub const RUNNING: &str = "(running)";
+    /// Stands there when the sampling thread did not get to run either.
+    pub const PAUSED: &str = "(paused)";
 
     /// The kernel starts to slow writers midway between its two thresholds.
     pub fn throttle_bytes(&self) -> u64 {

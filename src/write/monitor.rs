@@ -9,6 +9,7 @@ use crate::record::Sample;
 use procfs::process::Process;
 use procfs::{Current, IoPressure};
 use std::fs::File;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -25,7 +26,17 @@ pub struct Monitor<'a> {
     stall: Duration,
     writer_tid: i32,
     waiting_since: AtomicU64,
-    latest: Mutex<Option<Sample>>,
+    seen: Mutex<Seen>,
+}
+
+/// Times are seconds since the trial began.
+#[derive(Default)]
+struct Seen {
+    latest: Option<Sample>,
+    /// When the sleeping watcher should wake.
+    alarm: Option<f64>,
+    /// The last time that it woke far too late: from its alarm to its waking.
+    overslept: Range<f64>,
 }
 
 /// Dropping it stops the thread.
@@ -51,7 +62,7 @@ impl<'a> Monitor<'a> {
     /// Must be called on the writer's thread.
     pub fn new(file: &'a File, counters: &'a Counters, stall: Duration) -> Self {
         let writer_tid = rustix::thread::gettid().as_raw_nonzero().get();
-        Self { file, counters, stall, writer_tid, waiting_since: NOT_WAITING.into(), latest: Mutex::default() }
+        Self { file, counters, stall, writer_tid, waiting_since: NOT_WAITING.into(), seen: Mutex::default() }
     }
 
     #[inline]
@@ -59,15 +70,22 @@ impl<'a> Monitor<'a> {
         self.waiting_since.store(since.unwrap_or(NOT_WAITING), Ordering::Relaxed);
     }
 
-    fn latest(&self) -> MutexGuard<'_, Option<Sample>> {
-        self.latest.lock().unwrap_or_else(PoisonError::into_inner)
+    fn seen(&self) -> MutexGuard<'_, Seen> {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The best sample for a stall that began at `at_seconds` and has just ended.
-    pub fn evidence(&self, at_seconds: f64) -> Option<Sample> {
-        let sample = self.latest().clone()?;
+    /// The best sample for a stall that has just ended.
+    pub fn evidence(&self, stall: Range<f64>) -> Option<Sample> {
+        let seen = self.seen();
+        let sample = seen.latest.clone()?;
+        let overlap = |from: f64, until: f64| (until.min(stall.end) - from.max(stall.start)).max(0.0);
+        let missed = overlap(seen.overslept.start, seen.overslept.end)
+            + seen.alarm.map_or(0.0, |alarm| overlap(alarm, stall.end));
         // Where an earlier write slept says nothing about this one.
-        Some(Sample { waiting_in: sample.waiting_in.filter(|_| sample.at_seconds >= at_seconds), ..sample })
+        let waiting_in = sample.waiting_in.filter(|_| sample.at_seconds >= stall.start);
+        let slept = waiting_in.as_deref().is_some_and(|function| function != Sample::RUNNING);
+        let paused = !slept && missed > (stall.end - stall.start) / 2.0;
+        Some(Sample { waiting_in: if paused { Some(Sample::PAUSED.into()) } else { waiting_in }, ..sample })
     }
 
     pub fn watch<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>, start: Instant) -> Watcher<'scope> {
@@ -87,7 +105,7 @@ impl<'a> Monitor<'a> {
                         explained = since;
                     }
                     if unexplained || !blocked {
-                        *self.latest() = Some(Sample { waiting_in, ..sample.clone() });
+                        self.seen().latest = Some(Sample { waiting_in, ..sample.clone() });
                     }
                     if now >= due {
                         samples.push(sample);
@@ -98,8 +116,15 @@ impl<'a> Monitor<'a> {
                 if samples.len() == SAMPLES_LISTED {
                     (samples, pace) = (samples.into_iter().step_by(2).collect(), 2 * pace);
                 }
+                let alarm = (start.elapsed() + tick).as_secs_f64();
+                self.seen().alarm = Some(alarm);
                 if stopped.recv_timeout(tick) != Err(RecvTimeoutError::Timeout) {
                     return samples;
+                }
+                let (woke, mut seen) = (start.elapsed().as_secs_f64(), self.seen());
+                seen.alarm = None;
+                if woke - alarm > tick.as_secs_f64() {
+                    seen.overslept = alarm..woke;
                 }
             }
         };

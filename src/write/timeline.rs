@@ -69,8 +69,13 @@ impl<'a> Timeline<'a> {
         self.stalled_until = until;
         self.write.stall_count += 1;
         self.write.stalled_seconds += seconds(until - from);
-        let (at_seconds, seconds) = (seconds(from), seconds(until - from));
-        self.stalls.push(Stall { at_seconds, seconds, sample: self.monitor.evidence(at_seconds), ..Stall::default() });
+        let sample = self.monitor.evidence(seconds(from)..seconds(until));
+        self.stalls.push(Stall {
+            at_seconds: seconds(from),
+            seconds: seconds(until - from),
+            sample,
+            ..Stall::default()
+        });
         let shortest =
             (0..self.stalls.len()).min_by(|&a, &b| self.stalls[a].seconds.total_cmp(&self.stalls[b].seconds));
         if let Some(shortest) = shortest.filter(|_| self.stalls.len() > STALLS_LISTED) {

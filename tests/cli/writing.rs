@@ -16,12 +16,13 @@ fn stalls(record: &Value) -> &[Value] {
     items(&trials(record)[0]["stalls"])
 }
 
-/// The cause that took the most time.
+/// The cause that took the most time, leaving out what the machine lost for want of a CPU.
 fn main_cause(record: &Value) -> &str {
     let time = |cause: &&str| {
         stalls(record)
             .iter()
             .filter(|stall| stall["cause"] == **cause)
+            .filter(|stall| !["(paused)", "(running)"].iter().any(|state| stall["sample"]["waiting_in"] == *state))
             .map(|stall| stall["seconds"].as_f64().unwrap())
             .sum::<f64>()
     };
@@ -45,6 +46,20 @@ fn a_freeze_is_found_as_a_stall_of_its_length() {
     let longest = stalls(&record).iter().max_by_key(|stall| (stall["seconds"].as_f64().unwrap() * 1e3) as u64).unwrap();
     assert_within(&longest["seconds"], 1.4..2.6);
     assert_eq!(longest["cause"], "unknown");
+}
+
+#[test]
+fn a_pause_of_the_whole_run_is_not_blamed_on_the_disk() {
+    let disk = need!(Disk::new(128));
+    let run = start_writing(&disk, "--time 4s --stall 150ms");
+    // Not every pause falls within a write.
+    sh(&format!("for _ in $(seq 6); do kill -STOP {0}; sleep 0.4; kill -CONT {0}; sleep 0.1; done", run.pid()));
+    let record = run.wait().with_status(0).json();
+    let paused = |stall: &&Value| stall["evidence"].as_str().unwrap().contains("stood still");
+    assert_eq!(
+        stalls(&record).iter().find(paused).unwrap_or_else(|| panic!("{:?}", stalls(&record)))["cause"],
+        "unknown"
+    );
 }
 
 #[test]

@@ -121,15 +121,19 @@ fn stall_verdict(record: &Record) -> Option<String> {
         .fold(0, u64::saturating_add);
     let time_of =
         |cause: Cause| all.iter().filter(|stall| stall.cause == cause).map(|stall| stall.seconds).sum::<f64>();
-    let causes = [Cause::Unknown, Cause::Reclaim, Cause::Journal, Cause::StablePages, Cause::DirtyThrottling];
-    let main = causes.into_iter().max_by(|&a, &b| time_of(a).total_cmp(&time_of(b)))?;
+    let causes = [Cause::Reclaim, Cause::Journal, Cause::StablePages, Cause::DirtyThrottling];
+    let named = causes.into_iter().max_by(|&a, &b| time_of(a).total_cmp(&time_of(b)))?;
+    let (cause, remedy) = match time_of(named) {
+        0.0 => (Cause::Unknown.to_string(), remedy(Cause::Unknown)),
+        time if time < time_of(Cause::Unknown) => (format!("unknown; of the rest, {named}"), remedy(named)),
+        _ => (named.to_string(), remedy(named)),
+    };
     let period = record.trials().find_map(|trial| stalls::period(trial.stalls.as_ref()?));
     let period = period.map(|period| format!(" They recur every {}.", seconds_text(period))).unwrap_or_default();
     Some(format!(
-        "{} of {threshold} or more, the longest {}.{period} Likely cause of most of that time: {main}. {}",
+        "{} of {threshold} or more, the longest {}.{period} Likely cause of most of that time: {cause}. {remedy}",
         counted(count, "stall"),
-        seconds_text(longest.seconds),
-        remedy(main)
+        seconds_text(longest.seconds)
     ))
 }
 
