@@ -77,10 +77,11 @@ fn a_strict_device_limit_is_named_dirty_throttling() {
 
 #[test]
 fn stable_writes_with_a_concurrent_sync_are_named_stable_pages() {
-    // The filesystem reads the flag when it is mounted.
+    // The filesystem reads the flag when it is mounted. With a journal, each sync would also stall on its commit.
     let disk = need!(Disk::made_by(
         256,
-        "echo 1 > /sys/block/${DEVICE#/dev/}/queue/stable_writes; mkfs.ext4 -q $DEVICE; mount $DEVICE $MOUNT"
+        "echo 1 > /sys/block/${DEVICE#/dev/}/queue/stable_writes
+         mkfs.ext4 -q -O ^has_journal $DEVICE; mount -o lazytime $DEVICE $MOUNT"
     ));
     let run = start_writing(&disk, "--time 5s --stall 3ms");
     sh(&format!("for _ in $(seq 15); do sync -f {disk}; sleep 0.2; done"));
