@@ -44,7 +44,8 @@ fn speed_up(ring: &Case, read: &Case) -> Vec<String> {
         _ if gain.slower() => format!("io_uring loses to read(2) here: it scans at {ratio} the rate{cpu}."),
         _ => format!("io_uring ties with read(2) here, at {ratio} the rate{cpu}."),
     };
-    [lead].into_iter().chain(words::to_settle(gain, &ring.rates(), &read.rates())).collect()
+    let reason = words::why_a_tie(gain).map(String::from);
+    [lead].into_iter().chain(reason).chain(words::to_settle(gain, &ring.rates(), &read.rates())).collect()
 }
 
 /// Each step of the ladder changes one thing, so its ratio is what that thing bought.

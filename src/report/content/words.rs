@@ -58,6 +58,12 @@ pub fn contest(subject: &str, comparison: Comparison, baseline: &str) -> String 
     }
 }
 
+/// A tie beside an interval that leaves out 1 reads as a mistake, unless the reason is given.
+pub fn why_a_tie(comparison: Comparison) -> Option<&'static str> {
+    (!comparison.significant && !(comparison.low?..=comparison.high?).contains(&1.0))
+        .then_some("The interval leaves out 1, but the test is stricter: it allows for every case compared.")
+}
+
 /// For a tie whose interval is too wide to mean "the same": how many trials would decide it.
 pub fn to_settle(comparison: Comparison, rates: &[f64], baseline: &[f64]) -> Option<String> {
     let wide = comparison.low? < 0.9 || comparison.high? > 1.1;
@@ -105,5 +111,20 @@ pub fn some_of(names: &[String]) -> String {
     match names.len() {
         0..=3 => names.join("; "),
         count => format!("{}; and {} more", names[..2].join("; "), count - 2),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_tie_that_its_interval_seems_to_deny_is_explained() {
+        for (low, high, significant, explained) in
+            [(1.08, 4.59, false, true), (0.5, 0.9, false, true), (0.9, 4.0, false, false), (1.08, 4.59, true, false)]
+        {
+            let gap = Comparison { ratio: high, low: Some(low), high: Some(high), p_value: Some(0.1), significant };
+            assert_eq!(why_a_tie(gap).is_some(), explained, "{gap:?}");
+        }
     }
 }
