@@ -44,8 +44,7 @@ fn speed_up(ring: &Case, read: &Case) -> Vec<String> {
         _ if gain.slower() => format!("io_uring loses to read(2) here: it scans at {ratio} the rate{cpu}."),
         _ => format!("io_uring ties with read(2) here, at {ratio} the rate{cpu}."),
     };
-    let reason = words::why_a_tie(gain).map(String::from);
-    [lead].into_iter().chain(reason).chain(words::to_settle(gain, &ring.rates(), &read.rates())).collect()
+    [lead].into_iter().chain(words::after_a_tie(gain, ring, read)).collect()
 }
 
 /// Each step of the ladder changes one thing, so its ratio is what that thing bought.

@@ -59,8 +59,7 @@ pub fn sweep(rows: &Rows) -> Option<Vec<String>> {
         _ => "",
     };
     let mut verdict = vec![format!("{opening}{}.", words::contest(rows.label_of(rival), gap, rows.label_of(first)))];
-    verdict.extend(words::why_a_tie(gap).map(String::from));
-    verdict.extend(words::to_settle(gap, &rival.rates(), &first.rates()));
+    verdict.extend(words::after_a_tie(gap, rival, first));
     if let Some(winner) = winner {
         let tied = tied_with(winner, &rows.cases)
             .into_iter()

@@ -58,8 +58,13 @@ pub fn contest(subject: &str, comparison: Comparison, baseline: &str) -> String 
     }
 }
 
+/// What a reader needs to be told after a tie between `case` and `baseline`; nothing after a clear result.
+pub fn after_a_tie(comparison: Comparison, case: &Case, baseline: &Case) -> impl Iterator<Item = String> {
+    why_a_tie(comparison).map(String::from).into_iter().chain(to_settle(comparison, &case.rates(), &baseline.rates()))
+}
+
 /// A tie beside an interval that leaves out 1 reads as a mistake, unless the reason is given.
-pub fn why_a_tie(comparison: Comparison) -> Option<&'static str> {
+fn why_a_tie(comparison: Comparison) -> Option<&'static str> {
     (!comparison.significant && !(comparison.low?..=comparison.high?).contains(&1.0))
         .then_some("The interval leaves out 1, but the test is stricter: it allows for every case compared.")
 }
