@@ -4,6 +4,7 @@ use crate::support::disk::Disk;
 use crate::support::*;
 use rustix::process::Signal;
 use serde_json::Value;
+use std::time::Duration;
 
 /// Returns once the file has been filled and is being overwritten.
 fn start_writing(disk: &Disk, flags: &str) -> Running {
@@ -53,7 +54,10 @@ fn a_pause_of_the_whole_run_is_not_blamed_on_the_disk() {
     let disk = need!(Disk::new(128));
     let run = start_writing(&disk, "--time 4s --stall 150ms");
     // Not every pause falls within a write.
-    sh(&format!("for _ in $(seq 6); do kill -STOP {0}; sleep 0.4; kill -CONT {0}; sleep 0.1; done", run.pid()));
+    for (signal, millis) in [(Signal::STOP, 400), (Signal::CONT, 100)].repeat(6) {
+        run.signal(signal);
+        std::thread::sleep(Duration::from_millis(millis));
+    }
     let record = run.wait().with_status(0).json();
     let paused = |stall: &&Value| stall["evidence"].as_str().unwrap().contains("stood still");
     assert_eq!(
