@@ -167,3 +167,24 @@ fn the_published_schema_is_that_of_the_types() {
         "run `make schema`"
     );
 }
+
+#[test]
+fn a_server_setting_is_only_worth_changing_for_a_clear_gain() {
+    let dir = Dir::new();
+    let report = |sync_worker_io_uring: [f64; 3]| {
+        let mut record: Value = serde_json::from_str(include_str!("../fixtures/format-1/pg.json")).unwrap();
+        for (case, mb_per_s) in record["cases"].as_array_mut().unwrap()[2..].iter_mut().zip(sync_worker_io_uring) {
+            for (trial, noise) in case["trials"].as_array_mut().unwrap().iter_mut().zip([0.995, 1.005]) {
+                trial["seconds"] = (trial["bytes"].as_f64().unwrap() / 1e6 / mb_per_s * noise).into();
+            }
+        }
+        seqscan(&format!("report {}", dir.write("pg.json", record.to_string()))).succeeds().out
+    };
+    let (won, two_tie, all_tie) =
+        (report([500.0, 1000.0, 500.0]), report([1001.0, 1000.0, 500.0]), report([1000.0; 3]));
+    assert_has(&won, "io_method = 'worker'");
+    assert!(!won.contains("cannot be told"), "{won}");
+    assert_has(&two_tie, "worker. If you already run one of those, keep it.");
+    assert_has(&all_tie, "The methods tie");
+    assert!(!all_tie.contains("io_method = '"), "{all_tie}");
+}

@@ -100,7 +100,7 @@ fn choice(record: &Record, servers: &Rows, best: &Case, findings: &mut Findings)
     let ties = if others.is_empty() {
         String::new()
     } else {
-        format!(" It cannot be told from: {}.", words::some_of(&others))
+        format!(" It cannot be told from: {}. If you already run one of those, keep it.", words::some_of(&others))
     };
     findings.verdict.push(format!("Fastest: {}.{ties}", servers.label_of(best)));
 
