@@ -3,13 +3,19 @@ PREFIX ?= /usr/local
 export SEQSCAN_TOOLS ?= $(if $(filter 0,$(shell id -u)),/opt/seqscan-tools,$(HOME)/.cache/seqscan-tools)
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release/seqscan
 
-.PHONY: build run test lint tools bench schema install dist check-install
+.PHONY: build run check test lint tools bench schema install dist check-install
 
 build:
 	cargo build --release --locked
 
 run: build
 	$(RELEASE) bench
+
+# For the edit loop: the tests that need no root, no tools and no quiet machine.
+check:
+	cargo fmt --check
+	cargo test --locked --lib -- --test-threads 4
+	cargo test --locked --test cli -- --test-threads 4 architecture:: compare:: records:: reports:: usage::
 
 test: lint
 	cargo test --locked --no-fail-fast

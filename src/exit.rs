@@ -1,5 +1,7 @@
 //! The ways a run can end, and the exit status of each.
 
+use crate::command::Command;
+use crate::remedy::{self, Remedy};
 use std::fmt;
 
 pub const MEASURED: u8 = 0;
@@ -7,30 +9,56 @@ pub const FAILED: u8 = 1;
 pub const REFUSED: u8 = 2;
 pub const THRESHOLD_FAILED: u8 = 3;
 
-/// Wrong usage, or a run that was turned down before anything was touched.
+/// An error with what can be done about it.
 #[derive(Debug)]
-pub struct Refusal(pub String);
+pub struct Problem {
+    cause: String,
+    remedies: Vec<Remedy>,
+    /// Wrong usage, or a run that was turned down before anything was touched.
+    refused: bool,
+}
 
-impl fmt::Display for Refusal {
+impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.cause)
     }
 }
 
-impl std::error::Error for Refusal {}
+impl std::error::Error for Problem {}
 
-/// Builds a [`Refusal`] error from a format string.
-macro_rules! refusal {
-    ($($message:tt)*) => { anyhow::Error::new($crate::exit::Refusal(format!($($message)*))) };
+pub fn refused(cause: impl Into<String>, remedies: impl Into<Vec<Remedy>>) -> anyhow::Error {
+    Problem { cause: cause.into(), remedies: remedies.into(), refused: true }.into()
 }
 
-/// Returns a [`Refusal`] from the enclosing function.
+pub fn failed(cause: impl Into<String>, remedies: impl Into<Vec<Remedy>>) -> anyhow::Error {
+    Problem { cause: cause.into(), remedies: remedies.into(), refused: false }.into()
+}
+
+/// Builds a refusal from a format string, whose remedy must hold for every command that can meet it.
+macro_rules! refusal {
+    ($($message:tt)*) => { $crate::exit::refused(format!($($message)*), []) };
+}
+
+/// Returns a refusal from the enclosing function.
 macro_rules! refuse {
     ($($message:tt)*) => { return Err($crate::exit::refusal!($($message)*)) };
 }
 
 pub(crate) use {refusal, refuse};
 
+pub fn is_refusal(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<Problem>().is_some_and(|problem| problem.refused)
+}
+
+/// The cause, then the remedies that `command` can follow.
+pub fn explain(error: &anyhow::Error, command: Option<Command>) -> String {
+    let remedies = error.downcast_ref::<Problem>().map_or(&[][..], |problem| &problem.remedies);
+    match remedy::offer(remedies, |flag| command.is_some_and(|command| command.takes(flag))) {
+        Some(remedies) => format!("{error:#}; {remedies}"),
+        None => format!("{error:#}"),
+    }
+}
+
 pub fn status_of(error: &anyhow::Error) -> u8 {
-    if error.is::<Refusal>() { REFUSED } else { FAILED }
+    if is_refusal(error) { REFUSED } else { FAILED }
 }

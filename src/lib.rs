@@ -8,9 +8,11 @@ compile_error!("seqscan measures Linux I/O, and builds only for Linux");
 
 mod analysis;
 mod cli;
+mod command;
 mod dataset;
 mod engine;
 mod exit;
+mod experiment;
 mod host;
 mod interrupt;
 mod limits;
@@ -18,18 +20,18 @@ mod page;
 mod plan;
 mod postgres;
 mod record;
+mod remedy;
 mod report;
 mod sample;
+mod schedule;
 mod settings;
 mod sink;
 mod stats;
-mod sweep;
+
 mod sys;
-mod target;
-mod trial;
-mod tune;
 mod units;
-mod write;
+mod volume;
+mod workload;
 
 /// Runs the command that the process's arguments name, and returns its exit status.
 pub fn run() -> std::process::ExitCode {

@@ -1,13 +1,12 @@
 //! Upper bounds on what users can ask for. docs/limits.md lists the same figures.
 
-use crate::units::{GIB, MIB};
+use bytesize::{GIB, MIB};
 use std::time::Duration;
 
 pub const MIN_BLOCK_SIZE: u64 = 512;
 pub const BLOCK_SIZE: u64 = 256 * MIB;
 pub const DEPTH: u32 = 4096;
-/// tokio-uring silently drops the fixed buffers beyond this many.
-pub const TOKIO_DEPTH: u32 = 1024;
+
 pub const THREADS: u32 = 256;
 /// The kernel registers at most this much as one buffer.
 pub const BUFFERS_PER_THREAD: u64 = GIB;

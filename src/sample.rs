@@ -2,10 +2,10 @@
 
 use crate::dataset::layout;
 use crate::exit::{refusal, refuse};
-use crate::host::{servers, storage};
+use crate::host::{machine, servers, storage};
 use crate::interrupt;
 use crate::page::{DEFAULT_SIZE, SEGMENT_BYTES, heap};
-use crate::units::{MIB, size_text};
+use crate::units::{DataSize, MIB, size_text};
 use anyhow::{Context, Result};
 use std::fs::File;
 use std::io::Write;
@@ -39,8 +39,9 @@ pub fn refuse_live_directory(directory: &Path) -> Result<()> {
     }
 }
 
-/// Writes `bytes`, rounded up to whole pages, as the segments of one table.
-pub fn generate(directory: &Path, bytes: u64, mut progress: impl FnMut(f64)) -> Result<Vec<PathBuf>> {
+/// Writes `size`, rounded up to whole pages, as the segments of one table.
+pub fn generate(directory: &Path, size: DataSize, mut progress: impl FnMut(f64)) -> Result<Vec<PathBuf>> {
+    let bytes = size.bytes(machine::memory()?.mem_total);
     if bytes > LARGEST {
         refuse!("the limit on --size is {}, the largest table that PostgreSQL can have", size_text(LARGEST));
     }
@@ -59,6 +60,7 @@ pub fn generate(directory: &Path, bytes: u64, mut progress: impl FnMut(f64)) -> 
         );
     }
 
+    progress(0.0);
     let mut unfinished = Unfinished(Vec::new());
     for (segment, start) in (0..).zip((0..bytes).step_by(SEGMENT_BYTES as usize)) {
         let path = layout::segment_path(&directory.join(FILENODE.to_string()), segment);

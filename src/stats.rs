@@ -1,14 +1,16 @@
 //! Intervals and tests. docs/method.md gives the reasons for each choice.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 use statrs::statistics::{Data, Median, Statistics};
 
-pub const ALPHA: f64 = 0.05;
+const ALPHA: f64 = 0.05;
+/// A difference smaller than this share is not worth acting on.
+const SAME_WITHIN: f64 = 0.05;
 
 /// A mean with its 95% interval. One trial gives no interval.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Estimate {
     pub mean: f64,
     pub low: Option<f64>,
@@ -21,8 +23,18 @@ impl Estimate {
     }
 }
 
-/// A ratio of two means, with its 95% interval and Welch's test.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Faster,
+    Slower,
+    /// The whole interval lies within 5% of 1.
+    Same,
+    Undecided,
+}
+
+/// A ratio of two means, with its 95% interval and its test. Above 1 is better.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Comparison {
     pub ratio: f64,
     pub low: Option<f64>,
@@ -30,15 +42,50 @@ pub struct Comparison {
     /// Corrected for the number of comparisons made together.
     pub p_value: Option<f64>,
     pub significant: bool,
+    #[serde(default = "undecided")]
+    pub verdict: Verdict,
+}
+
+fn undecided() -> Verdict {
+    Verdict::Undecided
 }
 
 impl Comparison {
+    /// The only place that gives a verdict.
+    fn judged(ratio: f64, interval: Option<(f64, f64)>, p_value: Option<f64>) -> Self {
+        let significant =
+            interval.is_some_and(|(low, high)| low > 1.0 || high < 1.0) && p_value.is_some_and(|p| p < ALPHA);
+        let verdict = match interval {
+            Some((low, high)) if low >= 1.0 - SAME_WITHIN && high <= 1.0 + SAME_WITHIN => Verdict::Same,
+            _ if !significant => undecided(),
+            _ if ratio > 1.0 => Verdict::Faster,
+            _ => Verdict::Slower,
+        };
+        let (low, high) = interval.unzip();
+        Self { ratio, low, high, p_value, significant, verdict }
+    }
+
+    /// The ratio of two figures that cannot be tested, such as a vendor's claims.
+    pub fn untested(ratio: f64) -> Self {
+        Self::judged(ratio, None, None)
+    }
+
+    fn with_p_value(self, p_value: f64) -> Self {
+        Self::judged(self.ratio, self.low.zip(self.high), Some(p_value.min(1.0)))
+    }
+
+    /// For a pair that was picked by its result out of this many cases: any pair could have been.
+    pub fn picked_among(self, cases: usize) -> Self {
+        let pairs = (cases * cases.saturating_sub(1) / 2).max(1) as f64;
+        self.p_value.map_or(self, |p_value| self.with_p_value(p_value * pairs))
+    }
+
     pub fn faster(&self) -> bool {
-        self.significant && self.ratio > 1.0
+        self.verdict == Verdict::Faster
     }
 
     pub fn slower(&self) -> bool {
-        self.significant && self.ratio < 1.0
+        self.verdict == Verdict::Slower
     }
 }
 
@@ -89,10 +136,7 @@ pub fn compare(values: &[f64], baseline: &[f64]) -> Option<Comparison> {
         .and_then(|(error, freedom)| Some((critical_value(freedom)? * error).exp()));
     let p_value = welch([(values, 1.0), (baseline, 1.0)])
         .and_then(|(error, freedom)| Some(2.0 * student(freedom)?.sf((above - below).abs() / error)));
-    let (low, high) = (spread.map(|s| ratio / s), spread.map(|s| ratio * s));
-    let excludes_one = low.is_some_and(|low| low > 1.0) || high.is_some_and(|high| high < 1.0);
-    let significant = excludes_one && p_value.is_some_and(|p| p < ALPHA);
-    Some(Comparison { ratio, low, high, p_value, significant })
+    Some(Comparison::judged(ratio, spread.map(|spread| (ratio / spread, ratio * spread)), p_value))
 }
 
 /// Holm's correction: the chance of any false winner in the family stays at 5%.
@@ -103,8 +147,7 @@ pub fn correct<'a>(family: impl IntoIterator<Item = &'a mut Comparison>) {
     let mut corrected: f64 = 0.0;
     for (rank, (p_value, comparison)) in tested.into_iter().enumerate() {
         corrected = corrected.max(p_value * (count - rank) as f64).min(1.0);
-        comparison.p_value = Some(corrected);
-        comparison.significant &= corrected < ALPHA;
+        *comparison = comparison.with_p_value(corrected);
     }
 }
 
@@ -144,20 +187,18 @@ mod tests {
     }
 
     #[test]
-    fn identical_values_tie_and_distinct_ones_do_not() {
-        assert!(!compare(&[5.0, 5.0], &[5.0, 5.0]).unwrap().significant);
-        assert!(compare(&[6.0, 6.0], &[5.0, 5.0]).unwrap().faster());
+    fn there_are_four_verdicts_and_same_takes_precedence() {
+        let verdict = |values: &[f64]| compare(values, &[100.0, 100.1, 99.9]).unwrap().verdict;
+        assert_eq!(verdict(&[120.0, 120.1, 119.9]), Verdict::Faster);
+        assert_eq!(verdict(&[80.0, 80.1, 79.9]), Verdict::Slower);
+        assert_eq!(verdict(&[102.0, 102.1, 101.9]), Verdict::Same);
+        assert_eq!(verdict(&[60.0, 100.0, 140.0]), Verdict::Undecided);
+        assert_eq!(compare(&[5.0, 5.0], &[5.0, 5.0]).unwrap().verdict, Verdict::Same);
     }
 
     #[test]
     fn holm_scales_by_rank() {
-        let mut family = [0.04, 0.01, 0.03].map(|p| Comparison {
-            ratio: 2.0,
-            low: None,
-            high: None,
-            p_value: Some(p),
-            significant: true,
-        });
+        let mut family = [0.04, 0.01, 0.03].map(|p| Comparison::judged(2.0, Some((1.5, 2.5)), Some(p)));
         correct(&mut family);
         assert_eq!(family.map(|c| (c.p_value.unwrap(), c.significant)), [(0.06, false), (0.03, true), (0.06, false)]);
     }

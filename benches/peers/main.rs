@@ -9,7 +9,7 @@ mod tools;
 use anyhow::Result;
 use pairs::{Pair, Target};
 use statrs::distribution::{Binomial, DiscreteCDF};
-use tools::Sample;
+use tools::Outcome;
 
 /// The median, and the order statistics that hold it with at least 95% confidence.
 fn median_with_interval(mut values: Vec<f64>) -> Result<[f64; 3]> {
@@ -21,17 +21,17 @@ fn median_with_interval(mut values: Vec<f64>) -> Result<[f64; 3]> {
 
 fn measure(pair: &Pair, rounds: usize) -> Result<Vec<String>> {
     println!("\n{}\n  A: {}\n  B: {}", pair.name, pair.ours, pair.theirs);
-    let mut samples: Vec<[Sample; 2]> = Vec::new();
+    let mut outcomes: Vec<[Outcome; 2]> = Vec::new();
     // Round 0 is a warm-up. The sides take turns at going first.
     for round in 0..=rounds {
         let (first, second) = if round % 2 == 0 { (&pair.ours, &pair.theirs) } else { (&pair.theirs, &pair.ours) };
         let (first, second) = (first.run()?, second.run()?);
-        samples.extend((round > 0).then_some(if round % 2 == 0 { [first, second] } else { [second, first] }));
+        outcomes.extend((round > 0).then_some(if round % 2 == 0 { [first, second] } else { [second, first] }));
     }
     let row = |Target { figure, of, wanted }: &Target| {
-        let side = |side: usize| median_with_interval(samples.iter().map(|pair| of(&pair[side])).collect());
+        let side = |side: usize| median_with_interval(outcomes.iter().map(|pair| of(&pair[side])).collect());
         let [ratio, low, high] =
-            median_with_interval(samples.iter().map(|[ours, theirs]| of(ours) / of(theirs)).collect())?;
+            median_with_interval(outcomes.iter().map(|[ours, theirs]| of(ours) / of(theirs)).collect())?;
         let verdict = match (wanted.contains(&ratio), wanted.contains(&low) || wanted.contains(&high)) {
             (true, _) => "met",
             (false, true) => "within noise",

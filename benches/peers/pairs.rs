@@ -1,7 +1,7 @@
 //! What is compared with what, and the target for each.
 
 use crate::setup::Bench;
-use crate::tools::{Sample, Tool};
+use crate::tools::{Outcome, Tool};
 use anyhow::Result;
 use std::ops::RangeInclusive;
 
@@ -14,24 +14,24 @@ pub struct Pair {
 
 pub struct Target {
     pub figure: &'static str,
-    pub of: fn(&Sample) -> f64,
+    pub of: fn(&Outcome) -> f64,
     pub wanted: RangeInclusive<f64>,
 }
 
-fn at_least(ratio: f64, figure: &'static str, of: fn(&Sample) -> f64) -> Target {
+fn at_least(ratio: f64, figure: &'static str, of: fn(&Outcome) -> f64) -> Target {
     Target { figure, of, wanted: ratio..=f64::INFINITY }
 }
 
-fn at_most(ratio: f64, figure: &'static str, of: fn(&Sample) -> f64) -> Target {
+fn at_most(ratio: f64, figure: &'static str, of: fn(&Outcome) -> f64) -> Target {
     Target { figure, of, wanted: 0.0..=ratio }
 }
 
 fn rate(ratio: f64) -> Target {
-    at_least(ratio, "MB/s", |sample| sample.timed.mb_per_s())
+    at_least(ratio, "MB/s", |outcome| outcome.timed.mb_per_s())
 }
 
 fn cpu(ratio: f64) -> Target {
-    at_most(ratio, "CPU ms/GB", |sample| sample.timed.cpu_ms_per_gb())
+    at_most(ratio, "CPU ms/GB", |outcome| outcome.timed.cpu_ms_per_gb())
 }
 
 const WARM_RING: &str = "--cache warm --block-size 8k --depth 32";
@@ -63,15 +63,16 @@ pub const ALL: [(&str, Make); 15] = [
     }),
     ("cold, checksums against no work", |bench| Ok((bench.scan("--work checksum"), bench.scan(""), vec![rate(0.95)]))),
     ("cold, checksums against pg_checksums, whole process", |bench| {
-        let speed = at_least(1.8, "MB/s", |sample| sample.whole.mb_per_s());
-        let cpu = at_most(1.0 / 7.0, "CPU ms/GB", |sample| sample.whole.cpu_ms_per_gb());
+        let speed = at_least(1.8, "MB/s", |outcome| outcome.whole.mb_per_s());
+        let cpu = at_most(1.0 / 7.0, "CPU ms/GB", |outcome| outcome.whole.cpu_ms_per_gb());
         Ok((bench.seqscan(&bench.data, "--work checksum"), bench.pg_checksums(), vec![speed, cpu]))
     }),
     ("random 8 KiB direct, depth 128, against tuned fio", |bench| {
         let common = "--rw=randread --direct=1 --bs=8k --file_service_type=random";
         let theirs = bench.best_fio([4, 16, 32, 64].map(|batch| tuned_ring(common, 128, batch)))?;
-        let reads = at_least(1.0, "reads/s", |sample| sample.timed.bytes / 8192.0 / sample.timed.seconds);
-        let cpu = at_most(0.9, "CPU µs/read", |sample| sample.timed.cpu_seconds * 1e6 * 8192.0 / sample.timed.bytes);
+        let reads = at_least(1.0, "reads/s", |outcome| outcome.timed.bytes / 8192.0 / outcome.timed.seconds);
+        let cpu =
+            at_most(0.9, "CPU µs/read", |outcome| outcome.timed.cpu_seconds * 1e6 * 8192.0 / outcome.timed.bytes);
         Ok((bench.scan("--pattern random --block-size 8k --depth 128"), theirs, vec![reads, cpu]))
     }),
     ("warm 8 KiB, uring depth 32 against tuned fio", |bench| {
@@ -104,7 +105,7 @@ pub const ALL: [(&str, Make); 15] = [
     }),
     ("20 GiB against 2 GiB", |bench| {
         // The default buffers take 4 MiB, and 32 MiB more are allowed.
-        let targets = vec![at_most(1.05, "peak MiB", |sample| sample.peak_mib)];
+        let targets = vec![at_most(1.05, "peak MiB", |outcome| outcome.peak_mib)];
         Ok((
             bench.seqscan(&bench.generated("20GiB")?, "").within_mib(36.0),
             bench.seqscan(&bench.generated("2GiB")?, ""),
@@ -113,7 +114,7 @@ pub const ALL: [(&str, Make); 15] = [
     }),
     ("100,000 small files against 10,000, whole process", |bench| {
         let scan = |count| bench.small_files(count).map(|directory| bench.seqscan(&directory, "--engine sync"));
-        Ok((scan(100_000)?, scan(10_000)?, vec![at_most(12.0, "seconds", |sample| sample.whole.seconds)]))
+        Ok((scan(100_000)?, scan(10_000)?, vec![at_most(12.0, "seconds", |outcome| outcome.whole.seconds)]))
     }),
 ];
 

@@ -22,7 +22,7 @@ impl Work {
     }
 }
 
-pub struct Sample {
+pub struct Outcome {
     /// The part that the program times itself.
     pub timed: Work,
     /// From its start to its exit.
@@ -65,7 +65,7 @@ impl Tool {
         Self { most_mib, ..self }
     }
 
-    pub fn run(&self) -> Result<Sample> {
+    pub fn run(&self) -> Result<Outcome> {
         if let Kind::PgChecksums(evict) = &self.kind {
             shell(evict)?;
         }
@@ -103,7 +103,7 @@ impl Tool {
                 Work { bytes: blocks.trim().parse::<f64>()? * 8192.0, seconds, cpu_seconds }
             }
         };
-        Ok(Sample { timed, whole: Work { seconds, cpu_seconds, ..timed }, peak_mib })
+        Ok(Outcome { timed, whole: Work { seconds, cpu_seconds, ..timed }, peak_mib })
     }
 }
 

@@ -1,29 +1,39 @@
 //! Sets machines side by side: their rates, their prices, and whether the two can be compared.
 
-use super::{best_of, rungs, versus};
-use crate::record::{Candidate, Case, Code, Command, Match, Record, Warning};
-use crate::settings::{Engine, Io, Pattern, Settings};
-use crate::stats;
+use super::ranking::{best_of, versus};
+use super::warner::Warner;
+use crate::command::Command;
+use crate::record::{Candidate, Case, Code, Match, Ranks, Record, Role};
+use crate::remedy::Remedy;
+use crate::settings::{Engine, Io, Pattern, ReadSettings, Readahead, Settings};
+use crate::stats::{self, Comparison, Estimate};
 use crate::units::size_text;
 
 /// Data sizes closer than this factor meet the same caches.
 const SIMILAR_SIZE: f64 = 1.25;
 
-/// A record that read only from the cache has no best case, and is judged by its fastest.
+/// The case that stands for a machine. For `page-cost` that is its scan: its other cases are short and
+/// random. A record that read only from the cache has no best case, and is judged by its fastest.
 pub fn headline_case(candidate: &Candidate) -> Option<&Case> {
     let record = candidate.record.as_deref()?;
-    record.best_case().or_else(|| best_of(&record.cases))
+    let scan = record.case(Role::Sequential).filter(|case| case.rate().is_some());
+    scan.or(record.best_case()).or_else(|| best_of(&record.cases))
 }
 
 fn plain_read(record: &Record) -> Option<&Case> {
-    record.case(rungs::READ_8K).filter(|_| record.command == Command::Bench).or_else(|| {
-        record.cases.iter().filter(|_| record.command != Command::Write).find(|case| {
-            matches!(
-                case.settings,
-                Settings { engine: Engine::Sync, io: Io::Buffered, pattern: Pattern::Sequential, block_size: 8192, .. }
-            )
-        })
-    })
+    let is_plain = |case: &&Case| {
+        matches!(
+            case.settings.read(),
+            Some(ReadSettings {
+                engine: Engine::Sync,
+                io: Io::Buffered,
+                pattern: Pattern::Sequential,
+                block_size: 8192,
+                ..
+            })
+        )
+    };
+    record.case(Role::Read8k).or_else(|| record.cases.iter().find(is_plain))
 }
 
 /// The candidates' labels, told apart where they are shared.
@@ -37,23 +47,21 @@ pub fn names(all: &[Candidate]) -> Vec<String> {
 }
 
 fn rates(candidate: &Candidate) -> Vec<f64> {
-    headline_case(candidate).map(Case::rates).unwrap_or_else(|| candidate.quoted_mb_per_s.into_iter().collect())
+    headline_case(candidate).map(Case::scores).unwrap_or_else(|| candidate.quoted_mb_per_s.into_iter().collect())
 }
 
 pub fn derive(comparison: &mut Record) {
     for candidate in &mut comparison.candidates {
-        if let Some(record) = &mut candidate.record {
-            super::derive(record);
-        }
         candidate.price = candidate.stated_price.as_ref().map(|price| price.total(comparison.run.lifetime_seconds));
         candidate.mb_per_s = stats::estimate(&rates(candidate));
         candidate.read_mb_per_s =
             candidate.record.as_deref().and_then(plain_read).and_then(|case| case.summary.mb_per_s);
-        let per = |rate: Option<stats::Estimate>| candidate.price.zip(rate).map(|(price, rate)| price / rate.mean);
+        let per = |rate: Option<Estimate>| candidate.price.zip(rate).map(|(price, rate)| price / rate.mean);
         (candidate.price_per_mb_per_s, candidate.read_price_per_mb_per_s) =
             (per(candidate.mb_per_s), per(candidate.read_mb_per_s));
         candidate.seconds_per_terabyte = candidate.mb_per_s.map(|rate| 1e6 / rate.mean);
     }
+    rank(&mut comparison.candidates);
     let Some((first, others)) = comparison.candidates.split_first_mut() else { return };
     for candidate in others.iter_mut() {
         candidate.versus_baseline = stats::compare(&rates(candidate), &rates(first));
@@ -69,27 +77,76 @@ pub fn derive(comparison: &mut Record) {
         others.iter_mut().flat_map(|candidate| &mut candidate.matches).map(|pair| &mut pair.versus_baseline),
     );
     for candidate in others {
-        let too_slow = |allowed: f64| regression_tests(candidate).any(|gap| gap.slower() && gap.ratio < 1.0 - allowed);
+        let too_slow =
+            |allowed: f64| regression_tests(candidate).any(|gap| gap.significant && gap.ratio < 1.0 - allowed);
         candidate.regressed = comparison.run.fail_slower.is_some_and(too_slow);
     }
-    comparison.warnings = doubts(&comparison.candidates)
-        .into_iter()
-        .map(|message| Warning { code: Code::NotComparable, message })
-        .collect();
+    let mut warner = Warner::new(Command::Compare, &comparison.warnings);
+    doubts(&comparison.candidates, &mut warner);
+    comparison.warnings = warner.warnings;
+}
+
+fn rank(candidates: &mut [Candidate]) {
+    let places = |cost: fn(&Candidate) -> Option<f64>| {
+        let mut order: Vec<(usize, f64)> =
+            candidates.iter().enumerate().filter_map(|(at, one)| Some((at, cost(one)?))).collect();
+        order.sort_by(|a, b| a.1.total_cmp(&b.1));
+        move |index: usize| order.iter().position(|&(at, _)| at == index)
+    };
+    let (speed, price) = (places(|one| Some(-one.mb_per_s?.mean)), places(|one| one.price_per_mb_per_s));
+    let (read_speed, read_price) =
+        (places(|one| Some(-one.read_mb_per_s?.mean)), places(|one| one.read_price_per_mb_per_s));
+    for (at, candidate) in candidates.iter_mut().enumerate() {
+        candidate.ranks =
+            Ranks { speed: speed(at), price: price(at), read_speed: read_speed(at), read_price: read_price(at) };
+    }
+}
+
+/// Each candidate that has the rank, with its name, the best first.
+pub fn ranked(all: &[Candidate], rank: fn(&Ranks) -> Option<usize>) -> Vec<(String, &Candidate)> {
+    let mut ranked: Vec<_> = names(all).into_iter().zip(all).filter(|(_, one)| rank(&one.ranks).is_some()).collect();
+    ranked.sort_by_key(|(_, one)| rank(&one.ranks));
+    ranked
+}
+
+/// One candidate against another, with each trial's rate scaled by `weight`.
+pub fn margin(leader: &Candidate, second: &Candidate, weight: impl Fn(&Candidate) -> f64) -> Option<Comparison> {
+    let weighted = |candidate| rates(candidate).iter().map(|rate| rate * weight(candidate)).collect::<Vec<_>>();
+    stats::compare(&weighted(leader), &weighted(second))
+}
+
+/// Why `--fail-slower` could never fail on these candidates, if it could not.
+pub fn untestable(all: &[Candidate]) -> Option<String> {
+    let names = names(all);
+    let mut later = names.iter().zip(all).skip(1).filter(|(_, candidate)| candidate.record.is_some()).peekable();
+    if later.peek().is_none() {
+        return Some("it needs two or more records".into());
+    }
+    later.find_map(|(name, candidate)| match regression_tests(candidate).any(|test| test.p_value.is_some()) {
+        _ if candidate.matches.is_empty() => Some(format!(
+            "{name} has no case in common with {}; measure both with the same command and flags",
+            names[0]
+        )),
+        false => Some("each record must be measured with --repeat 2 or more".into()),
+        true => None,
+    })
 }
 
 /// The comparisons that `--fail-slower` looks at: each shared case, and the best against the best.
-pub fn regression_tests(candidate: &Candidate) -> impl Iterator<Item = stats::Comparison> {
+fn regression_tests(candidate: &Candidate) -> impl Iterator<Item = Comparison> {
     candidate.matches.iter().map(|pair| pair.versus_baseline).chain(candidate.versus_baseline)
 }
 
+/// A readahead that was only found, like the directory written to, is part of the machine.
+fn asked(case: &Case) -> Settings {
+    let mut settings = case.settings.clone();
+    if let Settings::Write(write) = &mut settings {
+        write.directory.clear();
+    }
+    if settings.readahead().is_set() { settings } else { settings.with_readahead(Readahead::NONE) }
+}
+
 fn matches(own: &Record, first: &Record) -> Vec<Match> {
-    // A readahead that was only found, like the directory written to, is part of the machine.
-    let asked = |case: &Case| Settings {
-        readahead: case.settings.readahead.filter(|_| case.settings.sets_readahead),
-        directory: None,
-        ..case.settings.clone()
-    };
     let by_name = own.command == Command::Bench && first.command == Command::Bench;
     let mut unmatched: Vec<_> = first.cases.iter().map(asked).enumerate().collect();
     let pair = |(index, case): (usize, &Case)| {
@@ -103,36 +160,49 @@ fn matches(own: &Record, first: &Record) -> Vec<Match> {
     own.cases.iter().enumerate().filter_map(pair).collect()
 }
 
-fn doubts(candidates: &[Candidate]) -> Vec<String> {
+/// What must be alike for two rates to mean the same.
+fn aspects(case: &Case) -> Vec<(&'static str, String)> {
+    match &case.settings {
+        Settings::Read(read) => vec![
+            ("page work", read.work.to_string()),
+            ("cache state", read.cache.to_string()),
+            ("pattern", read.pattern.to_string()),
+            ("thread count", read.threads.to_string()),
+        ],
+        Settings::Write(write) => vec![("pattern", write.pattern.to_string())],
+        Settings::Query(_) => Vec::new(),
+    }
+}
+
+fn doubts(candidates: &[Candidate], warner: &mut Warner) {
     let names = names(candidates);
     let measured: Vec<_> = names
         .iter()
         .zip(candidates)
-        .filter_map(|(name, candidate)| Some((name, candidate.record.as_deref()?, headline_case(candidate)?)))
+        .filter_map(|(name, candidate)| {
+            Some((name, candidate, candidate.record.as_deref()?, headline_case(candidate)?))
+        })
         .collect();
-    let mut doubts = Vec::new();
-    for &(label, record, case) in &measured {
-        let (first_label, first_record, first_case) = measured[0];
-        let aspects = |record: &Record, case: &Case| {
-            let settings = &case.settings;
-            let activity = if record.command == Command::Write { "writing" } else { "reading" };
-            [
-                ("kind of work", activity.to_string()),
-                ("page work", settings.work.to_string()),
-                ("cache state", settings.cache.to_string()),
-                ("pattern", settings.pattern.to_string()),
-                ("thread count", settings.threads.to_string()),
-            ]
-        };
+    let mut warn = |cause: String, remedy: &str| warner.warn(Code::NotComparable, cause, &[Remedy::plain(remedy)]);
+    for &(label, candidate, record, case) in &measured {
+        let (first_label, _, first_record, first_case) = measured[0];
         let mut differs = |aspect: &str, own: &str, theirs: &str| {
-            doubts.push(format!(
-                "{label} and {first_label} differ in {aspect} ({own} against {theirs}); measure both the same way"
-            ));
+            warn(
+                format!("{label} and {first_label} differ in {aspect} ({own} against {theirs})"),
+                "measure both the same way",
+            )
         };
-        for ((aspect, own), (_, theirs)) in aspects(record, case).iter().zip(&aspects(first_record, first_case)) {
-            if own != theirs {
-                differs(aspect, own, theirs);
-            }
+        let activity = |case: &Case| if case.settings.write().is_some() { "writing" } else { "reading" };
+        // Where both ran the same sweep, it is a result that another case won, and no fault.
+        let same_sweep = candidate.matches.iter().any(|pair| {
+            std::ptr::eq(&record.cases[pair.case], case)
+                && aspects(&first_record.cases[pair.baseline_case]) == aspects(case)
+        });
+        if activity(case) != activity(first_case) {
+            differs("kind of work", activity(case), activity(first_case));
+        } else if !same_sweep {
+            let pairs = aspects(case).into_iter().zip(aspects(first_case)).filter(|(own, theirs)| own != theirs);
+            pairs.for_each(|((aspect, own), (_, theirs))| differs(aspect, &own, &theirs));
         }
         let (own, theirs) = (record.dataset.bytes, first_record.dataset.bytes);
         if own.max(theirs) as f64 > SIMILAR_SIZE * own.min(theirs) as f64 {
@@ -143,19 +213,16 @@ fn doubts(candidates: &[Candidate]) -> Vec<String> {
         codes.sort();
         codes.dedup();
         if !codes.is_empty() {
-            doubts.push(format!(
-                "{label} has warnings of its own ({}); `seqscan report` on its record gives the remedies",
-                codes.join(", ")
-            ));
+            warn(format!("{label} has warnings of its own ({})", codes.join(", ")), "see them with `seqscan report`");
         }
         if !record.complete {
-            doubts.push(format!("{label} is from a run that did not finish; measure it again"));
+            warn(format!("{label} is from a run that did not finish"), "measure it again");
         }
         if record.best.is_none() {
-            doubts.push(format!(
-                "{label} read nothing from storage, so its rate is that of memory; measure it with a cold cache"
-            ));
+            warn(
+                format!("{label} read nothing from storage, so its rate is that of memory"),
+                "measure it with a cold cache",
+            );
         }
     }
-    doubts
 }

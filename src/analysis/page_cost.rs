@@ -1,21 +1,11 @@
 //! The price of a random page in sequential ones, and the planner settings that follow from it.
 
-use super::summary::score;
-use super::versus;
+use super::ranking::{cautious_score, versus};
 use super::warnings::SMALL_DATASET;
-use crate::record::{Case, Code, PageCost, Record};
+use crate::page::DEFAULT_SIZE;
+use crate::record::{Case, Code, PageCost, PageCostMethod, Record, Role};
+use crate::stats::Estimate;
 use crate::units::{MIB, size_text};
-
-/// The names of the cases of `page-cost`.
-pub mod names {
-    pub const SEQUENTIAL: &str = "sequential";
-    pub const RANDOM: &str = "random";
-    pub const DIRECT_SEQUENTIAL: &str = "direct-sequential";
-    pub const DIRECT_RANDOM: &str = "direct-random";
-    pub const CACHED: &str = "cached";
-    pub const RUN_LENGTH: &str = "run-length";
-    pub const DEPTH: &str = "depth";
-}
 
 pub const DEFAULT_CACHED: f64 = 0.9;
 /// Less than this is over before readahead has reached its pace.
@@ -24,34 +14,66 @@ const TOO_SMALL: u64 = 64 * MIB;
 const SLOWER_THAN_ANY_CACHE_US: f64 = 1000.0;
 /// A depth that reaches this share of the best rate leaves nothing worth gaining.
 const PLATEAU: f64 = 0.9;
+const SHARES: [f64; 5] = [0.0, 0.5, 0.9, 0.95, 0.99];
+/// As many reads as PostgreSQL 18 keeps in flight by default.
+const PREFETCH_DEPTH: u32 = 16;
+
+/// From the mean rate, as the ratios are.
+pub fn page_microseconds(case: &Case) -> Option<Estimate> {
+    let (rate, time) = (case.summary.mb_per_s?, |rate: f64| (rate > 0.0).then(|| DEFAULT_SIZE as f64 / rate));
+    let (low, high) = rate.high.and_then(time).zip(rate.low.and_then(time)).unzip();
+    Some(Estimate { mean: time(rate.mean)?, low, high })
+}
+
+pub fn depth_of(case: &Case) -> u32 {
+    case.settings.read().map_or(1, |read| read.depth)
+}
+
+fn methods(record: &Record) -> Vec<PageCostMethod> {
+    let in_flight = record.playing(Role::Depth).find(|case| depth_of(case) == PREFETCH_DEPTH);
+    let sequential = record.case(Role::Sequential);
+    let method = |(name, random, sequential): (_, Option<&Case>, Option<&Case>)| {
+        let (random_us, sequential_us) = (page_microseconds(random?)?.mean, page_microseconds(sequential?)?.mean);
+        Some(PageCostMethod { name, random_us, sequential_us, ratio: versus(sequential?, random?)? })
+    };
+    let all = [
+        ("buffered read(2)", record.case(Role::Random), sequential),
+        ("16 in flight, over read(2)", in_flight, sequential),
+        ("direct read(2), both sides", record.case(Role::DirectRandom), record.case(Role::DirectSequential)),
+        ("cached, over cold read(2)", record.case(Role::Cached), sequential),
+    ];
+    all.into_iter().filter_map(method).collect()
+}
 
 /// The mean cost of a random page when a share of them is cached. Below 1 it would tell the
 /// planner to prefer random reads.
-pub fn blend(cost: &PageCost, cached: f64) -> Option<f64> {
+fn blend(cost: &PageCost, cached: f64) -> Option<f64> {
     Some((cached * cost.cached_ratio? + (1.0 - cached) * cost.ratio?).max(1.0))
 }
 
 pub fn of(record: &Record) -> PageCost {
-    let (sequential, random) = (record.case(names::SEQUENTIAL), record.case(names::RANDOM));
+    let (sequential, random) = (record.case(Role::Sequential), record.case(Role::Random));
     let relative = |case: Option<&Case>| versus(sequential?, case?);
     let headline = relative(random);
     let mut cost = PageCost {
         ratio: headline.map(|ratio| ratio.ratio),
         low: headline.and_then(|ratio| ratio.low),
         high: headline.and_then(|ratio| ratio.high),
-        cached_ratio: relative(record.case(names::CACHED)).map(|ratio| ratio.ratio),
+        cached_ratio: relative(record.case(Role::Cached)).map(|ratio| ratio.ratio),
         withheld: doubt(record, [sequential, random]),
+        methods: methods(record),
         ..PageCost::default()
     };
     if cost.withheld.is_none() {
         cost.suggested = blend(&cost, record.run.cached.unwrap_or(DEFAULT_CACHED));
         cost.effective_io_concurrency = knee(record);
+        cost.by_cached_share = SHARES.iter().filter_map(|&share| Some((share, blend(&cost, share)?))).collect();
     }
     cost
 }
 
 fn doubt(record: &Record, headline: [Option<&Case>; 2]) -> Option<String> {
-    let warns = |code| headline.iter().flatten().any(|case| case.warns(code));
+    let warns = |code: Code| headline.iter().flatten().any(|case| case.warns(code.clone()));
     let random_us = headline[1].and_then(|case| case.summary.latency).map_or(0.0, |latency| latency.mean_us);
     let size = record.dataset.bytes;
     if !record.complete {
@@ -71,26 +93,26 @@ fn doubt(record: &Record, headline: [Option<&Case>; 2]) -> Option<String> {
 
 /// The smallest depth on the plateau.
 fn knee(record: &Record) -> Option<u32> {
-    record.case(names::DEPTH)?;
-    let curve = || record.cases.iter().filter(|case| case.is(names::RANDOM) || case.is(names::DEPTH));
-    let best = curve().filter_map(score).reduce(f64::max)?;
-    curve().filter(|case| score(case).is_some_and(|rate| rate >= PLATEAU * best)).map(|case| case.settings.depth).min()
+    record.case(Role::Depth)?;
+    let curve = || record.cases.iter().filter(|case| case.is(Role::Random) || case.is(Role::Depth));
+    let best = curve().filter_map(cautious_score).reduce(f64::max)?;
+    curve().filter(|case| cautious_score(case).is_some_and(|rate| rate >= PLATEAU * best)).map(depth_of).min()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::record::Trial;
-    use crate::settings::Settings;
+    use crate::settings::ReadSettings;
 
     #[test]
     fn lucky_trials_do_not_move_the_knee() {
-        let case = |name: &str, depth: u32, rates: [u64; 5]| Case {
+        let case = |role, depth: u32, rates: [u64; 5]| Case {
             trials: rates.map(|bytes| Trial { bytes, seconds: 1.0, ..Trial::default() }).into(),
-            ..Case::new(name, Settings { depth, ..Settings::default() })
+            ..Case::new(role, ReadSettings { depth, ..ReadSettings::default() })
         };
         for (deeper, expected) in [([41, 41, 58, 41, 59], 1), ([58, 58, 58, 41, 59], 16)] {
-            let cases = vec![case(names::RANDOM, 1, [41; 5]), case(names::DEPTH, 16, deeper)];
+            let cases = vec![case(Role::Random, 1, [41; 5]), case(Role::Depth, 16, deeper)];
             assert_eq!(knee(&Record { cases, ..Record::default() }), Some(expected));
         }
     }

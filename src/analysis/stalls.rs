@@ -1,7 +1,7 @@
 //! Names the likely cause of each stall. Where the writer slept is the best evidence; the counters
 //! come second, and the stalls' rhythm last.
 
-use crate::record::{Cause, DirtyLimits, Sample, Stall, Trial};
+use crate::record::{Case, Cause, Counts, KernelState, Stall, Trial, WritebackRules};
 use crate::stats;
 use crate::units::{percent, seconds_text, size_text};
 
@@ -16,14 +16,33 @@ const SLEEPS: [(Cause, &[&str]); 4] = [
 const EPISODE_GAP: f64 = 0.25;
 
 pub fn explain(trial: &mut Trial) {
-    let (Some(stalls), Some(write)) = (&mut trial.stalls, &trial.write) else { return };
+    let Counts::Write { stalls, write } = &mut trial.counts else { return };
     let period = period(stalls);
     for stall in stalls {
-        (stall.cause, stall.evidence) = match &stall.sample {
-            Some(sample) => cause(sample, &write.limits, period),
-            None => (Cause::Unknown, "nothing was sampled near it".into()),
+        let flush = stall.flush_seconds.unwrap_or(0.0);
+        (stall.cause, stall.evidence) = match &stall.state {
+            _ if flush > stall.seconds / 2.0 => {
+                (Cause::SlowFlush, format!("the flush after the write took {}", seconds_text(flush)))
+            }
+            Some(seen) => cause(seen, &write.rules, period),
+            None => (Cause::Unknown, "the kernel was not looked at near it".into()),
         };
     }
+}
+
+/// The trial that lost the most time to stalls, and up to `count` of its longest, in order of time.
+pub fn worst(case: &Case, count: usize) -> Option<(&Trial, Vec<&Stall>)> {
+    let lost = |trial: &Trial| trial.write().map_or(0.0, |write| write.stalled_seconds);
+    let trial = case.trials.iter().max_by(|a, b| lost(a).total_cmp(&lost(b)))?;
+    let mut longest: Vec<&Stall> = trial.stalls().iter().collect();
+    longest.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+    longest.truncate(count);
+    longest.sort_by(|a, b| a.at_seconds.total_cmp(&b.at_seconds));
+    Some((trial, longest))
+}
+
+pub fn usual_and_slowest(seconds: &[f64]) -> Option<[f64; 2]> {
+    Some([stats::median(seconds)?, seconds.iter().copied().reduce(f64::max)?])
 }
 
 /// The time from one episode of stalls to the next, if it is regular.
@@ -34,17 +53,17 @@ pub fn period(stalls: &[Stall]) -> Option<f64> {
     stats::mean(&gaps).filter(|_| gaps.len() >= 3 && stats::variation(&gaps).is_some_and(|variation| variation < 0.15))
 }
 
-fn cause(sample: &Sample, limits: &DirtyLimits, period: Option<f64>) -> (Cause, String) {
-    let by_counters = by_counters(sample, limits);
-    let pressure = sample.io_pressure.map(|share| format!(", I/O pressure {}", percent(share))).unwrap_or_default();
+fn cause(seen: &KernelState, rules: &WritebackRules, period: Option<f64>) -> (Cause, String) {
+    let by_counters = by_counters(seen, rules);
+    let pressure = seen.io_pressure.map(|share| format!(", I/O pressure {}", percent(share))).unwrap_or_default();
     let state = format!(
         "{} dirty, {} under write-back{pressure}",
-        size_text(sample.dirty_bytes),
-        size_text(sample.writeback_bytes)
+        size_text(seen.dirty_bytes),
+        size_text(seen.writeback_bytes)
     );
-    let Some(function) = &sample.waiting_in else {
+    let Some(function) = &seen.waiting_in else {
         let commit =
-            period.zip(limits.journal_commit_seconds).filter(|(period, commit)| (period / commit - 1.0).abs() < 0.1);
+            period.zip(rules.journal_commit_seconds).filter(|(period, commit)| (period / commit - 1.0).abs() < 0.1);
         let by_rhythm = commit.map(|(_, commit)| {
             (Cause::Journal, format!("stalls recur with the journal's commit, every {}", seconds_text(commit)))
         });
@@ -54,12 +73,12 @@ fn cause(sample: &Sample, limits: &DirtyLimits, period: Option<f64>) -> (Cause, 
     match (SLEEPS.iter().find(|(_, parts)| parts.iter().any(|part| function.contains(part))), by_counters) {
         (Some(&(cause, _)), Some((agreed, why))) if agreed == cause => (cause, format!("{slept}; {why}")),
         (Some(&(cause, _)), _) => (cause, format!("{slept}; {state}")),
-        _ if function == Sample::RUNNING => {
+        _ if function == KernelState::RUNNING => {
             (Cause::Unknown, "the writer was running or waiting for a CPU, not for the disk".into())
         }
-        _ if function == Sample::PAUSED => (
+        _ if function == KernelState::PAUSED => (
             Cause::Unknown,
-            "the sampling thread stood still too, as when a hypervisor or a CPU quota pauses the run".into(),
+            "the watching thread stood still too, as when a hypervisor or a CPU quota pauses the run".into(),
         ),
         _ if function.contains("percpu_rwsem") => {
             (Cause::Unknown, format!("{slept}, as on a filesystem frozen for a snapshot"))
@@ -69,22 +88,22 @@ fn cause(sample: &Sample, limits: &DirtyLimits, period: Option<f64>) -> (Cause, 
     }
 }
 
-fn by_counters(sample: &Sample, limits: &DirtyLimits) -> Option<(Cause, String)> {
-    let writeback = sample.file_writeback_bytes.unwrap_or(sample.writeback_bytes);
-    let own = sample.file_dirty_bytes.unwrap_or(sample.dirty_bytes).saturating_add(writeback);
-    if sample.threshold_bytes > 0 && sample.unwritten_bytes() >= sample.throttle_bytes() {
-        let (unwritten, from) = (size_text(sample.unwritten_bytes()), size_text(sample.throttle_bytes()));
+fn by_counters(seen: &KernelState, rules: &WritebackRules) -> Option<(Cause, String)> {
+    let writeback = seen.file_writeback_bytes.unwrap_or(seen.writeback_bytes);
+    let own = seen.file_dirty_bytes.unwrap_or(seen.dirty_bytes).saturating_add(writeback);
+    if seen.threshold_bytes > 0 && seen.unwritten_bytes() >= seen.throttle_bytes() {
+        let (unwritten, from) = (size_text(seen.unwritten_bytes()), size_text(seen.throttle_bytes()));
         Some((Cause::DirtyThrottling, format!("{unwritten} unwritten, and throttling starts at {from}")))
-    } else if let Some(limit) = limits.strict_device_bytes.filter(|&limit| own >= limit / 2) {
+    } else if let Some(limit) = rules.strict_device_bytes.filter(|&limit| own >= limit / 2) {
         Some((
             Cause::DirtyThrottling,
             format!("{} unwritten, of the device's strict limit of {}", size_text(own), size_text(limit)),
         ))
-    } else if limits.stable_writes == Some(true) && writeback > 0 {
+    } else if rules.stable_writes == Some(true) && writeback > 0 {
         Some((Cause::StablePages, format!("{} under write-back on a device with stable_writes", size_text(writeback))))
     } else {
-        (sample.reclaim_stalls > 0)
-            .then(|| (Cause::Reclaim, format!("{} allocations had to reclaim memory", sample.reclaim_stalls)))
+        (seen.reclaim_stalls > 0)
+            .then(|| (Cause::Reclaim, format!("{} allocations had to reclaim memory", seen.reclaim_stalls)))
     }
 }
 
@@ -92,33 +111,36 @@ fn by_counters(sample: &Sample, limits: &DirtyLimits) -> Option<(Cause, String)>
 mod tests {
     use super::*;
 
-    fn quiet() -> Sample {
-        Sample { dirty_bytes: 10, background_threshold_bytes: 100, threshold_bytes: 200, ..Sample::default() }
+    fn quiet() -> KernelState {
+        KernelState { dirty_bytes: 10, background_threshold_bytes: 100, threshold_bytes: 200, ..KernelState::default() }
     }
 
-    fn asleep_in(function: &str) -> Sample {
-        Sample { waiting_in: Some(function.into()), ..quiet() }
+    fn asleep_in(function: &str) -> KernelState {
+        KernelState { waiting_in: Some(function.into()), ..quiet() }
     }
 
     #[test]
     fn each_cause_needs_its_evidence() {
-        let limits =
-            DirtyLimits { stable_writes: Some(true), journal_commit_seconds: Some(5.0), ..DirtyLimits::default() };
-        for (sample, period, expected) in [
+        let rules = WritebackRules {
+            stable_writes: Some(true),
+            journal_commit_seconds: Some(5.0),
+            ..WritebackRules::default()
+        };
+        for (seen, period, expected) in [
             (quiet(), None, Cause::Unknown),
             (quiet(), Some(30.0), Cause::Unknown),
             (quiet(), Some(5.1), Cause::Journal),
             (asleep_in("wait_transaction_locked"), None, Cause::Journal),
             (asleep_in("balance_dirty_pages"), None, Cause::DirtyThrottling),
-            (Sample { dirty_bytes: 149, ..quiet() }, None, Cause::Unknown),
-            (Sample { dirty_bytes: 150, ..quiet() }, None, Cause::DirtyThrottling),
-            (Sample { writeback_bytes: 5, ..quiet() }, None, Cause::StablePages),
-            (Sample { writeback_bytes: 5, ..asleep_in("percpu_rwsem_wait") }, None, Cause::Unknown),
-            (Sample { writeback_bytes: 5, ..asleep_in(Sample::RUNNING) }, None, Cause::Unknown),
-            (Sample { dirty_bytes: 150, ..asleep_in(Sample::PAUSED) }, None, Cause::Unknown),
-            (Sample { reclaim_stalls: 3, ..quiet() }, None, Cause::Reclaim),
+            (KernelState { dirty_bytes: 149, ..quiet() }, None, Cause::Unknown),
+            (KernelState { dirty_bytes: 150, ..quiet() }, None, Cause::DirtyThrottling),
+            (KernelState { writeback_bytes: 5, ..quiet() }, None, Cause::StablePages),
+            (KernelState { writeback_bytes: 5, ..asleep_in("percpu_rwsem_wait") }, None, Cause::Unknown),
+            (KernelState { writeback_bytes: 5, ..asleep_in(KernelState::RUNNING) }, None, Cause::Unknown),
+            (KernelState { dirty_bytes: 150, ..asleep_in(KernelState::PAUSED) }, None, Cause::Unknown),
+            (KernelState { reclaim_stalls: 3, ..quiet() }, None, Cause::Reclaim),
         ] {
-            assert_eq!(cause(&sample, &limits, period).0, expected, "{sample:?}");
+            assert_eq!(cause(&seen, &rules, period).0, expected, "{seen:?}");
         }
     }
 

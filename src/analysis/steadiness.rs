@@ -1,6 +1,8 @@
 //! Whether the machine held still enough for a case's mean to be believed.
 
+use super::warner::Warner;
 use crate::record::{Case, Code, Record, Trial};
+use crate::remedy::{Flag, Remedy};
 use crate::stats;
 use crate::units::{figure, percent};
 
@@ -8,28 +10,18 @@ const NOISY: f64 = 0.1;
 /// The factor by which a rate must shift to be called unsteady.
 const SHIFT: f64 = 1.5;
 
-pub fn check(case: &Case, record: &Record, warn: &mut impl FnMut(Code, String)) {
-    let rates = case.rates();
+pub fn check(case: &Case, record: &Record, warner: &mut Warner) {
+    let (rates, quiet) = (case.scores(), [Remedy::plain("measure when the machine is quiet")]);
     if let Some(variation) = stats::variation(&rates).filter(|&variation| variation > NOISY) {
-        warn(
-            Code::Noisy,
-            format!(
-                "trials vary by {} from one to the next; raise --repeat, or measure when the machine is quiet",
-                percent(variation)
-            ),
-        );
+        let cause = format!("The trials vary by {} from one to the next", percent(variation));
+        warner.warn(Code::Noisy, cause, &[quiet[0].clone(), Flag::Repeat.raise()]);
     }
     let across = shift(&rates, rates.len() / 2).map(|shift| (shift, "from the early trials to the late ones"));
     if let Some((ratio, when)) =
         case.trials.iter().find_map(shift_within).map(|shift| (shift, "within a trial")).or(across)
     {
-        warn(
-            Code::Unsteady,
-            format!(
-                "the rate shifted to {}× {when}, as when a volume's burst credit ends; use a long --warmup to measure the steady rate",
-                figure(ratio)
-            ),
-        );
+        let cause = format!("The rate shifted to {}× {when}, as when a volume's burst credit ends", figure(ratio));
+        warner.warn(Code::Unsteady, cause, &[Flag::Warmup.raise()]);
     }
     // The kernel counts machine time in ticks, too coarse for a very short case.
     if case.trials.iter().map(|trial| trial.seconds).sum::<f64>() < 0.3 {
@@ -39,16 +31,13 @@ pub fn check(case: &Case, record: &Record, warn: &mut impl FnMut(Code, String)) 
     let other_cores = case.ratio(|trial| Some((trial.machine_cpu_seconds? - trial.cpu_seconds?, trial.seconds)));
     let other_io = case.ratio(|trial| {
         let all = trial.device?.read_bytes as f64 + trial.device?.written_bytes as f64;
-        trial.write.is_none().then_some((all - trial.device_bytes? as f64, all.max(trial.bytes as f64)))
+        trial.write().is_none().then_some((all - trial.device_bytes? as f64, all.max(trial.bytes as f64)))
     });
-    let remedy = "measure when the machine is quiet";
     if let Some(cores) = other_cores.filter(|&cores| cores > (0.25 * cpus).max(0.6)) {
-        warn(
-            Code::BusyMachine,
-            format!("other processes, kernel threads or the hypervisor took {} cores; {remedy}", figure(cores)),
-        );
+        let cause = format!("Other processes, kernel threads or the hypervisor took {} cores", figure(cores));
+        warner.warn(Code::BusyMachine, cause, &quiet);
     } else if let Some(share) = other_io.filter(|&share| share > 0.2) {
-        warn(Code::BusyMachine, format!("{} of the device's traffic was not this run's; {remedy}", percent(share)));
+        warner.warn(Code::BusyMachine, format!("{} of the disk's traffic was not this run's", percent(share)), &quiet);
     }
 }
 
@@ -61,7 +50,7 @@ fn shift(values: &[f64], edge: usize) -> Option<f64> {
 fn shift_within(trial: &Trial) -> Option<f64> {
     // The first interval has the ramp, and the last is partial. Writes have a timeline of their own.
     let [_, steady @ .., _] =
-        &trial.series.as_ref().filter(|_| trial.seconds >= 1.0 && trial.write.is_none())?.bytes[..]
+        &trial.series.as_ref().filter(|_| trial.seconds >= 1.0 && trial.write().is_none())?.bytes[..]
     else {
         return None;
     };
@@ -75,9 +64,10 @@ mod tests {
     use crate::record::Series;
 
     fn codes(trials: Vec<Trial>) -> Vec<Code> {
-        let mut codes = Vec::new();
-        check(&Case { trials, ..Case::default() }, &Record::default(), &mut |code, _| codes.push(code));
-        codes
+        let (record, case) = (Record::default(), Case::labelled(None, crate::settings::ReadSettings::default()));
+        let mut warner = Warner::new(record.command, &[]);
+        check(&Case { trials, ..case }, &record, &mut warner);
+        warner.warnings.into_iter().map(|warning| warning.code).collect()
     }
 
     fn at(rates: &[u64]) -> Vec<Trial> {

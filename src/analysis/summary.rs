@@ -1,23 +1,27 @@
-//! The figures of one case, and which case is the best.
+//! The figures of one case.
 
-use crate::record::{Case, Command, Latency, Record, Summary, Trial};
-use crate::settings::Engine;
+use crate::record::{Case, Figure, Latency, PackedHistogram, Record, Summary, Trial, new_histogram};
 use crate::stats;
 use crate::units::MB;
 
 pub fn of(case: &Case, price: Option<f64>) -> Summary {
-    let mb_per_s = stats::estimate(&case.rates());
-    let requests = |trial: &Trial| match (trial.device?, &trial.write) {
-        (device, None) => Some((device.read_bytes as f64, device.reads as f64)),
-        (device, Some(_)) => Some((device.written_bytes as f64, device.writes as f64)),
+    let mb_per_s = stats::estimate(&case.values(Trial::mb_per_s));
+    let headline = stats::estimate(&case.values(Figure::headline(&case.settings).of));
+    let writes = case.settings.write().is_some();
+    let requests = |trial: &Trial| match trial.device? {
+        device if writes => Some((device.written_bytes as f64, device.writes as f64)),
+        device => Some((device.read_bytes as f64, device.reads as f64)),
     };
-    let reached_device = case.trials.iter().any(|trial| trial.write.is_some() || trial.device_bytes != Some(0));
+    let reached_device = writes || case.trials.iter().any(|trial| trial.device_bytes != Some(0));
+    let flushes = case.trials.iter().filter_map(Trial::write);
     Summary {
+        headline,
         mb_per_s,
         cpu_ceiling_mb_per_s: mb_per_s.and(case.ratio(|trial| Some((trial.bytes as f64 / MB, trial.cpu_seconds?)))),
-        price_per_mb_per_s: price.zip(mb_per_s).map(|(price, rate)| price / rate.mean),
+        price_per_mb_per_s: price.zip(headline).map(|(price, rate)| price / rate.mean),
         requests_per_s: mb_per_s.and(stats::mean(&case.values(|trial| Some(trial.requests? as f64 / trial.seconds)))),
-        latency: latency(case, |trial| trial.latency),
+        latency: pooled(case.trials.iter().filter_map(|trial| Some((trial.waits()?, trial.histogram.as_ref())))),
+        flush_latency: pooled(flushes.filter_map(|write| Some((write.sync_latency?, write.sync_histogram.as_ref())))),
         achieved_depth: stats::mean(&case.values(|trial| trial.achieved_depth)),
         device_request_bytes: case.ratio(requests).filter(|_| reached_device),
         synced_mb_per_s: stats::estimate(&case.values(Trial::synced_mb_per_s)),
@@ -25,14 +29,27 @@ pub fn of(case: &Case, price: Option<f64>) -> Summary {
     }
 }
 
-pub fn latency(case: &Case, of: impl Fn(&Trial) -> Option<Latency>) -> Option<Latency> {
-    let values = |figure: fn(Latency) -> f64| case.values(|trial| of(trial).map(figure));
+/// The latency of all the trials' requests together. Percentiles cannot be averaged, so without
+/// histograms each is that of the worst trial, which the true one cannot pass.
+fn pooled<'a>(trials: impl Iterator<Item = (Latency, Option<&'a PackedHistogram>)>) -> Option<Latency> {
+    let (latencies, histograms): (Vec<Latency>, Vec<_>) = trials.unzip();
+    let worst = |figure: fn(&Latency) -> f64| latencies.iter().map(figure).reduce(f64::max);
+    let max_us = worst(|latency| latency.max_us)?;
+    let (mut all, mut total_us) = (new_histogram(), 0.0);
+    let merged = latencies.iter().zip(histograms).try_for_each(|(latency, histogram)| {
+        let histogram = histogram?.unpack()?;
+        total_us += latency.mean_us * histogram.len() as f64;
+        all.add(histogram).ok()
+    });
+    if merged.is_some() && !all.is_empty() {
+        return Some(Latency::of(&all, total_us / all.len() as f64, max_us));
+    }
     Some(Latency {
-        mean_us: stats::mean(&values(|latency| latency.mean_us))?,
-        p50_us: stats::mean(&values(|latency| latency.p50_us))?,
-        p99_us: stats::mean(&values(|latency| latency.p99_us))?,
-        p999_us: stats::mean(&values(|latency| latency.p999_us))?,
-        max_us: values(|latency| latency.max_us).into_iter().reduce(f64::max)?,
+        mean_us: stats::mean(&latencies.iter().map(|latency| latency.mean_us).collect::<Vec<_>>())?,
+        p50_us: worst(|latency| latency.p50_us)?,
+        p99_us: worst(|latency| latency.p99_us)?,
+        p999_us: worst(|latency| latency.p999_us)?,
+        max_us,
     })
 }
 
@@ -42,42 +59,44 @@ pub fn read_from_storage(case: &Case) -> bool {
         Some(fetched) => fetched >= 0.8,
         // Where fetched bytes cannot be counted, an empty cache has to do.
         None => {
-            let resident = case.ratio(|trial| Some((trial.resident_bytes? as f64, trial.extent_bytes? as f64)));
+            let resident =
+                case.ratio(|trial| Some((trial.data()?.resident_bytes? as f64, trial.data()?.extent_bytes? as f64)));
             !case.settings.uses_page_cache() || resident.is_some_and(|share| share <= 0.2)
         }
     }
 }
 
-/// The rate by which a setting is chosen. The median keeps one trial that met a burst credit from
-/// winning; the mean is steadier otherwise.
-pub fn score(case: &Case) -> Option<f64> {
-    let rates = case.rates();
-    Some(stats::mean(&rates)?.min(stats::median(&rates)?))
-}
-
-/// The case with the highest mean rate.
-pub fn best_of<'a>(cases: impl IntoIterator<Item = &'a Case>) -> Option<&'a Case> {
-    let rate = |case: &Case| case.summary.synced_mb_per_s.or(case.summary.mb_per_s).map(|rate| rate.mean);
-    cases
-        .into_iter()
-        .filter_map(|case| Some((case, rate(case)?)))
-        .max_by(|a, b| a.1.total_cmp(&b.1))
-        .map(|(case, _)| case)
-}
-
-pub fn best(record: &Record) -> Option<usize> {
-    let counts = |case: &&Case| match record.command {
-        Command::Write => true,
-        Command::Tune => !super::recommendation::names::is_screening(case) && read_from_storage(case),
-        _ => read_from_storage(case),
-    };
-    let best = best_of(record.cases.iter().filter(counts))?;
-    record.cases.iter().position(|case| std::ptr::eq(case, best))
+pub fn best_raw_rate(record: &Record) -> Option<f64> {
+    record.cases.iter().filter(|case| case.settings.read().is_some()).filter_map(Case::rate).reduce(f64::max)
 }
 
 pub fn add_efficiency(record: &mut Record) {
-    let raw = best_of(record.cases.iter().filter(|case| case.settings.engine != Engine::Postgres)).and_then(Case::rate);
-    for case in record.cases.iter_mut().filter(|case| case.settings.engine == Engine::Postgres) {
+    let raw = best_raw_rate(record);
+    for case in record.cases.iter_mut().filter(|case| case.settings.query().is_some()) {
         case.summary.efficiency = case.rate().zip(raw).map(|(own, raw)| own / raw);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::settings::ReadSettings;
+    use crate::sink::LatencyMeter;
+
+    #[test]
+    fn percentiles_are_of_all_the_requests_together() {
+        let trial = |(count, ms): (u64, u64)| {
+            let mut meter = LatencyMeter::default();
+            (0..count).for_each(|_| meter.record(ms * 1_000_000));
+            Trial { latency: meter.summary(), histogram: meter.packed(), ..Trial::default() }
+        };
+        let mut case = Case::labelled(None, ReadSettings::default());
+        case.trials = [(980, 1), (15, 16), (5, 40)].map(trial).into();
+        let latency = of(&case, None).latency.unwrap();
+        assert_eq!([latency.p50_us, latency.p99_us, latency.p999_us].map(|us| (us / 1e3).round()), [1.0, 16.0, 40.0]);
+        assert_eq!(latency.mean_us, 1420.0);
+
+        case.trials[0].histogram = None;
+        assert_eq!(of(&case, None).latency.unwrap().p99_us, 40_000.0);
     }
 }

@@ -1,8 +1,13 @@
 //! Reasons to doubt a case's figures. Each message gives the cause and the remedy.
 
-use super::{read_from_storage, steadiness, versus};
-use crate::record::{Case, Code, Command, Record, Trial, Warning};
-use crate::settings::{Advice, Cache, Engine, Pattern, Settings};
+use super::ranking::versus;
+use super::steadiness;
+use super::summary::read_from_storage;
+use super::warner::Warner;
+use crate::command::Command;
+use crate::record::{Case, Code, DataState, Record, Trial, Warning};
+use crate::remedy::{Flag, Remedy};
+use crate::settings::{Cache, Hint, Pattern, ReadSettings, Readahead};
 use crate::units::{GIB, MIB, counted, figure, percent, readahead_text, size_text};
 use std::collections::BTreeMap;
 
@@ -10,245 +15,233 @@ use std::collections::BTreeMap;
 pub const SMALL_DATASET: u64 = GIB;
 
 pub fn of(case: &Case, record: &Record) -> Vec<Warning> {
-    let mut warnings = Vec::new();
-    let warn = &mut |code, message| warnings.push(Warning { code, message });
-    if record.command != Command::Write {
-        cache_state(case, record, warn);
-        data(case, record, warn);
-        readahead(case, record, warn);
+    let mut warner = Warner::new(record.command, &case.warnings);
+    if case.settings.write().is_none() {
+        cache_state(case, record, &mut warner);
+        data(case, record, &mut warner);
+        readahead(case, record, &mut warner);
     }
-    ignored(case, record, warn);
-    features(case, record, warn);
-    steadiness::check(case, record, warn);
-    warnings
+    ignored(case, record, &mut warner);
+    features(case, record, &mut warner);
+    steadiness::check(case, record, &mut warner);
+    warner.warnings
 }
 
-/// The highest that one amount reaches as a share of another, in any trial.
-fn worst(case: &Case, pair: impl Fn(&Trial) -> Option<(u64, u64)>) -> Option<f64> {
-    case.values(|trial| pair(trial).map(|(part, whole)| part as f64 / whole as f64)).into_iter().reduce(f64::max)
+type Amounts = Option<(u64, u64)>;
+
+/// One amount as a share of another, in each trial.
+fn shares(case: &Case, pair: impl Fn(&Trial, &DataState) -> Amounts) -> Vec<f64> {
+    case.values(|trial| pair(trial, trial.data()?).map(|(part, whole)| part as f64 / whole as f64))
 }
 
-fn cache_state(case: &Case, record: &Record, warn: &mut impl FnMut(Code, String)) {
-    let resident = |trial: &Trial| Some((trial.resident_bytes?, trial.extent_bytes?));
-    let wanted = match case.settings.cache {
-        Cache::Cold => return not_cold(case, record).into_iter().for_each(|message| warn(Code::NotCold, message)),
+fn worst(case: &Case, pair: impl Fn(&Trial, &DataState) -> Amounts) -> Option<f64> {
+    shares(case, pair).into_iter().reduce(f64::max)
+}
+
+fn resident(_: &Trial, data: &DataState) -> Amounts {
+    data.resident_bytes.zip(data.extent_bytes)
+}
+
+fn cache_state(case: &Case, record: &Record, warner: &mut Warner) {
+    let wanted = match case.settings.cache() {
+        Cache::Cold => {
+            return not_cold(case, record)
+                .into_iter()
+                .for_each(|(cause, remedies)| warner.warn(Code::NotCold, cause, &remedies));
+        }
         Cache::AsIs => return,
         Cache::Warm => 1.0,
         Cache::Share(share) => share,
     };
-    let found = case.values(|trial| resident(trial).map(|(part, whole)| part as f64 / whole as f64));
-    let fetched = worst(case, |trial| Some((trial.device_bytes?, trial.bytes)));
-    let remedy = "the data may not fit in memory; scan a part of it with FILE:RANGE";
+    let (found, fetched) = (shares(case, resident), worst(case, |trial, _| Some((trial.device_bytes?, trial.bytes))));
+    let less = [Remedy::plain("the data may not fit in memory, so scan a part of it with FILE:RANGE")];
     if let Some(share) = found.iter().find(|share| (*share - wanted).abs() > 0.05) {
-        warn(
-            Code::CacheShare,
-            format!("{} of the data was cached at the start, not {}: {remedy}", percent(*share), percent(wanted)),
-        );
+        let cause = format!("{} of the data was cached at the start, not {}", percent(*share), percent(wanted));
+        warner.warn(Code::CacheShare, cause, &less);
     } else if let Some(share) = fetched.filter(|&share| wanted == 1.0 && share > 0.05) {
-        warn(Code::CacheShare, format!("{} of a warm trial came from storage: {remedy}", percent(share)));
+        warner.warn(Code::CacheShare, format!("{} of a warm trial came from the disk", percent(share)), &less);
     } else if found.is_empty() && fetched.is_some() && wanted < 1.0 {
-        warn(Code::CacheShare, "the kernel shows what is cached only to a file's owner, so the share is unchecked; run as the owner or root".into());
+        let cause = "The cached share could not be checked, because the kernel shows it only to a file's owner";
+        warner.warn(Code::CacheShare, cause, &[Remedy::plain("run as the owner or as root")]);
     }
 }
 
-fn not_cold(case: &Case, record: &Record) -> Option<String> {
+fn not_cold(case: &Case, record: &Record) -> Option<(String, Vec<Remedy>)> {
     case.rate()?;
-    if let Some(memory) =
-        record.machine.filesystems.iter().find(|filesystem| matches!(filesystem.kind.as_str(), "tmpfs" | "ramfs"))
-    {
-        return Some(format!(
-            "the {} at {} lives in memory, so this is the speed of memory; put the data on a disk",
-            memory.kind, memory.mount_point
-        ));
+    let in_memory =
+        record.machine.filesystems.iter().find(|filesystem| matches!(filesystem.kind.as_str(), "tmpfs" | "ramfs"));
+    if let Some(memory) = in_memory {
+        let cause = format!("This is the speed of memory: the {} at {} has no disk", memory.kind, memory.mount_point);
+        return Some((cause, vec![Remedy::plain("put the data on a disk")]));
     }
-    let hits = worst(case, |trial| Some((trial.server.as_ref()?.buffer_hit_bytes?, trial.bytes)));
+    let hits = worst(case, |trial, _| Some((trial.server()?.buffer_hit_bytes?, trial.bytes)));
     if let Some(share) = hits.filter(|&share| share > 0.02) {
-        return Some(format!(
-            "{} of the table stayed in shared_buffers; to empty them, connect as a superuser to PostgreSQL 17 or later with \
-             an up-to-date pg_buffercache, or use a much larger table, or --scratch",
-            percent(share)
-        ));
+        let remedies = [
+            "connect as a superuser to PostgreSQL 17 or later with an up-to-date pg_buffercache",
+            "use a much larger table",
+            "use --scratch",
+        ];
+        let cause = format!("The rate is too high, because {} of the table stayed in shared_buffers", percent(share));
+        return Some((cause, remedies.map(Remedy::plain).into()));
     }
-    let resident = worst(case, |trial| Some((trial.resident_bytes?, trial.extent_bytes?)));
-    if let Some(share) = resident.filter(|&share| share > 0.02 && case.settings.uses_page_cache()) {
-        return Some(format!(
-            "{} of the data stayed cached after eviction, because another process maps or uses it; stop that, or use --io direct",
-            percent(share)
-        ));
+    if let Some(share) = worst(case, resident).filter(|&share| share > 0.02 && case.settings.uses_page_cache()) {
+        let cause = format!("The rate is too high, because another process kept {} of the data cached", percent(share));
+        return Some((cause, vec![Remedy::plain("stop what maps or reads these files"), Flag::Io.set("direct")]));
     }
     // Holes are not fetched either, but they have their own warning.
-    let unfetched = worst(case, |trial| {
+    let unfetched = worst(case, |trial, data| {
         Some((
-            trial.bytes.saturating_sub(trial.device_bytes?).saturating_sub(trial.sparse_bytes.unwrap_or(0)),
+            trial.bytes.saturating_sub(trial.device_bytes?).saturating_sub(data.sparse_bytes.unwrap_or(0)),
             trial.bytes,
         ))
     });
     match unfetched {
-        Some(share) if share > 0.1 => Some(format!(
-            "{} of the bytes did not come from storage: they were cached, compressed or read twice; use data that is idle and \
-             uncompressed, and a --count below its size",
-            percent(share)
-        )),
-        Some(_) => None,
-        None => Some("bytes fetched from storage cannot be counted here, so a cache may have served them; use data several times larger than any cache".into()),
-    }
-}
-
-fn data(case: &Case, record: &Record, warn: &mut impl FnMut(Code, String)) {
-    if let Some(share) =
-        worst(case, |trial| Some((trial.sparse_bytes?, trial.extent_bytes?))).filter(|&share| share > 0.01)
-    {
-        warn(
-            Code::SparseData,
+        Some(share) if share > 0.1 => Some((
             format!(
-                "{} of the data is holes or unwritten extents, which are read without I/O; use written data, as from `seqscan generate`",
+                "The rate is too high, because {} of the bytes were cached, compressed or read twice",
                 percent(share)
             ),
-        );
-    }
-    if record.dataset.bytes < SMALL_DATASET
-        && case.rate().is_some()
-        && (case.settings.cache == Cache::Cold || read_from_storage(case))
-    {
-        let size = size_text(record.dataset.bytes);
-        warn(
-            Code::SmallDataset,
-            format!(
-                "{size} fits in the cache of a drive, controller or host, which cannot be emptied from here; use several GiB"
-            ),
-        );
-    }
-    if let Some(files) = case.trials.iter().map(|trial| trial.changed_files).max().filter(|&files| files > 0) {
-        warn(
-            Code::DataChanged,
-            format!(
-                "{} grew, shrank or vanished; totals are what was read. Use idle data for figures that repeat",
-                counted(files, "file")
-            ),
-        );
-    }
-    if let Some(pages) =
-        case.trials.iter().filter_map(|trial| trial.counts.unverified_pages).max().filter(|&pages| pages > 0)
-    {
-        warn(
-            Code::UnverifiedPages,
-            format!(
-                "{} could not be verified: cut short, or failing but newer than the last checkpoint; run CHECKPOINT and scan again",
-                counted(pages, "page")
-            ),
-        );
-    }
-    // Any busy server writes a little, so this looks for an amount that would show in the rate.
-    let written = |trial: &Trial| trial.server.as_ref().and_then(|server| server.dirtied_bytes.max(server.wal_bytes));
-    if let Some(bytes) = case
-        .trials
-        .iter()
-        .filter_map(|trial| written(trial).filter(|&bytes| bytes > (trial.bytes / 100).min(16 * MIB)))
-        .max()
-    {
-        warn(
-            Code::DirtiedPages,
-            format!(
-                "the server dirtied pages or wrote WAL during a trial ({}), for hint bits or for other sessions; VACUUM the table and measure again",
-                size_text(bytes)
-            ),
-        );
+            vec![Remedy::plain("use idle, uncompressed data"), Flag::Count.lower()],
+        )),
+        Some(_) => None,
+        None => Some((
+            "A cache may have served the reads: this filesystem does not count what it fetches".into(),
+            vec![Remedy::plain("use data several times larger than any cache")],
+        )),
     }
 }
 
-fn readahead(case: &Case, record: &Record, warn: &mut impl FnMut(Code, String)) {
-    let settings = &case.settings;
-    let Some(window) = settings.readahead else { return };
-    if let Some(found) = case.trials.iter().filter_map(|trial| trial.readahead).find(|&found| found != window) {
-        let (found, window) = (readahead_text(found), readahead_text(window));
-        warn(
-            Code::ReadaheadChanged,
-            format!("a trial ran at a readahead of {found}, not {window}; find what else sets it, and measure again"),
-        );
+fn data(case: &Case, record: &Record, warner: &mut Warner) {
+    let mut warn = |code, cause: String, remedy: &str| warner.warn(code, cause, &[Remedy::plain(remedy)]);
+    if let Some(share) = worst(case, |_, data| data.sparse_bytes.zip(data.extent_bytes)).filter(|&share| share > 0.01) {
+        let cause = format!("{} of the data was never written, so the disk does not really read it", percent(share));
+        warn(Code::SparseData, cause, "use written data, such as `seqscan generate` makes");
     }
-    if !settings.sets_readahead || record.command == Command::Tune {
+    let wants_storage = case.settings.cache() == Cache::Cold || read_from_storage(case);
+    if record.dataset.bytes < SMALL_DATASET && case.rate().is_some() && wants_storage {
+        let size = size_text(record.dataset.bytes);
+        let cause = format!("The figures may be too good: {size} fits in the cache of a drive, controller or host");
+        warn(Code::SmallDataset, cause, "use several GiB");
+    }
+    let most = |count: fn(&Trial) -> Option<u64>| case.trials.iter().filter_map(count).max().filter(|&most| most > 0);
+    if let Some(files) = most(|trial| Some(trial.data()?.changed_files)) {
+        let cause = format!("{} grew, shrank or vanished during the run", counted(files, "file"));
+        warn(Code::DataChanged, cause, "use idle data for figures that repeat");
+    }
+    if let Some(pages) = most(|trial| trial.pages()?.unverified_pages) {
+        let cause = format!(
+            "{} could not be verified: they were cut short, or the server was writing them",
+            counted(pages, "page")
+        );
+        warn(Code::UnverifiedPages, cause, "run CHECKPOINT and scan again");
+    }
+    // Any busy server writes a little, so this looks for an amount that would show in the rate.
+    let written = |trial: &Trial| {
+        let server = trial.server()?;
+        server.dirtied_bytes.max(server.wal_bytes).filter(|&bytes| bytes > (trial.bytes / 100).min(16 * MIB))
+    };
+    if let Some(bytes) = most(written) {
+        let cause =
+            format!("The server wrote {} during a trial, for hint bits or for other sessions", size_text(bytes));
+        warn(Code::DirtiedPages, cause, "VACUUM the table and measure again");
+    }
+}
+
+fn readahead(case: &Case, record: &Record, warner: &mut Warner) {
+    let Some(window) = case.settings.readahead().bytes() else { return };
+    if let Some(found) = case.trials.iter().filter_map(|trial| trial.data()?.readahead).find(|&found| found != window) {
+        let cause = format!(
+            "Something else changed the readahead from {} to {}",
+            readahead_text(window),
+            readahead_text(found)
+        );
+        warner.warn(Code::ReadaheadChanged, cause, &[Remedy::plain("find what sets it, and measure again")]);
+    }
+    if !case.settings.readahead().is_set() || record.command == Command::Tune {
         return;
     }
-    if window > 0 && settings.block_size > window && settings.engine != Engine::Postgres {
-        warn(
-            Code::ReadaheadMasked,
-            format!(
-                "reads of {} widen a smaller readahead to their own size, and mask it; use --block-size 8k",
-                size_text(settings.block_size)
-            ),
-        );
+    if let Some(read) = case.settings.read().filter(|read| window > 0 && read.block_size > window) {
+        let cause = format!("Reads of {} hide a readahead that is smaller than they are", size_text(read.block_size));
+        warner.warn(Code::ReadaheadMasked, cause, &[Flag::BlockSize.set("8k")]);
     }
-    let unused = match settings {
-        Settings { cache: Cache::Warm, .. } => Some("the data is cached; use --cache cold"),
-        Settings { advice: Advice::Random, .. } => Some("--advice random turns it off; use --advice normal"),
-        _ if requests_ignore_readahead(case, record) => Some(
-            "the device's mean request size was the same at every value; the device may be at its largest request, or the reads too large or scattered. Try smaller values with sequential 8 KiB reads",
+    let (why, remedies) = match case.settings.read() {
+        Some(ReadSettings { cache: Cache::Warm, .. }) => ("the data is cached", vec![Flag::Cache.set("cold")]),
+        Some(ReadSettings { hint: Hint::Random, .. }) => {
+            ("random advice turns it off", vec![Flag::Advice.set("normal")])
+        }
+        _ if requests_ignore_readahead(case, record) => (
+            "the disk's request size was the same at every value",
+            vec![Remedy::plain("try smaller values"), Flag::BlockSize.set("8k")],
         ),
-        _ => None,
+        _ => return,
     };
-    if let Some(why) = unused {
-        warn(Code::ReadaheadNoEffect, format!("readahead had no effect: {why}"));
-    }
+    warner.warn(Code::ReadaheadNoEffect, format!("The readahead had no effect: {why}"), &remedies);
 }
 
 /// Whether the cases that differ from this one only in readahead all looked alike to the device.
 fn requests_ignore_readahead(case: &Case, record: &Record) -> bool {
-    let but_readahead = |case: &Case| Settings { readahead: None, ..case.settings.clone() };
+    let but_readahead = |case: &Case| case.settings.clone().with_readahead(Readahead::NONE);
     let own = but_readahead(case);
     let alike = |other: &&Case| {
         let sizes = other.summary.device_request_bytes.zip(case.summary.device_request_bytes);
         sizes.is_some_and(|(a, b)| (0.85..1.18).contains(&(a / b)))
-            && !versus(other, case).is_some_and(|gap| gap.significant)
+            && !versus(other, case).is_some_and(|gap| gap.faster() || gap.slower())
     };
-    let family: Vec<&Case> = record
-        .cases
-        .iter()
-        .filter(|other| other.settings.readahead != case.settings.readahead && but_readahead(other) == own)
-        .collect();
+    let related =
+        |other: &&Case| other.settings.readahead() != case.settings.readahead() && but_readahead(other) == own;
+    let family: Vec<&Case> = record.cases.iter().filter(related).collect();
     !family.is_empty() && family.iter().all(alike)
 }
 
-fn ignored(case: &Case, record: &Record, warn: &mut impl FnMut(Code, String)) {
+fn ignored(case: &Case, record: &Record, warner: &mut Warner) {
     for flag in &record.run.ignored {
-        let (code, why) = match flag.as_str() {
-            "depth" => (Code::DepthIgnored, "the sync engine has one request in flight; use --engine uring"),
-            "sqpoll" => (Code::SettingIgnored, "only --engine uring has it"),
-            "run-length" => (Code::SettingIgnored, "it needs --pattern random"),
+        let (why, remedy) = match flag.as_str() {
+            "depth" => ("the sync engine has one request in flight", Flag::Engine.set("uring")),
+            "sqpoll" => ("only io_uring has it", Flag::Engine.set("uring")),
+            "run-length" => ("only random access has runs", Flag::Pattern.set("random")),
             "cache" | "advice" | "prefetch" | "flush" => {
-                (Code::SettingIgnored, "direct I/O bypasses the page cache; use --io buffered")
+                ("direct I/O bypasses the page cache", Flag::Io.set("buffered"))
             }
-            "io-workers" => (Code::SettingIgnored, "only --io-method worker has them"),
+            "io-workers" => ("only the worker method has them", Remedy::plain("use --io-method worker")),
             _ => (
-                Code::SettingIgnored,
-                "this server's sequential scans do not use it; PostgreSQL 18 does, with --io-method worker or io_uring",
+                "this server's sequential scans do not use it",
+                Remedy::plain("use PostgreSQL 18, with --io-method worker or io_uring"),
             ),
         };
+        let code = if flag == "depth" { Code::DepthIgnored } else { Code::SettingIgnored };
         let dashes = if flag.contains('_') { "" } else { "--" };
-        warn(code, format!("{dashes}{flag} was ignored: {why}"));
+        warner.warn(code, format!("{dashes}{flag} was ignored: {why}"), &[remedy]);
     }
     // Page work and cached reads finish out of the ring's sight, so they show less than they have.
-    let settings = &case.settings;
-    let reaches_device =
-        (!settings.uses_page_cache() || settings.pattern == Pattern::Random) && read_from_storage(case);
-    if let Some(depth) = case
-        .summary
-        .achieved_depth
-        .filter(|&depth| reaches_device && settings.depth > 1 && depth < 0.25 * f64::from(settings.depth))
+    let Some(read) = case.settings.read().filter(|read| read.depth > 1) else { return };
+    let reaches_device = (!read.uses_page_cache() || read.pattern == Pattern::Random) && read_from_storage(case);
+    if let Some(depth) =
+        case.summary.achieved_depth.filter(|&depth| reaches_device && depth < 0.25 * f64::from(read.depth))
     {
-        let asked = settings.depth;
-        warn(
-            Code::DepthIgnored,
-            format!(
-                "{} of {asked} requests were in flight on average: the trial is too short, or the CPU too slow, to fill the queue; use more data or --threads",
-                figure(depth)
-            ),
+        let cause = format!(
+            "Only {} of {} reads were in flight on average: the trial was too short, or the CPU too slow, to fill the queue",
+            figure(depth),
+            read.depth
         );
+        warner.warn(Code::DepthIgnored, cause, &[Remedy::plain("use more data"), Flag::Threads.raise()]);
     }
 }
 
-fn features(case: &Case, record: &Record, warn: &mut impl FnMut(Code, String)) {
+/// The first release saved remedies with flags that not every command has.
+fn without_flags(why: &str) -> &str {
+    [". `--engine sync` works", "; use --io", ", or lower --depth", ", or try --advice"]
+        .iter()
+        .find_map(|remedy| Some(why.split_once(remedy)?.0))
+        .unwrap_or(why)
+}
+
+fn features(case: &Case, record: &Record, warner: &mut Warner) {
     for (feature, why) in &record.unavailable {
-        warn(Code::FeatureUnavailable, format!("left out {feature}: {why}"));
+        warner.warn(
+            Code::FeatureUnavailable,
+            format!("The run left out {feature}, because {}", without_flags(why)),
+            &[],
+        );
     }
     let mut missed: BTreeMap<&String, (usize, &String)> = BTreeMap::new();
     for (feature, why) in case.trials.iter().flat_map(|trial| &trial.features.unavailable) {
@@ -256,21 +249,23 @@ fn features(case: &Case, record: &Record, warn: &mut impl FnMut(Code, String)) {
     }
     for (feature, (count, why)) in missed {
         let which = if count < case.trials.len() {
-            format!(" in {count} of {} trials, which therefore differ", case.trials.len())
+            format!("{count} of {} trials", case.trials.len())
         } else {
-            String::new()
+            "The trials".into()
         };
-        warn(Code::FeatureUnavailable, format!("measured without {feature}{which}: {why}"));
+        warner.warn(Code::FeatureUnavailable, format!("{which} ran without {feature}: {}", without_flags(why)), &[]);
     }
     let cached =
-        worst(case, |trial| Some((trial.resident_bytes_after?.saturating_sub(trial.resident_bytes?), trial.bytes)));
+        worst(case, |trial, data| Some((data.resident_bytes_after?.saturating_sub(data.resident_bytes?), trial.bytes)));
     if let Some(share) = cached.filter(|&share| share > 0.5) {
-        warn(
+        let cause = format!(
+            "Direct I/O went through the page cache for {} of the bytes, as it does on compressed or journalled files",
+            percent(share.min(1.0))
+        );
+        warner.warn(
             Code::FeatureUnavailable,
-            format!(
-                "direct I/O went through the page cache for {} of the bytes, as on compressed or journalled files; use --io buffered",
-                percent(share.min(1.0))
-            ),
+            cause,
+            &[Flag::Io.set("buffered"), Remedy::plain("go by the buffered figures")],
         );
     }
 }

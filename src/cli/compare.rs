@@ -1,11 +1,12 @@
 //! `seqscan compare`.
 
 use super::exports::{ExportArgs, Exports};
-use super::{options, session};
-use crate::analysis::candidates::regression_tests;
+use crate::analysis::candidates::untestable;
+use crate::command::Command;
 use crate::dataset::id_at;
 use crate::exit::{self, refusal, refuse};
-use crate::record::{self, Candidate, Command, Record};
+use crate::record::{self, Candidate, Record};
+use crate::settings::parse;
 use crate::units::{Parsed, Price, parse_lifetime, parse_rate, parse_share};
 use crate::{analysis, limits};
 use anyhow::Result;
@@ -35,7 +36,7 @@ pub struct Args {
 
 fn labelled_price(text: &str) -> Parsed<(String, Price)> {
     let (label, price) = text.rsplit_once('=').ok_or("expected LABEL=PRICE, such as db-7=6000")?;
-    Ok((options::label(label)?, Price::parse(price)?))
+    Ok((parse::label(label)?, Price::parse(price)?))
 }
 
 fn measured(path: &Path) -> Result<Candidate> {
@@ -52,7 +53,7 @@ fn measured(path: &Path) -> Result<Candidate> {
 }
 
 fn quoted([label, price, rate]: &[String; 3]) -> Result<Candidate> {
-    let parse = || Ok((options::label(label)?, Price::parse(price)?, parse_rate(rate)?));
+    let parse = || Ok((parse::label(label)?, Price::parse(price)?, parse_rate(rate)?));
     let (label, price, rate) = parse().map_err(|why: String| refusal!("--quote {label} {price} {rate}: {why}"))?;
     Ok(Candidate { label, stated_price: Some(price), quoted_mb_per_s: Some(rate), ..Candidate::default() })
 }
@@ -84,16 +85,6 @@ fn set_prices(candidates: &mut [Candidate], prices: &[(String, Price)]) -> Resul
     Ok(())
 }
 
-/// A gate that cannot fail must not pass.
-fn check_testable(comparison: &Record) -> Result<()> {
-    let mut later = comparison.candidates.iter().skip(1).filter(|candidate| candidate.record.is_some()).peekable();
-    if later.peek().is_none() || !later.all(|candidate| regression_tests(candidate).any(|test| test.p_value.is_some()))
-    {
-        refuse!("--fail-slower needs two or more records, each measured with --repeat 2 or more");
-    }
-    Ok(())
-}
-
 pub fn run(args: Args) -> Result<u8> {
     let (quotes, _) = args.quote.as_chunks();
     let bytes: u64 = args.records.iter().filter_map(|path| path.metadata().ok()).map(|metadata| metadata.len()).sum();
@@ -116,12 +107,12 @@ pub fn run(args: Args) -> Result<u8> {
         [first, second] => format!("{} and {}", first.label, second.label),
         all => crate::units::counted(all.len() as u64, "machine"),
     };
-    let mut comparison =
-        Record { label, complete: true, candidates, ..session::new_record(Command::Compare, args.lifetime) };
+    let mut comparison = Record { label, complete: true, candidates, ..Record::new(Command::Compare, args.lifetime) };
     comparison.run.fail_slower = args.fail_slower;
     analysis::derive(&mut comparison);
-    if args.fail_slower.is_some() {
-        check_testable(&comparison)?;
+    // A gate that cannot fail must not pass.
+    if let Some(why) = args.fail_slower.and_then(|_| untestable(&comparison.candidates)) {
+        refuse!("--fail-slower has nothing to test: {why}");
     }
     exports.publish(&comparison, true)?;
     Ok(if comparison.candidates.iter().any(|candidate| candidate.regressed) {

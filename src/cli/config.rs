@@ -3,18 +3,17 @@
 use crate::exit::{refusal, refuse};
 use crate::limits;
 use crate::record::read_text;
+use crate::settings::CASES;
 use anyhow::Result;
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, Args, Command, FromArgMatches};
 use std::error::Error;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::PathBuf;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-/// The help heading of the flags that a group may set, besides readahead.
-pub const CASES: &str = "Cases (each takes a comma list)";
 const PATHS: &str = "paths";
 
 /// The name and text of each file of bench-configs/ that is given.
@@ -40,8 +39,13 @@ struct Source<'a> {
 }
 
 /// The command's arguments for each group of the file: the file's values, under the group's, under
-/// those of the command line. A file without groups gives one set, with no name.
-pub fn resolve<A: Args + FromArgMatches>(named: &Path, built_in: &[(&str, &str)]) -> Result<Vec<(Option<String>, A)>> {
+/// those of the command line. A file without groups gives one set, with no name; no file gives `args`.
+pub fn resolve<A: Args + FromArgMatches>(
+    named: Option<PathBuf>,
+    args: A,
+    built_in: &[(&str, &str)],
+) -> Result<Vec<(Option<String>, A)>> {
+    let Some(named) = &named else { return Ok(vec![(None, args)]) };
     let stem = named.to_string_lossy().trim().trim_end_matches(".toml").to_lowercase();
     let text = match built_in.iter().find(|(name, _)| *name == stem) {
         _ if named.exists() && !named.is_dir() => read_text(named, limits::CONFIG_BYTES)?,

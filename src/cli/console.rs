@@ -36,14 +36,19 @@ impl Progress {
         let style = ProgressStyle::with_template("{bar:24} {percent:>3}% {elapsed:>4} {wide_msg}")
             .expect("the template is constant");
         let bar = ProgressBar::new(Self::STEPS).with_style(style).with_finish(ProgressFinish::AndClear);
-        if !bar.is_hidden() {
-            // Seldom, because the drawing thread's CPU time counts towards the trial.
-            bar.enable_steady_tick(Duration::from_secs(1));
-        }
         Self(bar)
     }
 
+    /// Says something above the bar.
+    pub fn message(&self, text: &str) {
+        if self.0.message().is_empty() { message(text) } else { self.0.suspend(|| message(text)) }
+    }
+
     pub fn show(&self, done: f64, doing: &str) {
+        if self.0.message().is_empty() && !self.0.is_hidden() {
+            // Seldom, because the drawing thread's CPU time counts towards the trial.
+            self.0.enable_steady_tick(Duration::from_secs(1));
+        }
         self.0.set_position((done * Self::STEPS as f64) as u64);
         self.0.set_message(printable(doing));
         self.0.force_draw();

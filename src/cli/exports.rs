@@ -126,6 +126,20 @@ impl Exports {
         Ok(())
     }
 
+    fn record_file(&self) -> Option<&Destination> {
+        let json = self.wanted.iter().find(|(format, _)| *format == Format::Json);
+        json.map(|(_, destination)| destination).filter(|destination| matches!(destination, Destination::File(_)))
+    }
+
+    /// Whether there is a file that the record can be saved to more than once.
+    pub fn saves_record(&self) -> bool {
+        self.record_file().is_some()
+    }
+
+    pub fn save_record(&self, record: &Record) -> Result<()> {
+        self.record_file().map_or(Ok(()), |file| self.write(&report::render(record, Format::Json)?, file))
+    }
+
     /// Writes every export, even if one fails, and shows the report if asked to.
     pub fn publish(&self, record: &Record, show: bool) -> Result<()> {
         let mut outcomes: Vec<Result<()>> = self

@@ -1,11 +1,10 @@
 //! `seqscan generate`.
 
 use super::console::{self, Progress};
-use crate::host::machine;
 use crate::units::{DataSize, counted, size_text};
 use crate::{exit, sample};
 use anyhow::Result;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,16 +16,10 @@ pub struct Args {
     size: DataSize,
 }
 
-pub fn make(directory: &Path, size: DataSize) -> Result<Vec<PathBuf>> {
-    let progress = Progress::new();
-    progress.show(0.0, "writing the sample");
-    sample::generate(directory, size.bytes(machine::memory()?.mem_total), |done| {
-        progress.show(done, "writing the sample")
-    })
-}
-
 pub fn run(args: Args) -> Result<u8> {
-    let files = make(&args.directory, args.size)?;
+    let progress = Progress::new();
+    let files = sample::generate(&args.directory, args.size, |done| progress.show(done, "writing the sample"))?;
+    drop(progress);
     let bytes = files.iter().map(|file| Ok(file.metadata()?.len())).sum::<Result<u64>>()?;
     console::message(format!(
         "wrote {} in {}, starting with {}",

@@ -7,7 +7,7 @@ mod range;
 use crate::exit::refuse;
 use anyhow::Result;
 use rustix::fs::{Mode, OFlags};
-use rustix::io::Errno;
+use rustix::io::{Errno, ReadWriteFlags};
 use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -100,6 +100,13 @@ impl DataFile {
             outcome => outcome?,
         }
         Ok(Some(file))
+    }
+
+    /// The kernel checks the flag before it finds that the offset is past the end, so nothing is read.
+    pub fn takes_dontcache(&self) -> bool {
+        let flags = ReadWriteFlags::from_bits_retain(libc::RWF_DONTCACHE as u32);
+        let read = |file| rustix::io::preadv2(&file, &mut [io::IoSliceMut::new(&mut [0])], self.size, flags);
+        !matches!(self.open(false).ok().flatten().map(read), Some(Err(Errno::OPNOTSUPP | Errno::NOSYS | Errno::INVAL)))
     }
 
     /// Whether it has grown, shrunk, gone or been replaced since it was listed.

@@ -3,6 +3,7 @@
 use super::*;
 use crate::page::heap;
 use crate::settings::{Io, Pattern, Work};
+use clap::ValueEnum;
 use std::io;
 use std::sync::atomic::AtomicUsize;
 
@@ -34,7 +35,7 @@ impl Fixture {
         Self { directory, rules: PageRules::of(&mut dataset).unwrap(), dataset }
     }
 
-    fn read(&self, settings: &Settings, file_places: usize, tamper: Option<Tamper>) -> Result<Trial> {
+    fn read(&self, settings: &ReadSettings, file_places: usize, tamper: Option<Tamper>) -> Result<Trial> {
         let job = Job {
             dataset: &self.dataset,
             blocks: Blocks::new(&self.dataset.spans, settings.block_size),
@@ -51,18 +52,15 @@ impl Fixture {
     }
 
     /// Every engine in every mode that it has, in both patterns and on one thread or three.
-    fn ways(&self) -> Vec<Settings> {
-        let dontcache = crate::target::dontcache_works(&self.dataset.files[1]);
+    fn ways(&self) -> Vec<ReadSettings> {
+        let dontcache = self.dataset.files[1].takes_dontcache();
         if !dontcache {
             crate::skip::skipped("dontcache: this kernel or filesystem lacks it");
         }
         let mut ways = Vec::new();
-        for (engine, depth, sqpoll) in [
-            (Engine::Sync, 1, false),
-            (Engine::Uring, 5, false),
-            (Engine::Uring, 4, true),
-            (Engine::TokioUring, 5, false),
-        ] {
+        let engines = Engine::value_variants().iter().flat_map(|&engine| [(engine, false), (engine, true)]);
+        for (engine, sqpoll) in engines.filter(|(engine, sqpoll)| engine.abilities().sqpoll || !sqpoll) {
+            let depth = engine.abilities().most_depth.min(5);
             for io in
                 [Io::Buffered, Io::Direct, Io::Dontcache].into_iter().filter(|&io| io != Io::Dontcache || dontcache)
             {
@@ -71,7 +69,7 @@ impl Fixture {
                 {
                     let prefetch = if io == Io::Buffered && threads > 1 { 1 << 17 } else { 0 };
                     let (block_size, work) = (blocks * PAGE as u64, Work::Count);
-                    ways.push(Settings {
+                    ways.push(ReadSettings {
                         engine,
                         depth,
                         sqpoll,
@@ -82,7 +80,7 @@ impl Fixture {
                         prefetch,
                         work,
                         run_length: 3,
-                        ..Settings::default()
+                        ..ReadSettings::default()
                     });
                 }
             }
@@ -96,7 +94,7 @@ impl Fixture {
         let pages = PAGES.iter().sum::<usize>() as u64;
         for way in self.ways() {
             let trial = self.read(&way, file_places, tamper).unwrap();
-            let counts = &trial.counts;
+            let counts = trial.pages().unwrap();
             assert_eq!(
                 (
                     trial.bytes,
@@ -104,7 +102,7 @@ impl Fixture {
                     counts.tuples,
                     counts.bad_pages,
                     counts.unverified_pages,
-                    trial.changed_files
+                    trial.data().unwrap().changed_files
                 ),
                 (pages * PAGE as u64 + TAIL as u64, Some(pages), Some(16 * pages), Some(0), Some(1), 0),
                 "{way:?}"
@@ -159,6 +157,10 @@ fn files_that_shrink_grow_or_vanish_give_what_was_read() {
     for way in fixture.ways() {
         let trial = fixture.read(&way, 64, None).unwrap();
         let expected = ((1 + 10 + 5 + 101) * PAGE + 7 + TAIL) as u64;
-        assert_eq!((trial.bytes, trial.counts.bad_pages, trial.changed_files), (expected, Some(0), 1), "{way:?}");
+        assert_eq!(
+            (trial.bytes, trial.pages().unwrap().bad_pages, trial.data().unwrap().changed_files),
+            (expected, Some(0), 1),
+            "{way:?}"
+        );
     }
 }

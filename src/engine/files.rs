@@ -1,8 +1,9 @@
 //! The files that one thread holds open, within its part of the process's limit.
 
 use crate::dataset::{Dataset, Span};
-use crate::exit::refuse;
-use crate::settings::{Advice, Engine, Io, Settings};
+use crate::exit::refused;
+use crate::remedy::{Flag, Remedy};
+use crate::settings::{Hint, Io, ReadSettings};
 use anyhow::{Context, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::fs::File;
@@ -13,16 +14,17 @@ const CLOSED: u32 = u32::MAX;
 const GONE: u32 = u32::MAX - 1;
 
 /// Raises the limit on open files as far as allowed, and shares it out.
-pub fn places_per_thread(settings: &Settings) -> Result<usize> {
+pub fn places_per_thread(settings: &ReadSettings) -> Result<usize> {
     let hard = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: hard, maximum: hard }).ok();
     let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     let in_use = procfs::process::Process::myself()?.fd_count()? as u64;
-    // Some are kept back for counters, rings and second reads. tokio-uring needs each file twice.
-    let (kept_back, per_file) = if settings.engine == Engine::TokioUring { (8, 2) } else { (2, 1) };
+    // Some are kept back for counters, rings and second reads.
+    let (kept_back, per_file) = settings.engine.abilities().descriptors;
     let places = (limit.saturating_sub(in_use + 6) / u64::from(settings.threads)).saturating_sub(kept_back) / per_file;
     if places < 2 {
-        refuse!("the limit of {limit} open files is too low for --threads {}; raise `ulimit -n`", settings.threads);
+        let cause = format!("the limit of {limit} open files is too low for {} readers", settings.threads);
+        return Err(refused(cause, [Remedy::plain("raise `ulimit -n`"), Flag::Threads.lower()]));
     }
     Ok(places.min(MOST_PLACES) as usize)
 }
@@ -38,7 +40,7 @@ struct Place {
 
 pub struct OpenFiles<'a> {
     dataset: &'a Dataset,
-    settings: &'a Settings,
+    settings: &'a ReadSettings,
     places: Vec<Place>,
     place_of: Vec<u32>,
     /// The next place to reuse.
@@ -47,7 +49,7 @@ pub struct OpenFiles<'a> {
 
 impl<'a> OpenFiles<'a> {
     /// Opens the files of the first spans, so that the timed part opens as few as possible.
-    pub fn new(dataset: &'a Dataset, settings: &'a Settings, spans: &[Span], most: usize) -> Result<Self> {
+    pub fn new(dataset: &'a Dataset, settings: &'a ReadSettings, spans: &[Span], most: usize) -> Result<Self> {
         let places = (0..spans.len().clamp(1, most)).map(|_| Place::default()).collect();
         let mut files = Self { dataset, settings, places, place_of: vec![CLOSED; dataset.files.len()], hand: 0 };
         for span in spans.iter().take(most) {
@@ -77,10 +79,10 @@ impl<'a> OpenFiles<'a> {
             self.place_of[index] = GONE;
             return Ok(None);
         };
-        match self.settings.advice {
-            Advice::Normal => {}
-            Advice::Sequential => rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::Sequential)?,
-            Advice::Random => rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::Random)?,
+        match self.settings.hint {
+            Hint::Normal => {}
+            Hint::Sequential => rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::Sequential)?,
+            Hint::Random => rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::Random)?,
         }
         let mut from_hand = (self.hand..self.places.len()).chain(0..self.hand);
         let place = from_hand

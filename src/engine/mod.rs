@@ -13,34 +13,34 @@ pub use files::places_per_thread;
 pub use reader::clock;
 
 use crate::dataset::Dataset;
+use crate::exit;
 use crate::host::counters::{Counters, thread_cpu_seconds};
 use crate::plan::Blocks;
-use crate::record::Trial;
-use crate::settings::{Engine, Settings};
+use crate::record::{Counts, DataState, Trial};
+use crate::remedy::Flag;
+use crate::settings::{Bounds, Engine, ReadSettings};
 use crate::sink::{Meter, PageRules, PageTally};
-use crate::sys::Features;
-use anyhow::{Context, Result};
+use crate::sys::{Features, Ring};
+use anyhow::Result;
 use reader::Reader;
 use std::sync::RwLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-/// What ends a trial before it has read everything.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Bounds {
-    pub time: Option<Duration>,
-    /// Runs of `run_length` blocks.
-    pub count: Option<u64>,
-    /// Whether to find the trial's steady part, and take its rate from that.
-    pub steady: bool,
+/// Checks that this kernel lets this process use the engine.
+pub fn probe(engine: Engine, sqpoll: bool) -> Result<()> {
+    match engine {
+        Engine::Sync => Ok(()),
+        Engine::Uring | Engine::TokioUring => Ring::probe(sqpoll),
+    }
 }
 
 /// One trial's reading, shared by its threads.
 pub struct Job<'a> {
     pub dataset: &'a Dataset,
     pub blocks: Blocks<'a>,
-    pub settings: &'a Settings,
+    pub settings: &'a ReadSettings,
     pub bounds: Bounds,
     pub seed: u64,
     /// Of offsets and lengths; 1 unless the I/O is direct.
@@ -99,7 +99,6 @@ fn read_share<'a>(job: &'a Job, thread: u32, failed: &'a AtomicBool, timer: Time
         Engine::Sync => sync::run(&mut reader, timer),
         Engine::Uring => uring::run(&mut reader, timer),
         Engine::TokioUring => tokio::run(&mut reader, timer),
-        Engine::Postgres => unreachable!("a server is measured through its own queries"),
     };
     Ok((reader, timing?))
 }
@@ -120,7 +119,9 @@ pub fn run(job: &Job, counters: &Counters) -> Result<Trial> {
                 .spawn_scoped(scope, move || read_share(job, thread, failed, timer).inspect_err(fail))
         };
         let threads: std::io::Result<Vec<_>> = (0..job.settings.threads).map(spawn).collect();
-        let threads = threads.context("cannot start a reader; lower --threads").inspect_err(fail)?;
+        let threads = threads
+            .map_err(|error| exit::failed(format!("cannot start a reader: {error}"), [Flag::Threads.lower()]))
+            .inspect_err(fail)?;
         drop((ready, done));
 
         all_ready.recv().ok();
@@ -157,13 +158,16 @@ fn combine(job: &Job, counted: Trial, shares: Vec<(Reader, Timing)>) -> Trial {
         requests: Some(meter.latency.count()),
         seconds,
         busiest_thread_seconds,
-        counts: tally.counts(job.dataset, job.settings.work),
+        counts: Counts::Read {
+            data: DataState { changed_files: cut_short.into(), ..DataState::default() },
+            pages: tally.counts(job.dataset, job.settings.work),
+        },
         latency,
+        histogram: meter.latency.packed(),
         // Little's law.
         achieved_depth: latency.map(|_| meter.latency.total_seconds() / seconds / f64::from(job.settings.threads)),
         series: Some(meter.series()),
         steady,
-        changed_files: cut_short.into(),
         features,
         ..counted
     }

@@ -67,7 +67,7 @@ pub fn clock(start: Instant) -> u64 {
 impl<'a> Reader<'a> {
     pub fn new(job: &'a Job<'a>, thread: u32, failed: &'a AtomicBool) -> Result<Self> {
         let settings = job.settings;
-        let plan = Plan::new(&job.blocks, settings, job.bounds.count, job.seed, thread);
+        let plan = Plan::new(&job.blocks, settings.order(), job.bounds.count, job.seed, thread);
         let mut features = Features::default();
         let mut depth = settings.depth as usize;
         if plan.spans().len() > job.file_places && depth >= job.file_places {
@@ -109,7 +109,7 @@ impl<'a> Reader<'a> {
     /// The next read, to be issued at `now`; `None` once the trial is over.
     #[inline]
     pub fn next(&mut self, now: u64) -> Result<Option<Read>> {
-        // The time limit waits for one result, so that even the shortest trial measures something.
+        // The deadline waits for one result, so that even the shortest trial measures something.
         let timed_out = now >= self.deadline && self.meter.latency.count() > 0;
         if timed_out || interrupt::received().is_some() || self.failed.load(Ordering::Relaxed) {
             return Ok(None);

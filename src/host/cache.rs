@@ -3,8 +3,8 @@
 use super::balloon;
 use crate::dataset::{Dataset, Span, total_bytes};
 use crate::plan::extents::FOLIO;
-use crate::record::Trial;
-use crate::settings::{Cache, Io, Settings};
+use crate::record::DataState;
+use crate::settings::{Cache, Io, ReadSettings};
 use crate::units::{KIB, MIB};
 use crate::{interrupt, sys};
 use anyhow::{Context, Result};
@@ -18,28 +18,6 @@ use std::path::Path;
 use std::time::Duration;
 
 const PRIMING_PATIENCE: Duration = Duration::from_secs(10);
-
-/// What a trial is about to read.
-pub struct Survey {
-    extent_bytes: u64,
-    /// `None` if the kernel will not tell this user.
-    resident_bytes: Option<u64>,
-    sparse_bytes: u64,
-    primed_bytes: Option<u64>,
-}
-
-impl Survey {
-    pub fn describe(self, trial: Trial) -> Trial {
-        let Self { extent_bytes, resident_bytes, sparse_bytes, primed_bytes } = self;
-        Trial {
-            extent_bytes: Some(extent_bytes),
-            resident_bytes,
-            sparse_bytes: Some(sparse_bytes),
-            primed_bytes,
-            ..trial
-        }
-    }
-}
 
 /// One span of an open file.
 struct Extent<'a> {
@@ -62,10 +40,10 @@ fn for_each(dataset: &Dataset, spans: &[Span], mut visit: impl FnMut(&Extent) ->
 pub fn prepare(
     dataset: &Dataset,
     spans: &[Span],
-    settings: &Settings,
+    settings: &ReadSettings,
     reach: Option<u64>,
     time: Option<Duration>,
-) -> Result<Survey> {
+) -> Result<DataState> {
     let evicts = settings.uses_page_cache() && matches!(settings.cache, Cache::Cold | Cache::Share(_));
     let mut sparse_bytes = 0;
     for_each(dataset, spans, |extent| {
@@ -90,7 +68,13 @@ pub fn prepare(
     let patience = time.map_or(PRIMING_PATIENCE, |time| time.min(PRIMING_PATIENCE));
     let primed_bytes =
         (settings.io == Io::Buffered && to_fetch > 0).then(|| balloon::take_back(to_fetch, patience)).flatten();
-    Ok(Survey { extent_bytes, resident_bytes, sparse_bytes, primed_bytes })
+    Ok(DataState {
+        extent_bytes: Some(extent_bytes),
+        resident_bytes,
+        sparse_bytes: Some(sparse_bytes),
+        primed_bytes,
+        ..DataState::default()
+    })
 }
 
 pub fn resident_bytes(dataset: &Dataset, spans: &[Span]) -> Result<Option<u64>> {

@@ -6,7 +6,8 @@
 
 use super::read_value;
 use super::storage::Filesystem;
-use crate::exit::{refusal, refuse};
+use crate::exit::{refusal, refuse, refused};
+use crate::remedy::{Flag, Remedy};
 use crate::units::{KIB, readahead_text};
 use anyhow::{Context, Result};
 use std::fs::{self, File, TryLockError};
@@ -25,10 +26,8 @@ pub fn settable(filesystems: &[Filesystem]) -> Result<Vec<PathBuf>> {
     settings.dedup();
     for setting in &settings {
         File::options().write(true).open(setting).map_err(|error| {
-            refusal!(
-                "changing readahead needs root ({}: {error}); use sudo, or try --advice and --prefetch, which need none",
-                setting.display()
-            )
+            let cause = format!("changing the readahead needs root ({}: {error})", setting.display());
+            refused(cause, [Remedy::plain("use sudo"), Flag::Advice.set("sequential"), Flag::Prefetch.set("8MiB")])
         })?;
     }
     Ok(settings)

@@ -16,7 +16,7 @@ pub fn extent_bytes(readahead: u64) -> u64 {
 
 /// About `wanted` bytes: one extent from each equal part of the data, shuffled so that a trial that
 /// ends early is spread too. Data no larger than that comes back whole.
-pub fn sample(spans: &[Span], wanted: u64, extent: u64, seed: u64) -> Vec<Span> {
+pub fn spread(spans: &[Span], wanted: u64, extent: u64, seed: u64) -> Vec<Span> {
     let total = total_bytes(spans);
     let count = wanted.div_ceil(extent).max(FEWEST_EXTENTS);
     let part = total / count;
@@ -55,7 +55,7 @@ mod tests {
     #[test]
     fn small_data_comes_back_whole() {
         let spans = [Span { file: 0, start: 0, end: 100 * MIB + 5 }];
-        assert_eq!(sample(&spans, MIB, 32 * MIB, 1), spans);
+        assert_eq!(spread(&spans, MIB, 32 * MIB, 1), spans);
     }
 
     proptest! {
@@ -64,7 +64,7 @@ mod tests {
         #[test]
         fn extents_are_disjoint_and_reach_both_ends(sizes in prop::collection::vec(1u64..1 << 30, 40..80), seed: u64) {
             let spans: Vec<Span> = sizes.iter().enumerate().map(|(file, &end)| Span { file, start: 0, end }).collect();
-            let mut pieces = sample(&spans, 640 * MIB, 32 * MIB, seed);
+            let mut pieces = spread(&spans, 640 * MIB, 32 * MIB, seed);
             prop_assert!((600 * MIB..680 * MIB).contains(&total_bytes(&pieces)));
             pieces.sort_by_key(|piece| (piece.file, piece.start));
             prop_assert!(pieces.iter().all(|piece| piece.start % FOLIO == 0 && piece.end <= sizes[piece.file]));

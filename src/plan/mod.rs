@@ -6,7 +6,7 @@ mod permutation;
 pub use permutation::scramble;
 
 use crate::dataset::Span;
-use crate::settings::{Pattern, Settings};
+use crate::settings::{Order, Pattern};
 use permutation::Permutation;
 use std::ops::Range;
 
@@ -59,14 +59,14 @@ pub struct Plan<'a> {
 impl<'a> Plan<'a> {
     /// The share of `thread`. `count` is the number of runs for all threads together; a sequential
     /// plan stops at the end of the data, and a random one starts again in a new order.
-    pub fn new(blocks: &'a Blocks<'a>, settings: &Settings, count: Option<u64>, seed: u64, thread: u32) -> Self {
+    pub fn new(blocks: &'a Blocks<'a>, order: Order, count: Option<u64>, seed: u64, thread: u32) -> Self {
         let share = |total: u64| {
-            let edge = |thread: u32| (u128::from(total) * u128::from(thread) / u128::from(settings.threads)) as u64;
+            let edge = |thread: u32| (u128::from(total) * u128::from(thread) / u128::from(order.threads)) as u64;
             edge(thread)..edge(thread + 1)
         };
-        let run_length = settings.run_length;
+        let run_length = order.run_length;
         let runs = blocks.count().div_ceil(run_length);
-        let (run, visits) = match settings.pattern {
+        let (run, visits) = match order.pattern {
             Pattern::Random if runs > 0 => (0..0, share(count.unwrap_or(runs))),
             _ => (share(blocks.count().min(count.unwrap_or(runs).saturating_mul(run_length))), 0..0),
         };
@@ -108,15 +108,16 @@ impl Iterator for Plan<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::settings::ReadSettings;
     use proptest::prelude::*;
 
-    fn requests(spans: &[Span], settings: &Settings, count: Option<u64>, seed: u64) -> Vec<Request> {
+    fn requests(spans: &[Span], settings: &ReadSettings, count: Option<u64>, seed: u64) -> Vec<Request> {
         let blocks = Blocks::new(spans, settings.block_size);
-        (0..settings.threads).flat_map(|thread| Plan::new(&blocks, settings, count, seed, thread)).collect()
+        (0..settings.threads).flat_map(|thread| Plan::new(&blocks, settings.order(), count, seed, thread)).collect()
     }
 
-    fn random(run_length: u64) -> Settings {
-        Settings { pattern: Pattern::Random, run_length, ..Settings::default() }
+    fn random(run_length: u64) -> ReadSettings {
+        ReadSettings { pattern: Pattern::Random, run_length, ..ReadSettings::default() }
     }
 
     #[test]
@@ -147,7 +148,7 @@ mod tests {
             let span = |(file, &(first, bytes)): (usize, &(u64, u64))| Span { file, start: first * 8192, end: first * 8192 + bytes };
             let spans: Vec<Span> = extents.iter().enumerate().map(span).collect();
             let pattern = if shuffled { Pattern::Random } else { Pattern::Sequential };
-            let settings = Settings { block_size, threads, pattern, ..random(run_length) };
+            let settings = ReadSettings { block_size, threads, pattern, ..random(run_length) };
             let mut requests = requests(&spans, &settings, None, seed);
             if shuffled {
                 requests.sort_by_key(|request| (request.file, request.offset));

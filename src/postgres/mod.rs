@@ -1,9 +1,8 @@
-//! Times a PostgreSQL server's own `count(*)`.
+//! Talking to a PostgreSQL server, and running a scratch one.
 
 pub mod conninfo;
-pub mod count;
-mod processes;
-mod psql;
+pub mod processes;
+pub mod psql;
 pub mod scratch;
 pub mod table;
 

@@ -90,7 +90,7 @@ pub struct Evictor {
 
 /// Until the first trial nothing has been touched, so a server's objection is a refusal.
 pub fn refused(error: anyhow::Error, remedy: &str) -> anyhow::Error {
-    if error.is::<crate::exit::Refusal>() { error } else { refusal!("{error}; {remedy}") }
+    if crate::exit::is_refusal(&error) { error } else { refusal!("{error}; {remedy}") }
 }
 
 fn greet(session: &mut Session) -> Result<Backend> {

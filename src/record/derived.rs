@@ -1,36 +1,56 @@
 //! The parts of a record that are worked out from its trials, and again whenever it is loaded.
 
-use super::{Latency, Record};
+use super::Record;
+use super::latency::Latency;
 use crate::stats::{Comparison, Estimate};
 use crate::units::Price;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+use std::collections::BTreeMap;
 use std::fmt;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+/// Skips a saved value that will be worked out again, so that nothing a later release puts there can
+/// keep the record from opening.
+pub(super) fn rederived<'de, D: Deserializer<'de>, T: Default>(saved: D) -> Result<T, D::Error> {
+    IgnoredAny::deserialize(saved).map(|_| T::default())
+}
+
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Summary {
+    /// The figure that the case is judged by: `synced_mb_per_s` for writes, else `mb_per_s`.
+    pub headline: Option<Estimate>,
     pub mb_per_s: Option<Estimate>,
     /// MB per CPU second: the most that one core could deliver this way.
     pub cpu_ceiling_mb_per_s: Option<f64>,
-    pub limit: Limit,
+    #[serde(rename = "limit")]
+    pub bottleneck: Bottleneck,
+    /// The price over the headline figure.
     pub price_per_mb_per_s: Option<f64>,
     pub requests_per_s: Option<f64>,
-    /// Each percentile's mean over the trials, and the highest maximum.
+    /// Of all the case's requests together. A record without histograms gives its worst trial's percentiles.
     pub latency: Option<Latency>,
+    /// For `write`: the same for the flush calls.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub flush_latency: Option<Latency>,
     pub achieved_depth: Option<f64>,
     /// The mean size of the requests that reached the device.
     pub device_request_bytes: Option<f64>,
     /// For a server: its rate over the best raw rate.
     pub efficiency: Option<f64>,
+    /// For a server: against the server's first case.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub versus_first_server: Option<Comparison>,
     /// For `write`: the rate with the final fsync counted.
     pub synced_mb_per_s: Option<Estimate>,
 }
 
 /// What holds a case back.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Limit {
+pub enum Bottleneck {
     Cpu,
     Storage,
     /// Too little in flight to fill the device.
@@ -39,7 +59,7 @@ pub enum Limit {
     Unknown,
 }
 
-impl fmt::Display for Limit {
+impl fmt::Display for Bottleneck {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
@@ -52,7 +72,7 @@ pub struct Warning {
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Code {
     NotCold,
@@ -72,6 +92,9 @@ pub enum Code {
     BusyMachine,
     DirtiedPages,
     NotComparable,
+    /// From a later release. Such a warning is kept as it was saved.
+    #[serde(untagged)]
+    Later(String),
 }
 
 impl fmt::Display for Code {
@@ -80,19 +103,62 @@ impl fmt::Display for Code {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+/// One of the report's opening sentences.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Finding {
+    pub code: &'static str,
+    pub text: String,
+    /// What it rests on.
+    #[serde(flatten)]
+    pub figures: BTreeMap<&'static str, Value>,
+}
+
+impl Finding {
+    pub fn new(code: &'static str, text: impl Into<String>) -> Self {
+        Self { code, text: text.into(), figures: BTreeMap::new() }
+    }
+
+    pub fn with(mut self, name: &'static str, figure: impl Serialize) -> Self {
+        self.figures.insert(name, serde_json::to_value(figure).unwrap_or_default());
+        self
+    }
+}
+
+/// What the run has to say about one setting.
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+pub struct Advice {
+    /// `readahead`, `block-size`, `depth`, or a PostgreSQL setting's own name.
+    pub setting: String,
+    /// Null if it is not known.
+    pub present: Option<String>,
+    /// The value to have; null if nothing is known.
+    pub value: Option<String>,
+    /// True only if `value` beat the present one in this run.
+    pub change: bool,
+    /// Whether both were measured on the work that the setting governs.
+    pub tried: bool,
+    /// What `value` measured over what the present one did.
+    pub effect: Option<Comparison>,
+    /// Lines to paste.
+    pub apply: Vec<String>,
+    pub undo: Vec<String>,
+    /// What else to know before pasting.
+    pub note: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Recommendation {
     /// The smallest that is within 5% of the best, for buffered read(2).
     pub readahead: Option<u64>,
-    /// Whether the present readahead is as good, or not significantly worse, so that nothing needs to change.
+    /// False only if that readahead beat the present one.
     pub keep_readahead: Option<bool>,
     /// For io_uring.
     pub block_size: Option<u64>,
     pub depth: Option<u32>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct PageCost {
     /// The time of a cold random page over that of a cold sequential one, both by buffered read(2).
@@ -106,6 +172,18 @@ pub struct PageCost {
     /// The time of a cached page over that of a cold sequential one.
     pub cached_ratio: Option<f64>,
     pub effective_io_concurrency: Option<u32>,
+    /// The ratio by each way of reading.
+    pub methods: Vec<PageCostMethod>,
+    /// Shares of reads that hit a cache, each with the `random_page_cost` that it gives.
+    pub by_cached_share: Vec<(f64, f64)>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct PageCostMethod {
+    pub name: &'static str,
+    pub random_us: f64,
+    pub sequential_us: f64,
+    pub ratio: Comparison,
 }
 
 /// One machine in a comparison.
@@ -115,17 +193,24 @@ pub struct Candidate {
     pub label: String,
     /// The total over the lifetime.
     pub price: Option<f64>,
-    /// Of its best way of reading.
+    /// The headline figure of its best case.
+    #[serde(deserialize_with = "rederived")]
     pub mb_per_s: Option<Estimate>,
     pub price_per_mb_per_s: Option<f64>,
     /// Against the first candidate.
+    #[serde(deserialize_with = "rederived")]
     pub versus_baseline: Option<Comparison>,
     /// Of plain read(2).
+    #[serde(deserialize_with = "rederived")]
     pub read_mb_per_s: Option<Estimate>,
     pub read_price_per_mb_per_s: Option<f64>,
     pub seconds_per_terabyte: Option<f64>,
     /// Its cases that the first candidate has too.
+    #[serde(deserialize_with = "rederived")]
     pub matches: Vec<Match>,
+    /// Where it stands among the candidates.
+    #[serde(deserialize_with = "rederived")]
+    pub ranks: Ranks,
     /// Whether it is slower than `--fail-slower` allows.
     pub regressed: bool,
     pub stated_price: Option<Price>,
@@ -135,7 +220,16 @@ pub struct Candidate {
     pub record: Option<Box<Record>>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+/// From 0, the best; null without the figure.
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+pub struct Ranks {
+    pub speed: Option<usize>,
+    pub price: Option<usize>,
+    pub read_speed: Option<usize>,
+    pub read_price: Option<usize>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Match {
     /// An index into this candidate's cases.
     pub case: usize,

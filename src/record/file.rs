@@ -1,11 +1,15 @@
 //! Opens saved records.
 
+use super::role::{Name, Role};
+use super::saved::SavedSettings;
 use super::{FORMAT, Record};
+use crate::command::Command;
 use crate::exit::{refusal, refuse};
 use crate::limits;
 use crate::units::size_text;
 use anyhow::Result;
 use serde::Deserialize;
+use serde::de::{IntoDeserializer, value};
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -42,6 +46,9 @@ fn parse(text: &str) -> Result<Record, String> {
     }
     let explain = |error: serde_json::Error| match error.is_eof() {
         true => format!("is truncated ({error}); copy it again"),
+        _ if error.to_string().starts_with("unknown variant") => {
+            format!("holds something that this seqscan does not know ({error}); open it with the release that wrote it")
+        }
         false => format!("is not a seqscan record ({error}); give a file that --json wrote"),
     };
     let Header { format } = serde_json::from_str(text).map_err(explain)?;
@@ -50,9 +57,21 @@ fn parse(text: &str) -> Result<Record, String> {
             "has format {format}, and this seqscan reads format {FORMAT}; a newer format needs a newer seqscan"
         ));
     }
-    let record = serde_json::from_str(text).map_err(explain)?;
+    let mut record = serde_json::from_str(text).map_err(explain)?;
     check(&record)?;
+    assign_roles(&mut record);
     Ok(record)
+}
+
+fn assign_roles(record: &mut Record) {
+    // Only these commands take names from a config file.
+    if !matches!(record.command, Command::Scan | Command::Write) {
+        for name in record.cases.iter_mut().filter_map(|case| case.name.as_mut()) {
+            let role: Result<Role, value::Error> = Role::deserialize(name.to_string().into_deserializer());
+            *name = role.map_or(name.clone(), Name::Role);
+        }
+    }
+    record.candidates.iter_mut().filter_map(|candidate| candidate.record.as_deref_mut()).for_each(assign_roles);
 }
 
 fn check(record: &Record) -> Result<(), String> {
@@ -69,8 +88,12 @@ fn check(record: &Record) -> Result<(), String> {
     }
     let impossible_trial =
         record.trials().any(|trial| trial.seconds < 0.0 || (trial.seconds < 1e-9 && trial.bytes > 0));
-    if impossible_trial || record.cases.iter().any(|case| case.settings.block_size == 0 || case.settings.threads == 0) {
+    let mut settings = record.cases.iter().map(|case| SavedSettings::of(&case.settings));
+    if impossible_trial || settings.any(|settings| settings.block_size == 0 || settings.threads == 0) {
         return Err("is damaged: it holds a time, block size or thread count that cannot be; copy it again".into());
+    }
+    if record.trials().filter_map(|trial| trial.histogram.as_ref()).any(|histogram| histogram.unpack().is_none()) {
+        return Err("is damaged: a latency histogram in it cannot be read; copy it again".into());
     }
     record.candidates.iter().filter_map(|candidate| candidate.record.as_deref()).try_for_each(check)
 }

@@ -3,27 +3,40 @@
 //! A saved record must open in every later release: add fields with a default, and never rename,
 //! retype or remove one.
 
+mod case;
 mod derived;
 mod file;
+mod headline;
+mod latency;
 mod machine;
+mod role;
+mod saved;
 mod trial;
 mod write;
 
-pub use derived::{Candidate, Code, Limit, Match, PageCost, Recommendation, Summary, Warning};
+pub use case::Case;
+pub use derived::{
+    Advice, Bottleneck, Candidate, Code, Finding, Match, PageCost, PageCostMethod, Ranks, Recommendation, Summary,
+    Warning,
+};
 pub use file::{load, read_text};
+pub use headline::Figure;
+pub use latency::{Latency, PackedHistogram, new_histogram};
 pub use machine::{DiskFacts, FilesystemFacts, Machine};
-pub use trial::{BadPage, DeviceActivity, Latency, PageCounts, Series, ServerTrial, Steady, Trial};
-pub use write::{Cause, DirtyLimits, Sample, Stall, WriteTrial};
+pub use role::Role;
+pub use saved::SavedSettings;
+pub use trial::{BadPage, Counts, DataState, DeviceActivity, PageCounts, Series, ServerTrial, Steady, Trial};
+pub use write::{Cause, KernelState, Stall, WriteTrial, WritebackRules};
 
-use crate::settings::Settings;
-use crate::stats::Comparison;
+use crate::command::Command;
 use crate::units::Price;
+use derived::rederived;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::fmt;
+use std::time::{Duration, SystemTime};
 
-pub const FORMAT: u32 = 1;
+const FORMAT: u32 = 1;
 
 /// The result of one seqscan run. A figure that could not be measured is null.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -35,6 +48,11 @@ pub struct Record {
     pub complete: bool,
     /// Why the run is not complete.
     pub error: Option<String>,
+    /// The answer: the report's opening sentences, in order.
+    #[serde(default, deserialize_with = "rederived")]
+    pub findings: Vec<Finding>,
+    #[serde(default, deserialize_with = "rederived")]
+    pub advice: Vec<Advice>,
     #[serde(default)]
     pub run: Run,
     pub price: Option<Price>,
@@ -43,13 +61,14 @@ pub struct Record {
     /// What the run had to leave out, with the cause and the remedy.
     #[serde(default)]
     pub unavailable: BTreeMap<String, String>,
-    /// The index of the fastest case that read from storage; for `write`, of the fastest with its sync.
+    /// The index of the case with the best headline figure, among those that reached storage.
     pub best: Option<usize>,
-    #[serde(default)]
+    #[serde(default, with = "saved::cases")]
+    #[schemars(with = "Vec<saved::SavedCase>")]
     pub cases: Vec<Case>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "rederived")]
     pub recommendation: Option<Recommendation>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "rederived")]
     pub page_cost: Option<PageCost>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub server: Option<ServerFacts>,
@@ -58,25 +77,6 @@ pub struct Record {
     /// For `compare`: why the candidates may not be comparable. Other warnings are on their cases.
     #[serde(default)]
     pub warnings: Vec<Warning>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Command {
-    Bench,
-    #[default]
-    Scan,
-    Tune,
-    PageCost,
-    Write,
-    Pg,
-    Compare,
-}
-
-impl fmt::Display for Command {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 /// How the run was asked for.
@@ -134,62 +134,44 @@ pub struct ServerFacts {
     pub table: String,
     /// Whether it was a throwaway cluster.
     pub scratch: bool,
-    /// Its own I/O settings, before a case changed any.
+    /// Its I/O settings and those that the cases chose, before any was changed.
     pub settings: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Case {
-    /// The part that the case plays in its command, the same on every machine; or its group in a
-    /// config file.
-    pub name: Option<String>,
-    pub settings: Settings,
-    pub trials: Vec<Trial>,
-    #[serde(default)]
-    pub summary: Summary,
-    /// Against case 0.
-    pub versus_baseline: Option<Comparison>,
-    #[serde(default)]
-    pub warnings: Vec<Warning>,
-}
-
-impl Case {
-    pub fn new(name: impl Into<String>, settings: Settings) -> Self {
-        Self { name: Some(name.into()), settings, ..Self::default() }
-    }
-
-    pub fn is(&self, name: &str) -> bool {
-        self.name.as_deref() == Some(name)
-    }
-
-    /// One figure from each trial that has it.
-    pub fn values(&self, figure: impl Fn(&Trial) -> Option<f64>) -> Vec<f64> {
-        self.trials.iter().filter_map(figure).filter(|value| value.is_finite()).collect()
-    }
-
-    /// MB/s of each trial that moved any data.
-    pub fn rates(&self) -> Vec<f64> {
-        self.values(Trial::mb_per_s)
-    }
-
-    pub fn rate(&self) -> Option<f64> {
-        self.summary.mb_per_s.map(|estimate| estimate.mean)
-    }
-
-    /// One total over another, across the trials that have both.
-    pub fn ratio(&self, pair: impl Fn(&Trial) -> Option<(f64, f64)>) -> Option<f64> {
-        let (above, below) = self.trials.iter().filter_map(pair).fold((0.0, 0.0), |sum, (a, b)| (sum.0 + a, sum.1 + b));
-        Some(above / below).filter(|ratio| ratio.is_finite())
-    }
-
-    pub fn warns(&self, code: Code) -> bool {
-        self.warnings.iter().any(|warning| warning.code == code)
-    }
-}
-
 impl Record {
-    pub fn case(&self, name: &str) -> Option<&Case> {
-        self.cases.iter().find(|case| case.is(name))
+    /// The start of a record of this process's run.
+    pub fn new(command: Command, lifetime: Option<Duration>) -> Self {
+        let arguments = std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
+        let mut run = Run {
+            version: env!("CARGO_PKG_VERSION").into(),
+            started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+            arguments: ["seqscan".to_string()].into_iter().chain(arguments).collect(),
+            ..Run::default()
+        };
+        run.lifetime_seconds = lifetime.map_or(run.lifetime_seconds, |lifetime| lifetime.as_secs_f64());
+        Self { format: FORMAT, command, run, ..Self::default() }
+    }
+
+    pub fn playing(&self, role: Role) -> impl Iterator<Item = &Case> + Clone {
+        self.cases.iter().filter(move |case| case.is(role))
+    }
+
+    pub fn case(&self, role: Role) -> Option<&Case> {
+        self.playing(role).next()
+    }
+
+    /// What page work found in every trial, and in the work that was discarded.
+    pub fn page_counts(&self) -> impl Iterator<Item = &PageCounts> {
+        self.cases.iter().flat_map(|case| case.trials.iter().filter_map(Trial::pages).chain(&case.warmup_damage))
+    }
+
+    pub fn found_damage(&self) -> bool {
+        self.page_counts().any(|counts| counts.bad_pages.is_some_and(|bad| bad > 0))
+    }
+
+    /// The price over the lifetime.
+    pub fn total_price(&self) -> Option<f64> {
+        self.price.as_ref().map(|price| price.total(self.run.lifetime_seconds))
     }
 
     pub fn trials(&self) -> impl Iterator<Item = &Trial> {

@@ -1,6 +1,7 @@
 //! The raw counts of one timed run of one case.
 
-use super::{Stall, WriteTrial};
+use super::latency::{Latency, PackedHistogram};
+use super::write::{Stall, WriteTrial};
 use crate::page::Fault;
 use crate::sys::Features;
 use crate::units::MB;
@@ -25,14 +26,37 @@ pub struct Trial {
     pub device_bytes: Option<u64>,
     /// What the disks did, for every process.
     pub device: Option<DeviceActivity>,
-    #[serde(flatten)]
-    pub counts: PageCounts,
     pub latency: Option<Latency>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub histogram: Option<PackedHistogram>,
     /// The mean number of requests in flight per thread.
     pub achieved_depth: Option<f64>,
     pub series: Option<Series>,
     /// For the short trials of `tune` and `page-cost`: the part that the rate is taken from.
     pub steady: Option<Steady>,
+    #[serde(default)]
+    pub features: Features,
+    #[serde(skip)]
+    pub counts: Counts,
+}
+
+/// What only one kind of trial has.
+#[derive(Clone, Debug)]
+pub enum Counts {
+    Read { data: DataState, pages: PageCounts },
+    Write { write: WriteTrial, stalls: Vec<Stall> },
+    Query { data: DataState, tuples: Option<u64>, server: ServerTrial },
+}
+
+impl Default for Counts {
+    fn default() -> Self {
+        Self::Read { data: DataState::default(), pages: PageCounts::default() }
+    }
+}
+
+/// The files around a trial that read them.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct DataState {
     /// The size of the extents that the trial could read from.
     pub extent_bytes: Option<u64>,
     /// How much of them was in the page cache at the start.
@@ -48,18 +72,43 @@ pub struct Trial {
     pub changed_files: u64,
     /// The device's readahead when the files were opened.
     pub readahead: Option<u64>,
-    #[serde(default)]
-    pub features: Features,
-    /// For `write`: the longest stalls, in order of time.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub stalls: Option<Vec<Stall>>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub write: Option<WriteTrial>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub server: Option<ServerTrial>,
 }
 
 impl Trial {
+    pub fn data(&self) -> Option<&DataState> {
+        match &self.counts {
+            Counts::Read { data, .. } | Counts::Query { data, .. } => Some(data),
+            Counts::Write { .. } => None,
+        }
+    }
+
+    pub fn pages(&self) -> Option<&PageCounts> {
+        if let Counts::Read { pages, .. } = &self.counts { Some(pages) } else { None }
+    }
+
+    pub fn tuples(&self) -> Option<u64> {
+        if let Counts::Query { tuples, .. } = self.counts { tuples } else { self.pages()?.tuples }
+    }
+
+    pub fn write(&self) -> Option<&WriteTrial> {
+        if let Counts::Write { write, .. } = &self.counts { Some(write) } else { None }
+    }
+
+    pub fn stalls(&self) -> &[Stall] {
+        if let Counts::Write { stalls, .. } = &self.counts { stalls } else { &[] }
+    }
+
+    pub fn server(&self) -> Option<&ServerTrial> {
+        if let Counts::Query { server, .. } = &self.counts { Some(server) } else { None }
+    }
+
+    /// What its requests waited. A record without histograms timed a write apart from its flush; where every
+    /// write was flushed, the flush's time is then the nearer figure.
+    pub fn waits(&self) -> Option<Latency> {
+        let apart = self.write().filter(|write| write.flushes_each && self.histogram.is_none());
+        apart.and_then(|write| write.sync_latency).or(self.latency)
+    }
+
     pub fn mb_per_s(&self) -> Option<f64> {
         let (bytes, seconds) = self.steady.map_or((self.bytes, self.seconds), |steady| (steady.bytes, steady.seconds));
         Some(bytes as f64 / MB / seconds).filter(|rate| rate.is_normal())
@@ -67,11 +116,11 @@ impl Trial {
 
     /// For `write`: the rate with the final fsync counted.
     pub fn synced_mb_per_s(&self) -> Option<f64> {
-        Some(self.mb_per_s()? * self.seconds / (self.seconds + self.write.as_ref()?.final_sync_seconds))
+        Some(self.mb_per_s()? * self.seconds / (self.seconds + self.write()?.final_sync_seconds))
     }
 }
 
-/// From the end of a lead-in to about the time limit. That leaves out the burst that a throttle
+/// From the end of a lead-in to about the deadline. That leaves out the burst that a throttle
 /// allows at first, the ramp of readahead, and the draining of the queue, any of which would
 /// dominate a short trial.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
@@ -109,16 +158,6 @@ pub struct DeviceActivity {
     pub read_bytes: u64,
     pub writes: u64,
     pub written_bytes: u64,
-}
-
-/// In microseconds, from issuing a request to seeing it finish.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Latency {
-    pub mean_us: f64,
-    pub p50_us: f64,
-    pub p99_us: f64,
-    pub p999_us: f64,
-    pub max_us: f64,
 }
 
 /// Bytes finished in each interval. The last interval is partial.

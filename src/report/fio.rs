@@ -1,14 +1,18 @@
 //! The fio job that reads as a case does, so that a figure can be checked with another tool.
 
-use super::{full_label, printable};
+use super::printable;
+use crate::analysis::labels::full_label;
 use crate::dataset::Dataset;
-use crate::engine::Bounds;
 use crate::exit::refuse;
-use crate::settings::{Advice, Cache, Engine, Io, Pattern, Settings, Work};
+use crate::settings::{Bounds, Cache, Engine, Hint, Io, Pattern, ReadSettings, Work};
 use anyhow::Result;
 
 /// One job for each case, to run one after another.
-pub fn job_file<'a>(dataset: &Dataset, cases: impl Iterator<Item = &'a Settings>, bounds: Bounds) -> Result<String> {
+pub fn job_file<'a>(
+    dataset: &Dataset,
+    cases: impl Iterator<Item = &'a ReadSettings>,
+    bounds: Bounds,
+) -> Result<String> {
     let mut lines: Vec<String> = [
         "; Run with: fio --readonly FILE",
         "[global]",
@@ -21,7 +25,7 @@ pub fn job_file<'a>(dataset: &Dataset, cases: impl Iterator<Item = &'a Settings>
     .into();
     let files = files(dataset)?;
     for (number, case) in cases.enumerate() {
-        lines.extend([String::new(), format!("; {}", full_label(case)), format!("[case-{number}]")]);
+        lines.extend([String::new(), format!("; {}", full_label(&case.clone().into())), format!("[case-{number}]")]);
         lines.extend(files.iter().cloned().chain(share(dataset, case, bounds)).chain(options(case)));
         lines.extend(bounds.time.map(|time| format!("runtime={}ms", time.as_millis().max(1))));
     }
@@ -45,7 +49,7 @@ fn files(dataset: &Dataset) -> Result<Vec<String>> {
 }
 
 /// Which bytes each of fio's jobs reads.
-fn share(dataset: &Dataset, case: &Settings, bounds: Bounds) -> Vec<String> {
+fn share(dataset: &Dataset, case: &ReadSettings, bounds: Bounds) -> Vec<String> {
     let threads = u64::from(case.threads);
     let mut lines = match dataset.spans[..] {
         [span] => {
@@ -71,20 +75,17 @@ fn share(dataset: &Dataset, case: &Settings, bounds: Bounds) -> Vec<String> {
     lines
 }
 
-fn options(case: &Settings) -> Vec<String> {
-    let ring = case.engine.has_ring();
-    let engine = match case.io {
-        _ if ring => "io_uring",
-        Io::Dontcache => "pvsync2",
-        _ => "psync",
-    };
+fn options(case: &ReadSettings) -> Vec<String> {
+    let fio = case.engine.abilities().fio;
+    let ring = fio == "io_uring";
+    let engine = if fio == "psync" && case.io == Io::Dontcache { "pvsync2" } else { fio };
     let pattern = match (case.pattern, case.run_length) {
         (Pattern::Sequential, _) => "read".into(),
         (Pattern::Random, 1) => "randread".into(),
         (Pattern::Random, blocks) => format!("randread:{blocks}"),
     };
     // Unless told not to, fio advises the kernel, which doubles or turns off the readahead.
-    let advice = if case.advice == Advice::Normal { "0".into() } else { case.advice.to_string() };
+    let advice = if case.hint == Hint::Normal { "0".into() } else { case.hint.to_string() };
     let evicts = case.uses_page_cache() && matches!(case.cache, Cache::Cold | Cache::Share(_));
     let mut lines = vec![
         format!("ioengine={engine}"),
@@ -96,7 +97,7 @@ fn options(case: &Settings) -> Vec<String> {
         format!("fadvise_hint={advice}"),
     ];
     let batches = format!("iodepth_batch_submit={0}\niodepth_batch_complete_max={0}", case.depth);
-    let readahead = format!("; first run: blockdev --setra {} DEVICE", case.readahead.unwrap_or(0) / 512);
+    let readahead = format!("; first run: blockdev --setra {} DEVICE", case.readahead.bytes().unwrap_or(0) / 512);
     let optional = [
         (ring, "fixedbufs=1\nregisterfiles=1"),
         (ring, &batches),
@@ -104,7 +105,7 @@ fn options(case: &Settings) -> Vec<String> {
         (case.io == Io::Dontcache, "uncached=1"),
         (case.cache == Cache::Warm, "pre_read=1"),
         (case.io == Io::Direct, "; seqscan's buffers are on huge pages: to match, reserve some and add iomem=mmaphuge"),
-        (case.sets_readahead, &readahead),
+        (case.readahead.is_set(), &readahead),
         (case.engine == Engine::TokioUring, "; fio has no async runtime; this is its plain io_uring engine"),
         (case.work != Work::None, "; fio does no page work"),
         (case.prefetch > 0, "; fio has no prefetch window"),

@@ -1,4 +1,4 @@
-//! Turns a record into text. `content` decides what a report says; `format` decides how it looks.
+//! Turns a record into text. `content` lays out its findings and figures; `format` gives them a look.
 //!
 //! Nothing but the record goes in, so a saved record gives the same report as the live run.
 
@@ -6,8 +6,6 @@ mod content;
 mod document;
 pub mod fio;
 mod format;
-
-pub use content::labels::full_label;
 
 use crate::record::Record;
 use anyhow::Result;

@@ -1,50 +1,119 @@
-//! Lists of values become cases: every combination, in order, less those that cannot differ.
+//! The flags that take lists, and every combination of their values, in order.
 
-use super::{Advice, Cache, Engine, Flush, Io, Pattern, Settings, Work};
+use super::WriteSettings;
+use super::choices::{Cache, Flush, Hint, Io, Pattern, Work};
+use super::engine::Engine;
+use super::parse::{self, choice, choice_among, word_or};
+use super::read::{ReadSettings, Readahead, Tuned};
 use crate::exit::refuse;
 use crate::limits;
+use crate::page::DEFAULT_SIZE;
+use crate::units::parse_count;
 use anyhow::Result;
 
-/// The ring engines' defaults on the devices at hand.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Tuned {
-    pub block_size: u64,
-    pub depth: u32,
+/// The help heading of the flags that a config file's group may set, besides readahead.
+pub const CASES: &str = "Cases (each takes a comma list)";
+const WRITE_DEPTH: u32 = 16;
+
+#[derive(clap::Args, Clone, Default)]
+#[group(skip)]
+pub struct ReadaheadFlags {
+    /// The device's readahead, such as 8MiB or 0; needs root, and is put back afterwards
+    #[arg(long, value_name = "LIST", help_heading = "Readahead", value_delimiter = ',', value_parser = parse::readahead)]
+    readahead: Vec<u64>,
+    /// The same in 512-byte sectors, as blockdev takes it: 16384 is 8 MiB
+    #[arg(long, value_name = "LIST", help_heading = "Readahead", value_delimiter = ',', conflicts_with = "readahead")]
+    #[arg(value_parser = |text: &str| parse_count(text, 0, limits::WINDOW / 512).map(|sectors| sectors * 512))]
+    setra: Vec<u64>,
 }
 
-/// The values asked for. An empty list means the default.
-#[derive(Clone, Debug, Default)]
-pub struct Axes {
+impl ReadaheadFlags {
+    pub fn values(&self) -> Vec<Readahead> {
+        self.readahead.iter().chain(&self.setra).map(|&bytes| Readahead::set_to(bytes)).collect()
+    }
+}
+
+/// The ways of reading asked for. An empty list means the default.
+#[derive(clap::Args, Clone, Default)]
+#[group(skip)]
+pub struct ReadAxes {
+    /// How reads are issued [default: uring]
+    #[arg(long, value_name = "LIST", help_heading = CASES, value_delimiter = ',', value_parser = choice::<Engine>())]
     pub engine: Vec<Engine>,
+    /// Whether reads use the page cache [default: direct; buffered for sync, or if another setting needs the cache]
+    #[arg(long, value_name = "LIST", help_heading = CASES, value_delimiter = ',', value_parser = choice::<Io>())]
     pub io: Vec<Io>,
+    /// Bytes in each read [default: suited to the device; 8k for sync and for random reads]
+    #[arg(long, value_name = "LIST", help_heading = CASES, value_delimiter = ',', value_parser = parse::block_size)]
     pub block_size: Vec<u64>,
+    /// Reads that each thread keeps in flight [default: suited to the device]
+    #[arg(long, value_name = "LIST", help_heading = CASES, value_delimiter = ',', value_parser = parse::depth)]
     pub depth: Vec<u32>,
+    /// Readers, each with its own share of the data [default: 1]
+    #[arg(long, value_name = "LIST", help_heading = CASES, value_delimiter = ',', value_parser = parse::threads)]
     pub threads: Vec<u32>,
+    /// What is cached at the start: cold, warm, as-is, or a share such as 50% [default: cold]
+    #[arg(long, value_name = "LIST", help_heading = CASES, value_delimiter = ',', hide_possible_values = true)]
+    #[arg(value_parser = word_or(&["cold", "warm", "as-is"], Cache::parse))]
     pub cache: Vec<Cache>,
-    pub readahead: Vec<u64>,
-    pub advice: Vec<Advice>,
+    /// What to tell the kernel to expect, by posix_fadvise [default: normal]
+    #[arg(long, value_name = "LIST", help_heading = CASES, value_delimiter = ',', value_parser = choice::<Hint>())]
+    pub advice: Vec<Hint>,
+    /// Ask the kernel for this much data ahead of the reader [default: 0]
+    #[arg(long, value_name = "LIST", help_heading = CASES, value_delimiter = ',', value_parser = parse::window)]
     pub prefetch: Vec<u64>,
+    /// The order of the reads [default: sequential]
+    #[arg(long, value_name = "LIST", help_heading = CASES, value_delimiter = ',', value_parser = choice::<Pattern>())]
     pub pattern: Vec<Pattern>,
+    /// Blocks read in order before the next random jump [default: 1]
+    #[arg(long, value_name = "LIST", help_heading = CASES, value_delimiter = ',', value_parser = parse::run_length)]
     pub run_length: Vec<u64>,
+    /// Verify each page (checksum), or count its tuples too (count) [default: none]
+    #[arg(long, value_name = "LIST", help_heading = CASES, value_delimiter = ',', value_parser = choice::<Work>())]
     pub work: Vec<Work>,
+    /// Let a kernel thread poll io_uring's queue; --sqpoll=false,true compares
+    #[arg(long, value_name = "LIST", help_heading = CASES, value_delimiter = ',', value_parser = parse::switch)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub sqpoll: Vec<bool>,
+    #[command(flatten)]
+    pub readahead: ReadaheadFlags,
 }
 
-/// The distinct cases of one or more groups.
-#[derive(Default)]
-pub struct Expansion {
-    pub cases: Vec<(Option<String>, Settings)>,
-    asked: Vec<&'static str>,
-    mattered: Vec<&'static str>,
+/// The ways of writing asked for.
+#[derive(clap::Args, Clone)]
+#[group(skip)]
+pub struct WriteAxes {
+    /// Bytes in each write
+    #[arg(long, value_name = "LIST", default_value = "8k", help_heading = CASES, value_delimiter = ',', value_parser = parse::block_size)]
+    pub block_size: Vec<u64>,
+    /// The order of the writes
+    #[arg(long, value_name = "LIST", default_value = "random", help_heading = CASES, value_delimiter = ',', value_parser = choice::<Pattern>())]
+    pattern: Vec<Pattern>,
+    /// Blocks written in order before the next random jump [default: 1]
+    #[arg(long, value_name = "LIST", help_heading = CASES, value_delimiter = ',', value_parser = parse::run_length)]
+    run_length: Vec<u64>,
+    /// Whether writes use the page cache
+    #[arg(long, value_name = "LIST", default_value = "buffered", help_heading = CASES, value_delimiter = ',')]
+    #[arg(value_parser = choice_among(|io: &Io| *io != Io::Dontcache))]
+    io: Vec<Io>,
+    /// How writes are issued
+    #[arg(long, value_name = "LIST", default_value = "sync", help_heading = CASES, value_delimiter = ',')]
+    #[arg(value_parser = choice_among(|engine: &Engine| engine.abilities().writes))]
+    engine: Vec<Engine>,
+    /// Writes in flight, for uring [default: 16]
+    #[arg(long, value_name = "LIST", help_heading = CASES, value_delimiter = ',', value_parser = parse::depth)]
+    depth: Vec<u32>,
+    /// When to flush: none; after a size such as 256k; steadily, by a background thread; or after each write
+    #[arg(long, value_name = "LIST", default_value = "none", help_heading = CASES, value_delimiter = ',')]
+    #[arg(hide_possible_values = true, value_parser = word_or(&["none", "background", "each"], Flush::parse))]
+    flush: Vec<Flush>,
 }
 
 /// Each case once for each value. Many may collapse later, so this allows more than the limit.
-pub fn cross<T: Clone>(cases: &mut Vec<Settings>, values: &[T], set: impl Fn(&mut Settings, T)) -> Result<()> {
-    if cases.len().saturating_mul(values.len()) > 20 * limits::CASES {
-        return too_many_cases();
-    }
+pub fn cross<C: Clone, T: Clone>(cases: &mut Vec<C>, values: &[T], set: impl Fn(&mut C, T)) -> Result<()> {
+    check_count(cases.len().saturating_mul(values.len()) / 20)?;
     if !values.is_empty() {
-        let with = |case: &Settings, value: &T| {
+        let with = |case: &C, value: &T| {
             let mut case = case.clone();
             set(&mut case, value.clone());
             case
@@ -54,34 +123,35 @@ pub fn cross<T: Clone>(cases: &mut Vec<Settings>, values: &[T], set: impl Fn(&mu
     Ok(())
 }
 
-fn too_many_cases() -> Result<()> {
-    refuse!("these lists make more cases than the limit of {}; shorten them", limits::CASES)
+pub(super) fn check_count(cases: usize) -> Result<()> {
+    if cases > limits::CASES {
+        refuse!("these lists make more cases than the limit of {}; shorten them", limits::CASES);
+    }
+    Ok(())
 }
 
-impl Axes {
+impl ReadAxes {
     /// Every combination, with the defaults of `scan` for what was not asked.
-    pub fn combine(&self, tuned: Tuned, page_size: u64) -> Result<Vec<Settings>> {
-        let needs_cache = !self.readahead.is_empty()
-            || self.advice.iter().any(|&advice| advice != Advice::Normal)
+    pub fn combine(&self, tuned: Tuned, page_size: u64) -> Result<Vec<ReadSettings>> {
+        let readahead = self.readahead.values();
+        let needs_cache = !readahead.is_empty()
+            || self.advice.iter().any(|&hint| hint != Hint::Normal)
             || self.prefetch.iter().any(|&window| window > 0)
             || self.cache.iter().any(|cache| matches!(cache, Cache::Warm | Cache::Share(_)));
-        let mut cases = vec![Settings::ring(tuned)];
+        let mut cases = vec![ReadSettings::ring(tuned)];
         cross(&mut cases, &self.engine, |case, engine| case.engine = engine)?;
         for case in &mut cases {
-            if case.engine == Engine::Sync || needs_cache {
-                case.io = Io::Buffered;
-            }
-            if case.engine == Engine::Sync {
-                case.depth = 1;
-            }
+            let abilities = case.engine.abilities();
+            case.io = if needs_cache && abilities.io.contains(&Io::Buffered) { Io::Buffered } else { abilities.io[0] };
+            case.depth = case.depth.min(abilities.most_depth);
         }
         cross(&mut cases, &self.io, |case, io| case.io = io)?;
         cross(&mut cases, &self.block_size, |case, bytes| case.block_size = bytes)?;
         cross(&mut cases, &self.depth, |case, depth| case.depth = depth)?;
         cross(&mut cases, &self.threads, |case, threads| case.threads = threads)?;
         cross(&mut cases, &self.cache, |case, cache| case.cache = cache)?;
-        cross(&mut cases, &self.readahead, |case, bytes| *case = case.clone().with_readahead(bytes))?;
-        cross(&mut cases, &self.advice, |case, advice| case.advice = advice)?;
+        cross(&mut cases, &readahead, |case, readahead| case.readahead = readahead)?;
+        cross(&mut cases, &self.advice, |case, hint| case.hint = hint)?;
         cross(&mut cases, &self.prefetch, |case, window| case.prefetch = window)?;
         cross(&mut cases, &self.pattern, |case, pattern| case.pattern = pattern)?;
         cross(&mut cases, &self.run_length, |case, blocks| case.run_length = blocks)?;
@@ -89,7 +159,7 @@ impl Axes {
         cross(&mut cases, &self.sqpoll, |case, sqpoll| case.sqpoll = sqpoll)?;
         for case in &mut cases {
             // A database reads one page at a random place, whatever the engine.
-            if self.block_size.is_empty() && (case.engine == Engine::Sync || case.pattern == Pattern::Random) {
+            if self.block_size.is_empty() && (!case.engine.is_queued() || case.pattern == Pattern::Random) {
                 case.block_size = page_size;
             }
         }
@@ -97,101 +167,29 @@ impl Axes {
     }
 }
 
-impl Expansion {
-    /// `counted` tells whether `--count` is set, which gives sequential reads a use for run length.
-    pub fn add(&mut self, group: Option<&str>, cases: Vec<Settings>, counted: bool) -> Result<()> {
-        for mut case in cases {
-            self.collapse(&mut case, counted);
-            case.validate()?;
-            if !self.cases.iter().any(|(_, known)| *known == case) {
-                self.cases.push((group.map(str::to_string), case));
-            }
-            if self.cases.len() > limits::CASES {
-                return too_many_cases();
-            }
-        }
-        Ok(())
-    }
-
-    /// The flags that were given but matter to no case.
-    pub fn ignored(&self) -> Vec<String> {
-        self.asked.iter().filter(|name| !self.mattered.contains(name)).map(|name| name.to_string()).collect()
-    }
-
-    /// A sweep of readahead that no case can feel is a mistake, not a detail.
-    pub fn refuse_idle_readahead(&self) -> Result<()> {
-        if self.ignored().iter().any(|flag| flag == "readahead") {
-            refuse!("direct I/O does no readahead, so the setting matters to no case; use --io buffered");
-        }
-        Ok(())
-    }
-
-    fn collapse(&mut self, case: &mut Settings, counted: bool) {
-        let cached = case.uses_page_cache();
-        self.keep_if("depth", case.engine != Engine::Sync, &mut case.depth, 1);
-        self.keep_if("sqpoll", case.engine == Engine::Uring, &mut case.sqpoll, false);
-        self.keep_if("cache", cached, &mut case.cache, Cache::Cold);
-        self.keep_if("readahead", cached, &mut case.readahead, None);
-        self.keep_if("advice", cached, &mut case.advice, Advice::Normal);
-        self.keep_if("prefetch", cached, &mut case.prefetch, 0);
-        self.keep_if("run-length", counted || case.pattern == Pattern::Random, &mut case.run_length, 1);
-        if let Some(flush) = &mut case.flush {
-            self.keep_if("flush", cached || *flush == Flush::Each, flush, Flush::None);
-        }
-        case.sets_readahead &= cached;
-    }
-
-    fn keep_if<T: PartialEq>(&mut self, name: &'static str, matters: bool, value: &mut T, neutral: T) {
-        let asked = *value != neutral;
-        for (applies, names) in [(asked, &mut self.asked), (asked && matters, &mut self.mattered)] {
-            if applies && !names.contains(&name) {
-                names.push(name);
-            }
-        }
-        if !matters {
-            *value = neutral;
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn expand(axes: Axes) -> Result<Expansion> {
-        let mut expansion = Expansion::default();
-        expansion.add(None, axes.combine(Tuned { block_size: 1 << 18, depth: 16 }, 8192)?, false)?;
-        Ok(expansion)
-    }
-
-    fn shapes(axes: Axes) -> Vec<(Engine, Io, u64, u32)> {
-        expand(axes).unwrap().cases.iter().map(|(_, c)| (c.engine, c.io, c.block_size, c.depth)).collect()
-    }
-
-    #[test]
-    fn defaults_follow_the_engine_and_the_cache() {
-        assert_eq!(shapes(Axes::default()), [(Engine::Uring, Io::Direct, 1 << 18, 16)]);
-        let warm = Axes { cache: vec![Cache::Warm], ..Axes::default() };
-        assert_eq!(shapes(warm), [(Engine::Uring, Io::Buffered, 1 << 18, 16)]);
-    }
-
-    #[test]
-    fn settings_that_cannot_matter_collapse_in_order() {
-        let axes = Axes { engine: vec![Engine::Sync, Engine::Uring], depth: vec![8, 2], ..Axes::default() };
-        assert!(expand(axes.clone()).unwrap().ignored().is_empty());
-        let ring = |depth| (Engine::Uring, Io::Direct, 1 << 18, depth);
-        assert_eq!(shapes(axes), [(Engine::Sync, Io::Buffered, 8192, 1), ring(8), ring(2)]);
-    }
-
-    #[test]
-    fn a_setting_that_matters_to_no_case_is_named() {
-        let axes = Axes { engine: vec![Engine::Sync], depth: vec![8, 32], run_length: vec![4], ..Axes::default() };
-        assert_eq!(expand(axes).unwrap().ignored(), ["depth", "run-length"]);
-    }
-
-    #[test]
-    fn too_many_combinations_are_refused() {
-        let axes = Axes { depth: (1..=200).collect(), threads: (1..=200).collect(), ..Axes::default() };
-        assert!(expand(axes).err().unwrap().to_string().contains("limit of 1000"));
+impl WriteAxes {
+    /// Every combination, in each of the directories.
+    pub fn combine(&self, directories: &[String]) -> Result<Vec<WriteSettings>> {
+        let mut cases = vec![WriteSettings {
+            engine: Engine::Sync,
+            io: Io::Buffered,
+            block_size: DEFAULT_SIZE,
+            depth: 1,
+            pattern: Pattern::Random,
+            run_length: 1,
+            flush: Flush::None,
+            directory: String::new(),
+        }];
+        cross(&mut cases, &self.engine, |case, engine| {
+            (case.engine, case.depth) = (engine, WRITE_DEPTH.min(engine.abilities().most_depth))
+        })?;
+        cross(&mut cases, &self.io, |case, io| case.io = io)?;
+        cross(&mut cases, &self.block_size, |case, bytes| case.block_size = bytes)?;
+        cross(&mut cases, &self.depth, |case, depth| case.depth = depth)?;
+        cross(&mut cases, &self.pattern, |case, pattern| case.pattern = pattern)?;
+        cross(&mut cases, &self.run_length, |case, blocks| case.run_length = blocks)?;
+        cross(&mut cases, &self.flush, |case, flush| case.flush = flush)?;
+        cross(&mut cases, directories, |case, directory| case.directory = directory)?;
+        Ok(cases)
     }
 }

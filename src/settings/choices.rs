@@ -1,50 +1,40 @@
 //! The settings that are one word from a short list.
 
 use crate::units::{Parsed, parse_share, parse_size};
-use clap::ValueEnum;
-use schemars::JsonSchema;
+
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// Declares an enum whose words are the same in flags, config files, records and reports.
 macro_rules! choice {
     ($name:ident { $($variants:tt)* }) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize, JsonSchema)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(clap::ValueEnum, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         #[serde(rename_all = "kebab-case")]
         pub enum $name { $($variants)* }
 
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.serialize(f)
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                serde::Serialize::serialize(self, f)
             }
         }
     };
 }
 
-choice!(Engine {
-    Sync,
-    Uring,
-    TokioUring,
-    #[value(skip)]
-    Postgres
-});
+pub(super) use choice;
+
 choice!(Io { Buffered, Direct, Dontcache });
-choice!(Advice { Normal, Sequential, Random });
+choice!(Hint { Normal, Sequential, Random });
 choice!(Pattern { Sequential, Random });
 choice!(Work { None, Checksum, Count });
 
-impl Engine {
-    pub fn has_ring(self) -> bool {
-        matches!(self, Self::Uring | Self::TokioUring)
-    }
-}
-
-pub fn parse_choice<T: ValueEnum + fmt::Display>(text: &str) -> Parsed<T> {
-    T::from_str(&text.trim().replace('_', "-"), true).map_err(|_| {
-        let words: Vec<String> = T::value_variants().iter().map(T::to_string).collect();
-        format!("expected one of: {}", words.join(", "))
-    })
-}
+choice!(IoMethod {
+    Sync,
+    Worker,
+    #[value(name = "io_uring")]
+    #[serde(rename = "io_uring")]
+    IoUring
+});
 
 /// The state of the page cache when a trial starts.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,12 +1,11 @@
 //! Counts finished requests in fixed memory, however long the trial.
 
-use crate::record::{Latency, Series};
+use crate::record::{Latency, PackedHistogram, Series, new_histogram};
 use hdrhistogram::Histogram;
 
 const SERIES_LEN: usize = 64;
 /// Intervals start at 2^24 ns, about 17 ms, and double whenever the series is full.
 const FIRST_SHIFT: u32 = 24;
-const DAY_NS: u64 = 86_400_000_000_000;
 
 pub struct LatencyMeter {
     histogram: Histogram<u64>,
@@ -16,7 +15,7 @@ pub struct LatencyMeter {
 
 impl Default for LatencyMeter {
     fn default() -> Self {
-        Self { histogram: Histogram::new_with_max(DAY_NS, 2).expect("the bounds are constant"), total_ns: 0, max_ns: 0 }
+        Self { histogram: new_histogram(), total_ns: 0, max_ns: 0 }
     }
 }
 
@@ -37,14 +36,12 @@ impl LatencyMeter {
     }
 
     pub fn summary(&self) -> Option<Latency> {
-        let at = |quantile| self.histogram.value_at_quantile(quantile).min(self.max_ns) as f64 / 1e3;
-        (self.count() > 0).then(|| Latency {
-            mean_us: self.total_ns as f64 / 1e3 / self.count() as f64,
-            p50_us: at(0.5),
-            p99_us: at(0.99),
-            p999_us: at(0.999),
-            max_us: self.max_ns as f64 / 1e3,
-        })
+        let mean_us = self.total_ns as f64 / 1e3 / self.count() as f64;
+        (self.count() > 0).then(|| Latency::of(&self.histogram, mean_us, self.max_ns as f64 / 1e3))
+    }
+
+    pub fn packed(&self) -> Option<PackedHistogram> {
+        (self.count() > 0).then(|| PackedHistogram::pack(&self.histogram))
     }
 }
 

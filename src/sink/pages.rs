@@ -1,12 +1,13 @@
 //! Verifies the pages of each finished read, and tells a damaged page from one being written.
 
 use crate::dataset::{DataFile, Dataset, layout};
-use crate::exit::{refusal, refuse};
+use crate::exit::{refusal, refuse, refused};
 use crate::page::control::Control;
 use crate::page::{self, Checksums, Fault, Sound};
 use crate::plan::Request;
 use crate::record::{BadPage, PageCounts};
-use crate::settings::{Io, Settings, Work};
+use crate::remedy::{Flag, Remedy};
+use crate::settings::{Io, ReadSettings, Work};
 use crate::units::size_text;
 use anyhow::{Context, Result};
 use std::fs::File;
@@ -53,7 +54,10 @@ fn probe(data: &DataFile) -> Result<Option<u64>> {
         blank &= buffer[..read].iter().all(|&byte| byte == 0);
     }
     if !blank {
-        refuse!("it does not hold PostgreSQL pages; use --work none, or name only table files");
+        return Err(refused(
+            "it does not hold PostgreSQL pages",
+            [Flag::Work.set(Work::None), Remedy::plain("name only table files")],
+        ));
     }
     Ok(None)
 }
@@ -160,12 +164,12 @@ impl PageTally {
 pub struct PageWork<'a> {
     dataset: &'a Dataset,
     rules: &'a PageRules,
-    settings: &'a Settings,
+    settings: &'a ReadSettings,
     pub tally: PageTally,
 }
 
 impl<'a> PageWork<'a> {
-    pub fn new(dataset: &'a Dataset, rules: &'a PageRules, settings: &'a Settings) -> Self {
+    pub fn new(dataset: &'a Dataset, rules: &'a PageRules, settings: &'a ReadSettings) -> Self {
         Self { dataset, rules, settings, tally: PageTally::default() }
     }
 

@@ -26,9 +26,9 @@ pub struct SteadyPart {
 }
 
 impl SteadyPart {
-    pub fn new(time_limit: Option<Duration>) -> Self {
-        let windows = |limit: u64| [limit / 3, limit].map(|due| (due - limit / LEEWAY, due));
-        let windows = time_limit.map_or([(u64::MAX, u64::MAX); 2], |limit| windows(limit.as_nanos() as u64));
+    pub fn new(length: Option<Duration>) -> Self {
+        let windows = |length: u64| [length / 3, length].map(|due| (due - length / LEEWAY, due));
+        let windows = length.map_or([(u64::MAX, u64::MAX); 2], |length| windows(length.as_nanos() as u64));
         Self { windows, ends: [None; 2], previous_read: 0 }
     }
 
@@ -44,8 +44,8 @@ impl SteadyPart {
 
     /// `None` if the trial ended early, or its reads were too few to mark out a quarter of it.
     pub fn finish(&self) -> Option<Steady> {
-        let ((from, to), [_, (_, limit)]) = (self.ends[0].zip(self.ends[1])?, self.windows);
-        (self.previous_read >= limit && to.at - from.at > limit / 4)
+        let ((from, to), [_, (_, length)]) = (self.ends[0].zip(self.ends[1])?, self.windows);
+        (self.previous_read >= length && to.at - from.at > length / 4)
             .then(|| Steady { bytes: to.bytes - from.bytes, seconds: (to.at - from.at) as f64 / 1e9 })
     }
 }
@@ -57,8 +57,8 @@ mod tests {
     #[test]
     fn it_sees_through_a_throttles_bursts_wherever_they_fall() {
         const MS: u64 = 1_000_000;
-        for (limit, phase) in [300, 400].into_iter().flat_map(|limit| (10..110).map(move |phase| (limit, phase))) {
-            let (mut meter, mut part) = (Meter::default(), SteadyPart::new(Some(Duration::from_millis(limit))));
+        for (length, phase) in [300, 400].into_iter().flat_map(|length| (10..110).map(move |phase| (length, phase))) {
+            let (mut meter, mut part) = (Meter::default(), SteadyPart::new(Some(Duration::from_millis(length))));
             // Forty reads within 10 ms, at the start and then every 100 ms.
             let bursts = [0].into_iter().chain((phase..600).step_by(100));
             for now in bursts.flat_map(|burst| (0..40).map(move |read| burst * MS + read * MS / 4)) {
@@ -66,7 +66,7 @@ mod tests {
                 part.observe(&meter, now);
             }
             let steady = part.finish().unwrap();
-            assert_eq!((steady.bytes as f64 / steady.seconds).round(), 400.0, "{limit} {phase}");
+            assert_eq!((steady.bytes as f64 / steady.seconds).round(), 400.0, "{length} {phase}");
         }
     }
 }

@@ -3,8 +3,10 @@
 //! On a huge page a request is one physical segment instead of one per 4 KiB, which the block layer
 //! and a virtual machine's host both handle much faster.
 
-use super::Features;
-use anyhow::{Context, Result};
+use super::features::Features;
+use crate::exit::failed;
+use crate::remedy::{Flag, Remedy};
+use anyhow::Result;
 use memmap2::{Advice, MmapOptions, MmapRaw};
 use procfs::process::Process;
 use std::rc::Rc;
@@ -30,10 +32,15 @@ impl Buffers {
 
     pub fn new(slots: usize, slot_bytes: usize, features: &mut Features) -> Result<Self> {
         let bytes = Self::footprint(slots, slot_bytes);
-        let mut map = MmapOptions::new()
-            .len(bytes + 2 * HUGE_PAGE)
-            .map_anon()
-            .context("cannot allocate the buffers; lower --depth, --block-size or --threads")?;
+        let mut map = MmapOptions::new().len(bytes + 2 * HUGE_PAGE).map_anon().map_err(|error| {
+            let remedies = [
+                Flag::Depth.lower(),
+                Flag::BlockSize.lower(),
+                Flag::Threads.lower(),
+                Remedy::plain("free some memory"),
+            ];
+            failed(format!("cannot allocate the buffers: {error}"), remedies)
+        })?;
         // Unadvised margins keep the kernel from merging this range with another thread's.
         let start = HUGE_PAGE - map.as_ptr().addr() % HUGE_PAGE;
         // A kernel without huge pages refuses the advice, which the check below reports.

@@ -38,7 +38,7 @@ impl Features {
         let reason = |error: io::Error| match error.raw_os_error() {
             Some(libc::ENOMEM) => format!(
                 "the buffers need {} KiB of locked memory, and this user's limit of {} KiB has no room for them; \
-                 raise `ulimit -l`, or lower --depth or --block-size",
+                 raise `ulimit -l`",
                 total_bytes / 1024,
                 limit / 1024
             ),

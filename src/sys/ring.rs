@@ -1,7 +1,10 @@
 //! An io_uring that owns its buffers, and lends one out only while the kernel is not using it.
 
-use super::{Buffers, Features, retry_while_memory_is_locked};
-use anyhow::{Result, anyhow};
+use super::buffers::Buffers;
+use super::features::{Features, retry_while_memory_is_locked};
+use crate::exit::failed;
+use crate::remedy::{Flag, Remedy};
+use anyhow::Result;
 use io_uring::{IoUring, opcode, squeue, types};
 use std::io;
 use std::mem::ManuallyDrop;
@@ -37,16 +40,22 @@ pub struct Ring {
 
 /// Explains a failure of io_uring_setup(2).
 pub fn setup_error(error: io::Error) -> anyhow::Error {
-    let causes = match error.raw_os_error() {
-        Some(libc::EPERM | libc::EACCES | libc::ENOSYS) => {
-            "Likely causes: a seccomp profile, as in Docker (allow the three io_uring calls, or run on the host); \
-             the sysctl kernel.io_uring_disabled (set it to 0); or a kernel older than 5.6 or built without it"
+    let (cause, mut remedies) = match error.raw_os_error() {
+        Some(libc::EPERM | libc::EACCES | libc::ENOSYS) => (
+            "it is denied by a seccomp profile, as in Docker, or by a sysctl, or the kernel lacks it",
+            vec![Remedy::plain("allow the three io_uring calls"), Remedy::plain("set kernel.io_uring_disabled to 0")],
+        ),
+        Some(libc::ENOMEM) => (
+            "its queue counts as locked memory",
+            vec![Remedy::plain("raise `ulimit -l`"), Flag::Depth.lower(), Flag::Threads.lower()],
+        ),
+        Some(libc::EMFILE) => {
+            ("too many files are open", vec![Remedy::plain("raise `ulimit -n`"), Flag::Threads.lower()])
         }
-        Some(libc::ENOMEM) => "The ring counts as locked memory: raise `ulimit -l`, or lower --depth or --threads",
-        Some(libc::EMFILE) => "Raise `ulimit -n`, or lower --threads",
-        _ => "The kernel may be too old: 5.6 is needed, and 5.13 for --sqpoll",
+        _ => ("it needs Linux 5.6, and 5.13 to poll its queue", vec![Remedy::plain("use a newer kernel")]),
     };
-    anyhow!("io_uring is not available: {error}. {causes}. `--engine sync` works without it")
+    remedies.push(Flag::Engine.set("sync"));
+    failed(format!("io_uring is not available ({error}): {cause}"), remedies)
 }
 
 fn build(depth: u32, sqpoll: bool, features: &mut Features) -> io::Result<IoUring> {
@@ -177,7 +186,7 @@ impl Drop for Ring {
             while self.pop().is_some() {}
         }
         // Closing would release these only later, and the next trial needs the locked memory, and
-        // a scratch file's space, at once.
+        // a written file's space, at once.
         self.ring.submitter().unregister_buffers().ok();
         self.ring.submitter().unregister_files().ok();
         // SAFETY: nothing is in flight, and the buffers are not used again.

@@ -5,7 +5,7 @@ mod price;
 mod size;
 mod time;
 
-pub use number::{counted, figure, grouped, parse_count, parse_share, percent};
+pub use number::{counted, figure, grouped, listed, parse_count, parse_share, percent};
 pub use price::{Price, money, parse_rate};
 pub use size::{DataSize, GIB, KIB, MIB, parse_size, readahead_text, size_text};
 pub use time::{parse_duration, parse_lifetime, seconds_text};

@@ -27,6 +27,18 @@ pub enum Period {
     Year,
 }
 
+impl Period {
+    /// As in `$80 a month`.
+    pub fn each(self) -> &'static str {
+        match self {
+            Self::Hour => "an hour",
+            Self::Day => "a day",
+            Self::Month => "a month",
+            Self::Year => "a year",
+        }
+    }
+}
+
 impl Price {
     pub fn parse(text: &str) -> Parsed<Self> {
         let text = text.trim().to_lowercase();
@@ -59,6 +71,12 @@ impl Price {
 
 /// `$6,000`, `6,000 CHF`, or the bare figure.
 pub fn money(amount: f64, currency: Option<&str>) -> String {
+    // Cents, where they say enough: $0.61, not $0.610.
+    let figure = |amount: f64| match amount {
+        _ if amount.fract() == 0.0 && amount < 100.0 => format!("{amount}"),
+        0.1..99.95 => format!("{amount:.2}"),
+        _ => figure(amount),
+    };
     match currency {
         Some(code) if code.chars().all(char::is_alphabetic) => format!("{} {code}", figure(amount)),
         sign => format!("{}{}", sign.unwrap_or_default(), figure(amount)),

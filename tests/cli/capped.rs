@@ -15,7 +15,7 @@ fn bench_finds_a_cap_of_100_mb_per_s_and_evicts_only_its_extents() {
         assert_eq!(case["summary"]["limit"], "storage", "{report}");
     }
     // A case's first trial may have to guess how far it will get.
-    assert!(cases(&record).iter().all(|case| case["trials"][2]["extent_bytes"].as_u64() < Some(400 * MIB)));
+    assert!(cases(&record).iter().all(|case| number(&case["trials"][2]["extent_bytes"]) < (400 * MIB) as f64));
 
     sh(&format!("cat {disk}/t/* > /dev/null"));
     disk.run(&format!("bench {disk}/t --time 20ms {ONCE}")).succeeds();
@@ -62,7 +62,7 @@ fn tune_finds_the_knee_within_its_budget() {
     assert_within(&record["recommendation"]["readahead"], 384.0 * 1024.0..1024.0 * 1024.0 + 1.0);
     assert_within(&record["recommendation"]["block_size"], 384.0 * 1024.0..1024.0 * 1024.0 + 1.0);
     for part in
-        ["blockdev --setra", &disk.device, "ATTR{queue/read_ahead_kb}", "reopens its files", "Random 8 KiB reads"]
+        ["blockdev --setra", &disk.device, "ATTR{queue/read_ahead_kb}", "reopens its files", "For random 8 KiB reads"]
     {
         assert_has(&report, part);
     }

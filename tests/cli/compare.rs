@@ -27,8 +27,8 @@ fn the_2005_figures_and_a_rent_come_out_of_quotes() {
     }
     for part in [
         "lifetime of 3 years",
-        "Fastest: big (quoted)",
-        "Best buy: small (quoted), at $18.2 per MB/s against $24.6",
+        "big (quoted) is the fastest",
+        "small (quoted) is the best buy, at $18.18 for each MB/s, against $24.57",
         "68.3 min",
     ] {
         assert_has(&report, part);
@@ -62,7 +62,9 @@ fn records_are_ranked_matched_by_rung_and_repriced() {
     assert_within(&new["read_mb_per_s"]["mean"], 200.0..201.0);
     assert_within(&new["versus_baseline"]["ratio"], 1.99..2.01);
     assert_eq!(items(&new["matches"]).len(), 5);
-    for part in ["Fastest: db #2", "Best buy: db #2", "plain read(2)", "db #2 and db #1 differ in data size"] {
+    for part in
+        ["db #2 is the fastest", "db #2 is the best buy", "plain read(2)", "db #2 and db #1 differ in data size"]
+    {
         assert_has(&report, part);
     }
 }

@@ -20,6 +20,7 @@ fn denying(call: i64, errno: i32, test: impl FnOnce() + Send) {
 
 #[test]
 fn without_io_uring_scan_fails_and_bench_goes_on() {
+    need!(root());
     let dir = Dir::with_table("8M");
     for errno in [libc::EPERM, libc::ENOSYS] {
         denying(libc::SYS_io_uring_setup, errno, || {
@@ -33,6 +34,13 @@ fn without_io_uring_scan_fails_and_bench_goes_on() {
                 ["read-8k", "read-large", "read-direct"]
             );
             assert_has(&warning(&cases(&record)[0], "feature-unavailable"), "io_uring");
+            for line in ["bench", "page-cost", "tune --budget 2s"] {
+                let report = as_nobody(&dir, "", &format!("{line} {dir}/t {ONCE}")).succeeds().out;
+                assert!(
+                    report.contains("seccomp") && !report.contains("--engine") && !report.contains("--advice"),
+                    "{report}"
+                );
+            }
         });
     }
 }

@@ -1,5 +1,6 @@
 //! The program as users run it, against the real kernel, filesystems and PostgreSQL.
 
+mod architecture;
 mod browser;
 mod capped;
 mod compare;
@@ -11,6 +12,7 @@ mod pages;
 mod pg;
 mod readahead;
 mod reading;
+mod records;
 mod reports;
 mod support;
 mod usage;

@@ -36,7 +36,7 @@ fn the_server_reads_the_whole_heap_despite_a_primary_key() {
                 ""
             );
         }
-        assert_has(&report, "of the best raw rate");
+        assert!(finding(&record, "server-rate")["efficiency"].is_number(), "{report}");
         let log = cluster.dir.read("log");
         assert!(
             log.contains("BEGIN READ ONLY") && log.contains("synchronize_seqscans = off") && !log.contains("ANALYZE")
@@ -188,7 +188,8 @@ fn a_scratch_cluster_compares_the_methods_and_is_removed() {
         assert_within(&case["trials"][1]["bytes"], (32 * MIB) as f64..(33 * MIB) as f64);
         assert_eq!(case["trials"][1]["tuples"], 4096 * 61);
     }
-    assert!(report.contains("The methods tie") || report.contains("io_method = '"), "{report}");
+    let advice = items(&record["advice"]).iter().find(|advice| advice["setting"] == "io_method").unwrap();
+    assert!(advice["present"] == "worker" && advice["tried"] == true, "{report}");
     assert_eq!(names(&*dir), [""; 0]);
 }
 

@@ -111,7 +111,9 @@ fn bench_climbs_its_ladder_on_a_sample_and_removes_it() {
     let rungs: Vec<_> = cases(&record).iter().map(|case| case["name"].as_str().unwrap()).collect();
     assert_eq!(rungs, ["read-8k", "read-large", "uring-buffered", "read-direct", "uring-direct"]);
     assert!(trials(&record).iter().all(|trial| trial["pages"] == 6144));
-    for part in ["io_uring", "Asynchrony alone", "At $6,000, a MB/s costs", "No bad page among 6,144 pages"] {
+    for part in
+        ["io_uring", "Keeping several reads in flight", "At $6,000, each MB/s costs", "No bad page among 6,144 pages"]
+    {
         assert_has(&report, part);
     }
     assert!(report.lines().all(|line| line.chars().count() <= 80) && !report.contains('\x1b'), "{report}");

@@ -29,12 +29,24 @@ fn a_saved_record_renders_as_the_live_run_did() {
 
 /// What is derived again may be corrected by a later release. Everything else must come back as saved.
 fn assert_kept(saved: &Value, opened: &Value, path: &str) {
-    let derived = ["summary", "versus_baseline", "warnings", "evidence", "recommendation", "page_cost", "matches"];
+    let derived = [
+        "summary",
+        "versus_baseline",
+        "warnings",
+        "evidence",
+        "recommendation",
+        "page_cost",
+        "matches",
+        "price_per_mb_per_s",
+    ];
     match saved {
         Value::Object(fields) => {
             for (name, value) in fields {
                 let kept = opened.get(name).unwrap_or_else(|| panic!("{path}.{name} is gone"));
-                if !derived.contains(&name.as_str()) {
+                // The first release set candidates that wrote side by side without their final fsync.
+                let rate_of_candidate =
+                    path.ends_with(".candidates") && ["mb_per_s", "seconds_per_terabyte"].contains(&name.as_str());
+                if !derived.contains(&name.as_str()) && !rate_of_candidate {
                     assert_kept(value, kept, &format!("{path}.{name}"));
                 }
             }
@@ -49,11 +61,12 @@ fn assert_kept(saved: &Value, opened: &Value, path: &str) {
 
 #[test]
 fn records_of_format_1_open_whole() {
-    let files = names(FIXTURES);
-    assert_eq!(files.len(), 7);
-    for file in files {
-        let saved = serde_json::from_str(&std::fs::read_to_string(format!("{FIXTURES}/{file}")).unwrap()).unwrap();
-        assert_kept(&saved, &seqscan(&format!("report {FIXTURES}/{file}")).record(), &file);
+    for (folder, count) in [(FIXTURES, 7), (crate::records::RELEASED, 8)] {
+        assert_eq!(names(folder).len(), count);
+        for file in names(folder) {
+            let saved = serde_json::from_str(&std::fs::read_to_string(format!("{folder}/{file}")).unwrap()).unwrap();
+            assert_kept(&saved, &seqscan(&format!("report {folder}/{file}")).record(), &file);
+        }
     }
 }
 
@@ -178,13 +191,26 @@ fn a_server_setting_is_only_worth_changing_for_a_clear_gain() {
                 trial["seconds"] = (trial["bytes"].as_f64().unwrap() / 1e6 / mb_per_s * noise).into();
             }
         }
-        seqscan(&format!("report {}", dir.write("pg.json", record.to_string()))).succeeds().out
+        seqscan(&format!("report {}", dir.write("pg.json", record.to_string()))).record_and_report()
     };
-    let (won, two_tie, all_tie) =
-        (report([500.0, 1000.0, 500.0]), report([1001.0, 1000.0, 500.0]), report([1000.0; 3]));
-    assert_has(&won, "io_method = 'worker'");
-    assert!(!won.contains("cannot be told"), "{won}");
-    assert_has(&two_tie, "worker. If you already run one of those, keep it.");
-    assert_has(&all_tie, "The methods tie");
-    assert!(!all_tie.contains("io_method = '"), "{all_tie}");
+    // The server's own method is `worker`.
+    let (record, text) = report([1000.0, 500.0, 500.0]);
+    let advice = &record["advice"][0];
+    assert!(
+        advice["setting"] == "io_method"
+            && advice["value"] == "sync"
+            && advice["change"] == true
+            && advice["tried"] == true
+    );
+    assert_within(&advice["effect"]["ratio"], 1.99..2.01);
+    assert_has(&text, "ALTER SYSTEM SET io_method = 'sync';");
+    for rates in [[500.0, 1000.0, 500.0], [1001.0, 1000.0, 500.0], [1000.0; 3]] {
+        let (record, text) = report(rates);
+        assert!(
+            record["advice"][0]["value"] == "worker"
+                && record["advice"][0]["change"] == false
+                && !text.contains("ALTER"),
+            "{text}"
+        );
+    }
 }

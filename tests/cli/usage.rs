@@ -18,7 +18,7 @@ fn each_mistake_is_refused_with_its_cause() {
         ("scan t --block-size 4k --work count", "whole pages"),
         ("scan text --work checksum", "does not hold PostgreSQL pages"),
         ("scan t --engine tokio-uring --io dontcache", "cannot pass the dontcache flag"),
-        ("scan t --engine aio", "sync, uring, tokio-uring"),
+        ("scan t --engine aio", "the choices are sync, uring"),
         ("scan t --readahead 16384", "could mean sectors"),
         ("scan t --io direct --readahead 1M", "matters to no case"),
         ("scan t --time 5", "with its unit"),

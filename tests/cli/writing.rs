@@ -101,14 +101,14 @@ fn block_sizes_get_a_ratio_an_interval_and_a_verdict() {
             .record_and_report();
     let gap = &cases(&record)[1]["versus_baseline"];
     assert!(
-        gap["low"].as_f64() < gap["ratio"].as_f64()
-            && gap["ratio"].as_f64() < gap["high"].as_f64()
+        number(&gap["low"]) < number(&gap["ratio"])
+            && number(&gap["ratio"]) < number(&gap["high"])
             && gap["significant"].is_boolean()
     );
     assert_eq!([&trials(&record)[0]["bytes"], &trials(&record)[3]["bytes"]], [20_000 * 8192, 20_000 * 16384]);
     assert_eq!(items(&trials(&record)[0]["write"]["interval_seconds"]).len(), 20);
     for part in [
-        "With the final fsync counted",
+        "with the final fsync counted",
         "Time per 1,000 blocks",
         "█",
         "No write blocked for 5 s",
@@ -131,7 +131,7 @@ fn each_strategy_sends_the_device_what_it_should() {
         let absorbed = settings["flush"] == "none" && settings["io"] == "buffered";
         assert_within(&trial["device"]["written_bytes"], if absorbed { 1e6..3e6 } else { 4e6..1e8 });
         assert_eq!(trial["write"]["sync_latency"].is_null(), settings["flush"] == "none");
-        assert!(case["summary"]["synced_mb_per_s"]["mean"].as_f64() < rate(case).as_f64());
+        assert!(number(&case["summary"]["synced_mb_per_s"]["mean"]) < number(rate(case)));
     }
     let (record, report) =
         disk.run(&format!("write {disk} --size 8M --time 3s --flush background --repeat 1")).record_and_report();

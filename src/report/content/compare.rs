@@ -1,18 +1,22 @@
-//! `compare`: which machine is faster, and which is the better buy.
+//! The tables of `compare`.
 
-use super::{Findings, labels, machine, words};
+use super::machine;
 use crate::analysis::candidates::{self, headline_case};
-use crate::record::{Candidate, Record};
+use crate::analysis::{labels, words};
+use crate::command::Command;
+use crate::record::{Candidate, Ranks, Record};
 use crate::report::document::{Block, Chart, Section, Table};
-use crate::stats::{self, Estimate};
-use crate::units::{figure, money, percent, seconds_text};
+use crate::stats::Estimate;
+use crate::units::{figure, money, seconds_text};
 
 struct Field<'a> {
+    all: &'a [Candidate],
     /// Each candidate with a name that no other has.
     entries: Vec<(String, &'a Candidate)>,
     currency: Option<&'a str>,
 }
 
+type Rank = fn(&Ranks) -> Option<usize>;
 type Rate = fn(&Candidate) -> Option<Estimate>;
 
 /// A slower rate is a dearer MB/s, so the ends of the interval change places.
@@ -22,112 +26,38 @@ fn price_per_rate(candidate: &Candidate, rate: Rate) -> Option<Estimate> {
     Some(Estimate { mean: price / rate.mean, low: per(rate.high), high: per(rate.low) })
 }
 
-pub fn findings(record: &Record) -> Findings {
+pub fn sections(record: &Record) -> Vec<Section> {
     let all = &record.candidates;
     let field = Field {
+        all,
         entries: candidates::names(all).into_iter().zip(all).collect(),
         currency: all.iter().find_map(|candidate| candidate.stated_price.as_ref()?.currency.as_deref()),
     };
-    let best: Rate = |candidate| candidate.mb_per_s;
-    let mut verdict: Vec<String> =
-        field.regressions(record).into_iter().chain(field.fastest()).chain(field.best_buy()).collect();
-    if all.iter().any(|candidate| candidate.record.is_none()) {
-        verdict.push("A quoted figure is a vendor's claim, not a measurement.".into());
-    }
-    let sections = vec![
-        field.by_speed("By speed, the best way of reading", best),
-        field.by_price("By price, the best way of reading", best),
-        field.by_speed("By speed, plain read(2)", |candidate| candidate.read_mb_per_s),
-        field.by_price("By price, plain read(2)", |candidate| candidate.read_mb_per_s),
+    let (best, plain): (Rate, Rate) = (|candidate| candidate.mb_per_s, |candidate| candidate.read_mb_per_s);
+    let writes = all.iter().filter_map(headline_case).any(|case| case.settings.write().is_some());
+    let way = if writes { "the best way of writing" } else { "the best way of reading" };
+    vec![
+        field.by_speed(&format!("By speed, {way}"), |ranks| ranks.speed, best),
+        field.by_price(&format!("By price, {way}"), |ranks| ranks.price, best),
+        field.by_speed("By speed, plain read(2)", |ranks| ranks.read_speed, plain),
+        field.by_price("By price, plain read(2)", |ranks| ranks.read_price, plain),
         field.case_by_case(),
         field.differences(),
-    ];
-    Findings { verdict, sections }
+    ]
 }
 
 impl Field<'_> {
-    /// Those that have the figure, lowest first.
-    fn ranked(&self, figure: impl Fn(&Candidate) -> Option<Estimate>) -> Vec<(&String, &Candidate, Estimate)> {
-        let mut ranked: Vec<_> =
-            self.entries.iter().filter_map(|(name, candidate)| Some((name, *candidate, figure(candidate)?))).collect();
-        ranked.sort_by(|a, b| a.2.mean.total_cmp(&b.2.mean));
-        ranked
+    fn ranked(
+        &self,
+        rank: Rank,
+        figure: impl Fn(&Candidate) -> Option<Estimate>,
+    ) -> Vec<(String, &Candidate, Estimate)> {
+        let ranked = candidates::ranked(self.all, rank).into_iter();
+        ranked.filter_map(|(name, candidate)| Some((name, candidate, figure(candidate)?))).collect()
     }
 
-    /// The leader against the runner-up, with each trial's rate scaled by `weight`.
-    fn margin(leader: &Candidate, second: &Candidate, weight: impl Fn(&Candidate) -> f64) -> Option<stats::Comparison> {
-        let rates = |candidate: &Candidate| {
-            Some(headline_case(candidate)?.rates().iter().map(|rate| rate * weight(candidate)).collect::<Vec<_>>())
-        };
-        stats::compare(&rates(leader)?, &rates(second)?)
-    }
-
-    fn fastest(&self) -> Option<String> {
-        let mut ranked = self.ranked(|candidate| candidate.mb_per_s);
-        let (name, leader, rate) = ranked.pop()?;
-        let pace =
-            format!("{} MB/s, a terabyte in {}", words::estimate(rate), seconds_text(leader.seconds_per_terabyte?));
-        Some(
-            match ranked
-                .pop()
-                .map(|(other, second, slower)| (other, Self::margin(leader, second, |_| 1.0), rate.mean / slower.mean))
-            {
-                None => format!("{name} scans {pace}."),
-                Some((other, Some(gap), _)) if gap.p_value.is_some() && !gap.significant => {
-                    format!("In speed, {name} and {other} tie: {pace}.")
-                }
-                Some((other, _, ratio)) => {
-                    format!("Fastest: {name}, at {pace}; {}× the rate of {other}.", words::factor(ratio))
-                }
-            },
-        )
-    }
-
-    fn best_buy(&self) -> Option<String> {
-        let ranked = self.ranked(|candidate| price_per_rate(candidate, |candidate| candidate.mb_per_s));
-        let cost = |per: Estimate| money(per.mean, self.currency);
-        let unpriced = match ranked.len() < self.entries.len() {
-            true => " Not every candidate has a price; give one with --price LABEL=PRICE.",
-            false => "",
-        };
-        let sentence = match ranked[..] {
-            [] => "No candidate has a price; give one with --price LABEL=PRICE.".to_string(),
-            [(name, _, per)] => format!("{name} costs {} per MB/s.{unpriced}", cost(per)),
-            [(name, leader, per), (other, second, dearer), ..] => {
-                let gap = Self::margin(leader, second, |candidate| 1.0 / candidate.price.unwrap_or(1.0));
-                match gap.is_some_and(|gap| gap.p_value.is_some() && !gap.significant) {
-                    true => format!(
-                        "As a buy, {name} and {other} tie, at {} and {} per MB/s.{unpriced}",
-                        cost(per),
-                        cost(dearer)
-                    ),
-                    false => format!(
-                        "Best buy: {name}, at {} per MB/s against {} for {other}.{unpriced}",
-                        cost(per),
-                        cost(dearer)
-                    ),
-                }
-            }
-        };
-        Some(sentence)
-    }
-
-    fn regressions(&self, record: &Record) -> Option<String> {
-        let (allowed, first) = (percent(record.run.fail_slower?), &self.entries.first()?.0);
-        let slower: Vec<String> =
-            self.entries.iter().filter(|(_, candidate)| candidate.regressed).map(|(name, _)| name.clone()).collect();
-        Some(match slower.is_empty() {
-            true => format!("No regression: nothing is significantly slower than {first} by more than {allowed}."),
-            false => format!(
-                "Regression: significantly slower than {first} by more than {allowed}: {}.",
-                words::some_of(&slower)
-            ),
-        })
-    }
-
-    fn by_speed(&self, heading: &str, rate: Rate) -> Section {
-        let mut ranked = self.ranked(rate);
-        ranked.reverse();
+    fn by_speed(&self, heading: &str, rank: Rank, rate: Rate) -> Section {
+        let ranked = self.ranked(rank, rate);
         let table = Table {
             bars: ranked.iter().map(|entry| entry.2.mean).collect(),
             ..Table::new("", ranked.iter().map(|entry| entry.0.clone()))
@@ -139,8 +69,8 @@ impl Field<'_> {
         Section::main(heading, [Block::Chart(chart), Block::Table(table)].into_iter().filter(|_| !ranked.is_empty()))
     }
 
-    fn by_price(&self, heading: &str, rate: Rate) -> Section {
-        let ranked = self.ranked(|candidate| price_per_rate(candidate, rate));
+    fn by_price(&self, heading: &str, rank: Rank, rate: Rate) -> Section {
+        let ranked = self.ranked(rank, |candidate| price_per_rate(candidate, rate));
         let interval = |per: Estimate| Some(format!("{}–{}", figure(per.low?), per.high.map_or("∞".into(), figure)));
         let table = Table::new("", ranked.iter().map(|entry| entry.0.clone()))
             .column(&words::price_unit(self.currency), ranked.iter().map(|entry| Some(figure(entry.2.mean))))
@@ -163,18 +93,19 @@ impl Field<'_> {
                 let label = |at: usize| {
                     first.cases[at]
                         .name
-                        .clone()
-                        .filter(|_| first.command == crate::record::Command::Bench)
+                        .as_ref()
+                        .map(ToString::to_string)
+                        .filter(|_| first.command == Command::Bench)
                         .unwrap_or_else(|| labels::full_label(&first.cases[at].settings))
                 };
-                let own = |at: usize| candidate.record.as_ref()?.cases[at].summary.mb_per_s.map(words::estimate);
+                let own = |at: usize| candidate.record.as_ref()?.cases[at].summary.headline.map(words::estimate);
                 let table = Table::new("MB/s", candidate.matches.iter().map(|pair| label(pair.baseline_case)))
                     .column(
                         first_name,
                         candidate
                             .matches
                             .iter()
-                            .map(|pair| first.cases[pair.baseline_case].summary.mb_per_s.map(words::estimate)),
+                            .map(|pair| first.cases[pair.baseline_case].summary.headline.map(words::estimate)),
                     )
                     .column(name, candidate.matches.iter().map(|pair| own(pair.case)))
                     .column("ratio", candidate.matches.iter().map(|pair| Some(words::brief(pair.versus_baseline))));

@@ -1,58 +1,51 @@
 //! Charts of the rate against the numeric settings that a sweep varied.
 
 use super::evidence::Rows;
-use super::labels;
+use crate::analysis::{labels, ranking};
 use crate::record::Case;
 use crate::report::document::{Axis, Block, Chart, Curves};
-use crate::settings::{Engine, Settings};
+use crate::settings::{Readahead, Settings};
 use crate::units::{grouped, size_text};
 
 /// A numeric setting.
 #[derive(Clone, Copy)]
 pub struct Dimension {
     name: &'static str,
-    value: fn(&Settings) -> Option<u64>,
+    pub value: fn(&Settings) -> Option<u64>,
     /// Makes cases that differ only in this setting equal.
     clear: fn(&mut Settings),
     text: fn(u64) -> String,
 }
 
+/// The dimension of a field that the given kinds of case have.
+macro_rules! dimension {
+    ($name:literal, $field:ident of $($kind:ident)|+, $text:ident) => {
+        Dimension {
+            name: $name,
+            value: |settings| match settings {
+                $(Settings::$kind(own) => Some(own.$field.into()),)+
+                _ => None,
+            },
+            clear: |settings| match settings {
+                $(Settings::$kind(own) => own.$field = 1,)+
+                _ => {}
+            },
+            text: $text,
+        }
+    };
+}
+
 const READAHEAD: Dimension = Dimension {
     name: "readahead",
-    value: |settings| settings.readahead,
-    clear: |settings| (settings.readahead, settings.sets_readahead) = (None, false),
+    value: |settings| settings.readahead().bytes(),
+    clear: |settings| *settings = settings.clone().with_readahead(Readahead::NONE),
     text: size_text,
 };
-const BLOCK_SIZE: Dimension = Dimension {
-    name: "block size",
-    value: |settings| (settings.engine != Engine::Postgres).then_some(settings.block_size),
-    clear: |settings| settings.block_size = 1,
-    text: size_text,
-};
-pub const DEPTH: Dimension = Dimension {
-    name: "depth",
-    value: |settings| settings.engine.has_ring().then_some(settings.depth.into()),
-    clear: |settings| settings.depth = 1,
-    text: grouped,
-};
-pub const RUN_LENGTH: Dimension = Dimension {
-    name: "run length",
-    value: |settings| Some(settings.run_length),
-    clear: |settings| settings.run_length = 1,
-    text: grouped,
-};
-const THREADS: Dimension = Dimension {
-    name: "threads",
-    value: |settings| Some(settings.threads.into()),
-    clear: |settings| settings.threads = 1,
-    text: grouped,
-};
-const PREFETCH: Dimension = Dimension {
-    name: "prefetch",
-    value: |settings| Some(settings.prefetch),
-    clear: |settings| settings.prefetch = 0,
-    text: size_text,
-};
+const BLOCK_SIZE: Dimension = dimension!("block size", block_size of Read | Write, size_text);
+pub const DEPTH: Dimension = dimension!("depth", depth of Read | Write, grouped);
+pub const RUN_LENGTH: Dimension = dimension!("run length", run_length of Read | Write, grouped);
+const THREADS: Dimension = dimension!("threads", threads of Read, grouped);
+const PREFETCH: Dimension = dimension!("prefetch", prefetch of Read, size_text);
 
 impl Dimension {
     fn values(&self, cases: &[&Case]) -> Vec<u64> {
@@ -80,7 +73,7 @@ impl Dimension {
             (self.clear)(&mut settings);
             match families.iter_mut().find(|(family, _)| family.settings == settings) {
                 Some((_, members)) => members.push(case),
-                None => families.push((Case { settings, ..Case::default() }, vec![case])),
+                None => families.push((Case::labelled(None, settings), vec![case])),
             }
         }
         families
@@ -96,7 +89,7 @@ impl Dimension {
         };
         let point = |case: &&Case| {
             let at = values.binary_search(&(self.value)(&case.settings)?).ok()?;
-            Some((x.ticks[at].0, case.summary.mb_per_s?))
+            Some((x.ticks[at].0, case.summary.headline?))
         };
         let lines = names
             .into_iter()
@@ -109,15 +102,15 @@ impl Dimension {
 
 /// The ceiling of the fastest case that reads with plain buffered read(2) at its smallest size.
 fn read_ceiling(cases: &[&Case]) -> Option<(String, f64)> {
-    let plain = || {
-        cases.iter().copied().filter(|case| {
-            case.settings.engine == Engine::Sync && case.settings.uses_page_cache() && case.settings.flush.is_none()
-        })
+    let size = |case: &Case| {
+        case.settings
+            .read()
+            .filter(|read| !read.engine.is_queued() && read.uses_page_cache())
+            .map(|read| read.block_size)
     };
-    let smallest = plain().map(|case| case.settings.block_size).min()?;
-    let ceiling = crate::analysis::best_of(plain().filter(|case| case.settings.block_size == smallest))?
-        .summary
-        .cpu_ceiling_mb_per_s?;
+    let smallest = cases.iter().filter_map(|case| size(case)).min()?;
+    let plain = ranking::best_of(cases.iter().copied().filter(|case| size(case) == Some(smallest)))?;
+    let ceiling = plain.summary.cpu_ceiling_mb_per_s?;
     Some((format!("CPU ceiling of {} read(2)", size_text(smallest)), ceiling))
 }
 
@@ -127,7 +120,10 @@ fn heat_map(cases: &[&Case], across: Dimension, down: Dimension) -> Option<Chart
     for case in cases {
         let Some((column, row)) = (across.value)(&case.settings).zip((down.value)(&case.settings)) else { continue };
         // Two cases in one cell mean that a third setting varies, which a map cannot show.
-        if cells[rows.binary_search(&row).ok()?][columns.binary_search(&column).ok()?].replace(case.rate()?).is_some() {
+        if cells[rows.binary_search(&row).ok()?][columns.binary_search(&column).ok()?]
+            .replace(case.summary.headline?.mean)
+            .is_some()
+        {
             return None;
         }
     }

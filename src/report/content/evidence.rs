@@ -1,12 +1,13 @@
 //! The tables and charts that the reports of several commands share.
 
-use super::{Findings, labels, words};
+use crate::analysis::labels::{self, Named};
+use crate::analysis::words;
 use crate::record::{Case, Latency, Record, Trial};
 use crate::report::document::{Axis, Block, Chart, Curves, Section, Table};
-use crate::stats::{self, Estimate};
-use crate::units::{counted, figure, grouped, size_text};
+use crate::stats::{self, Estimate, Verdict};
+use crate::units::{figure, size_text};
 
-/// Cases with the names that they go by in a report.
+/// Cases as the rows of a table.
 pub struct Rows<'a> {
     pub cases: Vec<&'a Case>,
     pub labels: Vec<String>,
@@ -14,12 +15,8 @@ pub struct Rows<'a> {
 
 impl<'a> Rows<'a> {
     pub fn new(cases: impl IntoIterator<Item = &'a Case>) -> Self {
-        let cases: Vec<&Case> = cases.into_iter().collect();
-        Self { labels: labels::distinct(&cases), cases }
-    }
-
-    pub fn label_of(&self, case: &Case) -> &str {
-        self.cases.iter().position(|&row| std::ptr::eq(row, case)).map_or("", |at| &self.labels[at])
+        let Named { cases, labels } = Named::new(cases);
+        Self { cases, labels }
     }
 
     pub fn cells(&self, cell: impl Fn(&Case) -> Option<String>) -> Vec<Option<String>> {
@@ -32,17 +29,20 @@ impl<'a> Rows<'a> {
 
     /// The start of every main table.
     pub fn rate_table(&self) -> Table {
-        let bars = self.cases.iter().map(|case| case.rate().unwrap_or(0.0)).collect();
+        let bars = self.cases.iter().map(|case| case.summary.headline.map_or(0.0, |rate| rate.mean)).collect();
         Table { bars, ..self.table() }
-            .column("MB/s (95%)", self.cells(|case| case.summary.mb_per_s.map(words::estimate)))
+            .column("MB/s (95%)", self.cells(|case| case.summary.headline.map(words::estimate)))
     }
 
-    pub fn cpu_cells(&self) -> Vec<Option<String>> {
-        self.cells(|case| words::cpu_ms_per_gb(case).map(figure))
+    pub fn versus_cells(&self) -> Vec<Option<String>> {
+        self.cells(|case| case.versus_baseline.map(words::brief))
     }
 
-    pub fn limit_cells(&self) -> Vec<Option<String>> {
-        self.cells(|case| case.rate().map(|_| case.summary.limit.to_string()))
+    /// Adds what a case costs in CPU, and what holds it back.
+    pub fn with_costs(&self, table: Table) -> Table {
+        table
+            .column("CPU ms/GB", self.cells(|case| words::cpu_ms_per_gb(case).map(figure)))
+            .column("held by", self.cells(|case| case.rate().map(|_| case.summary.bottleneck.to_string())))
     }
 
     pub fn request_cells(&self) -> Vec<Option<String>> {
@@ -62,13 +62,20 @@ impl<'a> Rows<'a> {
     }
 
     pub fn rate_bars(&self) -> Block {
-        self.bars("MB/s", |case| case.summary.mb_per_s)
+        self.bars("MB/s", |case| case.summary.headline)
     }
 
     /// Says what the labels leave out.
     pub fn in_common(&self) -> Option<Block> {
         let shared = labels::shared(&self.cases);
         (self.cases.len() > 1 && !shared.is_empty()).then(|| Block::Text(format!("Every case: {shared}.")))
+    }
+
+    /// For a table with a column of ratios.
+    pub fn footnotes(&self) -> impl Iterator<Item = Block> {
+        let open =
+            self.cases.iter().any(|case| case.versus_baseline.is_some_and(|gap| gap.verdict == Verdict::Undecided));
+        self.in_common().into_iter().chain(open.then(|| Block::Text("A ratio with a ? is undecided.".into())))
     }
 
     pub fn cpu_section(&self) -> Section {
@@ -126,47 +133,3 @@ const PERCENTILES: [Percentile; 4] = [
     ("p99.9", |latency| latency.p999_us),
     ("max", |latency| latency.max_us),
 ];
-
-/// What page work found. Damage goes before everything else.
-pub fn add_page_work(record: &Record, findings: &mut Findings) {
-    let Some(fullest) = record
-        .trials()
-        .filter(|trial| trial.counts.pages.is_some())
-        .max_by_key(|trial| (trial.counts.pages, trial.counts.tuples))
-    else {
-        return;
-    };
-    let mut bad: Vec<_> = record.trials().flat_map(|trial| &trial.counts.bad).collect();
-    bad.sort_by_key(|page| (&page.file, page.block));
-    bad.dedup_by_key(|page| (&page.file, page.block));
-    let count = record.trials().filter_map(|trial| trial.counts.bad_pages).max().unwrap_or(0).max(bad.len() as u64);
-    if count > 0 {
-        findings.verdict.insert(
-            0,
-            format!("Found {}. Check the storage, and restore the data from a backup.", counted(count, "bad page")),
-        );
-        let mut lines: Vec<String> = bad
-            .iter()
-            .take(20)
-            .map(|page| format!("{}, block {}: bad {}", page.file, page.block, page.fault))
-            .collect();
-        if count > lines.len() as u64 {
-            lines.push(format!("and {} more", grouped(count - lines.len() as u64)));
-        }
-        findings.sections.push(Section::main("Bad pages", [Block::Code(lines)]));
-        return;
-    }
-    let counts = &fullest.counts;
-    let how = match counts.checksummed_pages {
-        Some(0) => " (headers only: they carry no checksums)".into(),
-        Some(some) if Some(some) != counts.pages => format!(" ({} had a checksum to verify)", grouped(some)),
-        _ => String::new(),
-    };
-    let part =
-        if fullest.bytes < record.dataset.bytes { " in the longest trial, which did not read everything" } else { "" };
-    let tuples =
-        counts.tuples.map(|tuples| format!(" They hold {}.", counted(tuples, "stored tuple"))).unwrap_or_default();
-    findings
-        .verdict
-        .push(format!("No bad page among {}{part}{how}.{tuples}", counted(counts.pages.unwrap_or(0), "page")));
-}

@@ -1,6 +1,7 @@
 //! Where a report was measured, and how to measure it again.
 
-use crate::record::{Code, Command, FilesystemFacts, Record};
+use crate::command::Command;
+use crate::record::{Code, FilesystemFacts, Record};
 use crate::report::document::{Block, Section, Table};
 use crate::settings::Cache;
 use crate::units::{counted, readahead_text, seconds_text, size_text};
@@ -30,10 +31,10 @@ pub fn context(record: &Record) -> String {
                 filesystems()
                     .map(|filesystem| format!("{}, {} blocks", placed(filesystem), size_text(filesystem.block_size))),
             ),
-            Some(format!("{size} scratch file")),
+            Some(format!("{size} test file")),
         ],
         _ => {
-            let cold = record.cases.iter().all(|case| case.settings.cache == Cache::Cold)
+            let cold = record.cases.iter().all(|case| case.settings.cache() == Cache::Cold)
                 && record.cases.iter().any(|case| case.rate().is_some());
             let doubted = record.cases.iter().any(|case| case.warns(Code::NotCold) || case.warns(Code::SparseData));
             vec![

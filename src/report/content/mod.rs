@@ -1,61 +1,58 @@
-//! What each command's report says: the answer first, then the evidence.
+//! Lays a record out: its findings and advice first, then the evidence. It compares no figures.
 
-mod bench;
+mod advice;
 mod compare;
 mod curves;
 mod evidence;
-pub mod labels;
 mod machine;
 mod page_cost;
-mod pg;
-mod scan;
+mod reads;
 mod tune;
-mod words;
 mod write;
 
-use super::document::{Document, Section};
-use crate::record::{Case, Command, Record};
-use crate::units::counted;
-
-/// One command's own part of a report.
-#[derive(Default)]
-struct Findings {
-    verdict: Vec<String>,
-    sections: Vec<Section>,
-}
+use super::document::{Block, Document, Section};
+use crate::analysis::labels;
+use crate::command::Command;
+use crate::record::{Case, Record};
 
 pub fn document(record: &Record) -> Document {
-    let mut findings = match record.command {
-        Command::Bench => bench::findings(record),
-        Command::Scan => scan::findings(record),
-        Command::Tune => tune::findings(record),
-        Command::PageCost => page_cost::findings(record),
-        Command::Write => write::findings(record),
-        Command::Pg => pg::findings(record),
-        Command::Compare => compare::findings(record),
+    let evidence = match record.command {
+        Command::Bench => reads::ladder(record),
+        Command::Pg => reads::server(record),
+        Command::Tune => tune::sections(record),
+        Command::PageCost => page_cost::sections(record),
+        Command::Write => write::sections(record),
+        Command::Compare => compare::sections(record),
+        // Any experiment without tables of its own gets those of a sweep.
+        _ => reads::sweep(record),
     };
-    evidence::add_page_work(record, &mut findings);
-    if !record.complete {
-        let why = record.error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default();
-        findings
-            .verdict
-            .insert(0, format!("Incomplete{why}: only {} finished.", counted(record.trials().count() as u64, "trial")));
-    }
-    findings.sections.extend(machine::sections(record));
-    findings.sections.retain(|section| !section.blocks.is_empty());
+    let mut sections: Vec<Section> = bad_pages(record)
+        .into_iter()
+        .chain(advice::sections(record))
+        .chain(evidence)
+        .chain(machine::sections(record))
+        .collect();
+    sections.retain(|section| !section.blocks.is_empty());
     Document {
         title: format!("seqscan {}: {}", record.command, record.label),
         context: machine::context(record),
-        verdict: findings.verdict,
+        verdict: record.findings.iter().map(|finding| finding.text.clone()).collect(),
         warnings: warnings(record),
-        sections: findings.sections,
+        sections,
     }
+}
+
+fn bad_pages(record: &Record) -> Option<Section> {
+    let places = record.findings.iter().find_map(|finding| finding.figures.get("places")?.as_array())?;
+    Some(Section::main(
+        "Bad pages",
+        [Block::Code(places.iter().filter_map(|place| Some(place.as_str()?.into())).collect())],
+    ))
 }
 
 /// Warnings that differ only in their figures are shown once, with the cases that have them.
 fn warnings(record: &Record) -> Vec<(String, String)> {
-    let cases: Vec<&Case> =
-        record.cases.iter().filter(|case| !crate::analysis::recommendation::names::is_screening(case)).collect();
+    let cases: Vec<&Case> = record.cases.iter().filter(|case| !case.is_screening()).collect();
     let mut groups: Vec<(String, &crate::record::Warning, Vec<String>)> = Vec::new();
     for (case, label) in cases.iter().zip(labels::distinct(&cases)) {
         for warning in &case.warnings {
@@ -71,10 +68,10 @@ fn warnings(record: &Record) -> Vec<(String, String)> {
         let first = &labels[0];
         let scope = match labels.len() {
             _ if same_everywhere => String::new(),
-            1 => format!("{first}: "),
-            count => format!("{first}, and {} more: ", count - 1),
+            1 => format!(" (In {first}.)"),
+            count => format!(" (In {first}, and {} more.)", count - 1),
         };
-        (warning.code.to_string(), format!("{scope}{}", warning.message))
+        (warning.code.to_string(), format!("{}{scope}", warning.message))
     });
     record.warnings.iter().map(|warning| (warning.code.to_string(), warning.message.clone())).chain(of_cases).collect()
 }

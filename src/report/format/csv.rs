@@ -1,6 +1,6 @@
 //! One row per trial, with the units in the headers.
 
-use crate::record::{Case, Record, Trial};
+use crate::record::{Case, Figure, Record, SavedSettings, Trial};
 use crate::report::printable;
 use anyhow::Result;
 
@@ -25,16 +25,18 @@ struct Row<'a> {
 
 fn columns(row: Row) -> Vec<(&'static str, String)> {
     let (case, trial) = row.measured.map(|(_, case, _, trial)| (case, trial)).unzip();
-    let settings = case.map(|case| &case.settings);
-    let (latency, write) = (trial.and_then(|trial| trial.latency), trial.and_then(|trial| trial.write.as_ref()));
+    let saved = case.map(|case| SavedSettings::of(&case.settings));
+    let settings = saved.as_ref();
+    let (latency, write) = (trial.and_then(Trial::waits), trial.and_then(Trial::write));
+    let headline = case.zip(trial).map_or(row.mb_per_s, |(case, trial)| (Figure::headline(&case.settings).of)(trial));
     let joined = |words: Vec<String>| text(&words.join(" "));
     vec![
         ("label", text(row.label)),
         ("source", if trial.is_some() { "measured" } else { "quoted" }.into()),
         ("case", cell(row.measured.map(|measured| measured.0))),
-        ("name", cell(case.and_then(|case| case.name.as_deref()).map(text))),
+        ("name", cell(case.and_then(|case| case.name.as_ref()).map(|name| text(&name.to_string())))),
         ("trial", cell(row.measured.map(|measured| measured.2))),
-        ("engine", cell(settings.map(|settings| settings.engine))),
+        ("engine", cell(settings.map(|settings| &settings.engine))),
         ("io", cell(settings.map(|settings| settings.io))),
         ("block_size_bytes", cell(settings.map(|settings| settings.block_size))),
         ("depth", cell(settings.map(|settings| settings.depth))),
@@ -70,14 +72,14 @@ fn columns(row: Row) -> Vec<(&'static str, String)> {
         ("latency_p99_us", cell(latency.map(|latency| latency.p99_us))),
         ("latency_p999_us", cell(latency.map(|latency| latency.p999_us))),
         ("latency_max_us", cell(latency.map(|latency| latency.max_us))),
-        ("pages", cell(trial.and_then(|trial| trial.counts.pages))),
-        ("tuples", cell(trial.and_then(|trial| trial.counts.tuples))),
-        ("bad_pages", cell(trial.and_then(|trial| trial.counts.bad_pages))),
+        ("pages", cell(trial.and_then(|trial| trial.pages()?.pages))),
+        ("tuples", cell(trial.and_then(Trial::tuples))),
+        ("bad_pages", cell(trial.and_then(|trial| trial.pages()?.bad_pages))),
         ("final_sync_seconds", cell(write.map(|write| write.final_sync_seconds))),
         ("synced_mb_per_s", cell(trial.and_then(Trial::synced_mb_per_s))),
         ("stalls", cell(write.map(|write| write.stall_count))),
         ("price", cell(row.price)),
-        ("price_per_mb_per_s", cell(row.price.zip(row.mb_per_s).map(|(price, rate)| price / rate))),
+        ("price_per_mb_per_s", cell(row.price.zip(headline).map(|(price, rate)| price / rate))),
         (
             "warnings",
             cell(case.map(|case| joined(case.warnings.iter().map(|warning| warning.code.to_string()).collect()))),
@@ -98,9 +100,7 @@ fn trials<'a>(record: &'a Record, label: &'a str, price: Option<f64>) -> impl It
 }
 
 pub fn render(record: &Record) -> Result<String> {
-    let mut rows: Vec<Row> =
-        trials(record, &record.label, record.price.as_ref().map(|price| price.total(record.run.lifetime_seconds)))
-            .collect();
+    let mut rows: Vec<Row> = trials(record, &record.label, record.total_price()).collect();
     for candidate in &record.candidates {
         let (label, price) = (candidate.label.as_str(), candidate.price);
         match &candidate.record {

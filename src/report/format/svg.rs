@@ -121,9 +121,10 @@ fn paint(area: &Area, chart: &Chart) -> Result<()> {
         Chart::Prices { unit, points } => prices(area, unit, points),
         Chart::Curves(content) => {
             let top = top_of(content);
-            if content.log_y {
-                let means = content.lines.iter().flat_map(|line| &line.1).map(|point| point.1.mean);
-                let bottom = means.fold(top, f64::min).max(top / 1e9) / 2.0;
+            let means = content.lines.iter().flat_map(|line| &line.1).map(|point| point.1.mean);
+            let bottom = means.fold(top, f64::min).max(top / 1e9) / 2.0;
+            // A log axis over less than a tenfold range would have one tick at most.
+            if content.log_y && top > 20.0 * bottom {
                 return curves(area, content, (bottom..2.0 * top).log_scale(), bottom..2.0 * top);
             }
             curves(area, content, 0.0..top, 0.0..top)

@@ -137,6 +137,16 @@ pub fn rate(case: &Value) -> &Value {
     &case["summary"]["mb_per_s"]["mean"]
 }
 
+#[track_caller]
+pub fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("not a number: {value}"))
+}
+
+/// The record's first finding with this code; null if it has none.
+pub fn finding<'a>(record: &'a Value, code: &str) -> &'a Value {
+    items(&record["findings"]).iter().find(|finding| finding["code"] == code).unwrap_or(&Value::Null)
+}
+
 /// The messages of a case's warnings with this code; empty if it has none.
 pub fn warning(case: &Value, code: &str) -> String {
     items(&case["warnings"])

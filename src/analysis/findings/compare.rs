@@ -1,0 +1,115 @@
+//! `compare`: which machine is faster, and which is the better buy.
+
+use super::common::Answer;
+use crate::analysis::candidates::{headline_case, margin, names, ranked};
+use crate::analysis::words::{some_of, times};
+use crate::record::{Candidate, Finding, Record};
+use crate::stats::{Comparison, Verdict};
+use crate::units::{figure, money, percent, seconds_text};
+
+pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
+    let all = &record.candidates;
+    answer.say(regressions(record));
+    answer.say(fastest(all));
+    answer.say(page_costs(all));
+    answer.say(best_buy(all));
+    if all.iter().any(|candidate| candidate.record.is_none()) {
+        answer.say(Finding::new("quoted", "A quoted figure is a vendor's claim, not a measurement."));
+    }
+    Some(())
+}
+
+fn regressions(record: &Record) -> Option<Finding> {
+    let (allowed, names) = (record.run.fail_slower?, names(&record.candidates));
+    let (share, first) = (percent(allowed), names.first()?);
+    let slower: Vec<String> =
+        names.iter().zip(&record.candidates).filter(|(_, one)| one.regressed).map(|(name, _)| name.clone()).collect();
+    let finding = match slower.len() {
+        0 => Finding::new(
+            "no-regression",
+            format!("No regression: nothing was shown to be over {share} slower than {first}."),
+        ),
+        count => {
+            let verb = if count == 1 { "is" } else { "are" };
+            Finding::new(
+                "regression",
+                format!("Regression: {} {verb} over {share} slower than {first}.", some_of(slower)),
+            )
+        }
+    };
+    Some(finding.with("fail_slower", allowed))
+}
+
+/// The verdict on a lead. A claim cannot be tested, so it is taken as it stands.
+fn verdict(gap: Comparison, pair: [&Candidate; 2]) -> Verdict {
+    if pair.iter().any(|one| one.record.is_none()) { Verdict::Faster } else { gap.verdict }
+}
+
+fn fastest(all: &[Candidate]) -> Option<Finding> {
+    let ranked = ranked(all, |ranks| ranks.speed);
+    let (name, leader) = ranked.first()?;
+    let rate = leader.mb_per_s?.mean;
+    let pace = match headline_case(leader).and_then(|case| case.settings.write()) {
+        Some(_) => format!("writes {} MB/s, with the final fsync counted", figure(rate)),
+        None => format!("scans {} MB/s, a terabyte in {}", figure(rate), seconds_text(leader.seconds_per_terabyte?)),
+    };
+    let Some((other, second)) = ranked.get(1) else {
+        return Some(Finding::new("fastest", format!("{name} {pace}.")).with("mb_per_s", rate));
+    };
+    let gap = margin(leader, second, |_| 1.0)?;
+    let text = match verdict(gap, [leader, second]) {
+        Verdict::Same => format!("{name} and {other} are equally fast. Each {pace}."),
+        Verdict::Undecided => format!(
+            "{name} looks about {} as fast as {other}, but that is not certain; measure both for longer. It {pace}.",
+            times(gap.ratio)
+        ),
+        _ => format!("{name} is the fastest, {} as fast as {other}. It {pace}.", times(gap.ratio)),
+    };
+    Some(Finding::new("fastest", text).with("label", &leader.label).with("mb_per_s", rate).with("versus", gap))
+}
+
+fn page_costs(all: &[Candidate]) -> Option<Finding> {
+    let ratio = |one: &Candidate| one.record.as_ref()?.page_cost.as_ref()?.ratio;
+    let each: Vec<String> = names(all)
+        .iter()
+        .zip(all)
+        .filter_map(|(name, one)| Some(format!("{} on {name}", times(ratio(one)?))))
+        .collect();
+    let ratios: Vec<_> = all.iter().map(ratio).collect();
+    let text =
+        (!each.is_empty()).then(|| format!("Against a sequential page, a random one costs {}.", some_of(each)))?;
+    Some(Finding::new("page-cost-ratio", text).with("ratios", ratios))
+}
+
+fn best_buy(all: &[Candidate]) -> Option<Finding> {
+    let ranked = ranked(all, |ranks| ranks.price);
+    let currency = all.iter().find_map(|candidate| candidate.stated_price.as_ref()?.currency.as_deref());
+    let cost = |candidate: &Candidate| Some(money(candidate.price_per_mb_per_s?, currency));
+    let text = match &ranked[..] {
+        [] => {
+            return Some(Finding::new(
+                "no-price",
+                "To see which is the better buy, give prices with --price LABEL=PRICE.",
+            ));
+        }
+        [(name, only)] => format!("{name} costs {} for each MB/s.", cost(only)?),
+        [(name, leader), (other, second), ..] => {
+            let gap = margin(leader, second, |candidate| 1.0 / candidate.price.unwrap_or(1.0))?;
+            let costs = format!("{} for each MB/s, against {} for {other}", cost(leader)?, cost(second)?);
+            match verdict(gap, [leader, second]) {
+                Verdict::Same => {
+                    format!("{name} and {other} are equally good buys, at about {} for each MB/s.", cost(leader)?)
+                }
+                Verdict::Undecided => format!("{name} looks the best buy, at {costs}, but that is not certain."),
+                _ => format!("{name} is the best buy, at {costs}."),
+            }
+        }
+    };
+    let unpriced = if ranked.len() < all.len() { " Some have no price; give it with --price LABEL=PRICE." } else { "" };
+    let best = ranked[0].1;
+    Some(
+        Finding::new("best-buy", text + unpriced)
+            .with("label", &best.label)
+            .with("price_per_mb_per_s", best.price_per_mb_per_s),
+    )
+}

@@ -1,0 +1,77 @@
+//! `page-cost`: the measured ratio, and apart from it the settings that a formula makes of it.
+
+use super::common::Answer;
+use crate::analysis::advice::with_sql;
+use crate::analysis::page_cost::{DEFAULT_CACHED, depth_of};
+use crate::analysis::ranking::versus;
+use crate::analysis::words::{microseconds, times};
+use crate::record::{Advice, Finding, Record, Role};
+use crate::stats::Verdict;
+use crate::units::{figure, percent};
+
+pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
+    let cost = record.page_cost.as_ref()?;
+    if let Some(plain) = cost.methods.first().filter(|_| cost.ratio.is_some()) {
+        let text = format!(
+            "From the disk, a random page takes {} as long as a sequential one: {} against {}.",
+            times(plain.ratio.ratio),
+            microseconds(plain.random_us),
+            microseconds(plain.sequential_us)
+        );
+        answer.say(Finding::new("page-cost-ratio", text).with("ratio", plain.ratio.ratio));
+    }
+    let Some(suggested) = cost.suggested else {
+        let why = cost.withheld.as_deref().unwrap_or("a case is missing");
+        answer.say(Finding::new("page-cost-withheld", format!("There is no estimate of random_page_cost: {why}.")));
+        answer.advice.push(Advice { setting: "random_page_cost".into(), ..Advice::default() });
+        return None;
+    };
+    let cached = record.run.cached.unwrap_or(DEFAULT_CACHED);
+    let text = format!(
+        "If {} of reads hit a cache, random_page_cost comes to about {suggested:.1}. That is an estimate: it was not tried on a planner.",
+        percent(cached)
+    );
+    answer.say(Finding::new("page-cost-estimate", text).with("suggested", suggested).with("cached", cached));
+    answer.advice.push(estimate("random_page_cost", format!("{suggested:.1}")));
+    concurrency(record, cost.effective_io_concurrency?, answer)
+}
+
+fn estimate(setting: &str, value: String) -> Advice {
+    let mut advice =
+        with_sql(Advice { setting: setting.into(), value: Some(value.clone()), ..Advice::default() }, &value);
+    advice.apply.extend([
+        "-- Or for one tablespace:".into(),
+        format!("-- ALTER TABLESPACE pg_default SET ({setting} = {value});"),
+    ]);
+    advice
+}
+
+fn concurrency(record: &Record, knee: u32, answer: &mut Answer) -> Option<()> {
+    const SETTING: &str = "effective_io_concurrency";
+    let (single, deepest) = (record.case(Role::Random)?, record.playing(Role::Depth).last()?);
+    let deep = record.playing(Role::Depth).find(|case| depth_of(case) == knee).unwrap_or(deepest);
+    let (gap, iops) = (versus(deep, single)?, deep.summary.requests_per_s?);
+    let helps = knee > 1 && gap.faster();
+    let text = if helps {
+        let more = if knee == depth_of(deepest) { "They were still gaining there" } else { "More gains little" };
+        format!(
+            "With {knee} in flight, random reads run {} as fast, at {} IOPS. {more}, so {knee} is an estimate for {SETTING}.",
+            times(gap.ratio),
+            figure(iops)
+        )
+    } else if gap.verdict == Verdict::Undecided && knee > 1 {
+        format!("This run could not tell whether raising {SETTING} would help: the trials varied too much.")
+    } else {
+        format!(
+            "Random reads stop at about {} IOPS however many are in flight, so raising {SETTING} will not help.",
+            figure(single.summary.requests_per_s?)
+        )
+    };
+    answer.say(Finding::new("io-concurrency", text).with("depth", knee).with("iops", iops).with("versus", gap));
+    answer.advice.push(if helps {
+        estimate(SETTING, knee.to_string())
+    } else {
+        Advice { setting: SETTING.into(), ..Advice::default() }
+    });
+    Some(())
+}

@@ -1,0 +1,105 @@
+//! `pg`: the server's share of the raw speed, and the settings that get the most.
+
+use super::common::{self, Answer};
+use crate::analysis::advice::{self, sql_text, weigh, with_sql};
+use crate::analysis::labels::Named;
+use crate::analysis::ranking::{best_of, challenger};
+use crate::analysis::summary::best_raw_rate;
+use crate::record::{Advice, Case, Finding, Record, ServerFacts};
+use crate::stats::Comparison;
+use crate::units::{counted, figure, percent};
+
+/// Settings that the server reads only when it starts.
+const NEED_RESTART: [&str; 4] = ["io_method", "io_max_combine_limit", "shared_buffers", "debug_io_direct"];
+
+pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
+    let servers = Named::new(record.cases.iter().filter(|case| case.settings.query().is_some()));
+    let (best, server) = (best_of(servers.cases.iter().copied())?, record.server.as_ref()?);
+    answer.say(share_of_raw(record, server, best));
+    answer.say(common::bottleneck("the query", best));
+    if servers.cases.len() > 1 {
+        choice(record, server, &servers, answer);
+    }
+    answer.say(common::price(record, &[(best, "")]));
+    Some(())
+}
+
+fn share_of_raw(record: &Record, server: &ServerFacts, best: &Case) -> Option<Finding> {
+    let (rate, raw, share) = (best.rate()?, best_raw_rate(record)?, best.summary.efficiency?);
+    let against = match share {
+        ..=1.05 => format!("That is {} of the best raw rate, {} MB/s.", percent(share.min(1.0)), figure(raw)),
+        _ => format!(
+            "Raw reads got only {} MB/s, so a cache or a burst allowance flattered the server. Use a larger table.",
+            figure(raw)
+        ),
+    };
+    let text = format!(
+        "PostgreSQL {} scans {} ({}) at {} MB/s. {against}",
+        server.version.split(' ').next()?,
+        server.table,
+        counted(best.trials.iter().find_map(|trial| trial.tuples())?, "row"),
+        figure(rate)
+    );
+    Some(Finding::new("server-rate", text).with("mb_per_s", rate).with("raw_mb_per_s", raw).with("efficiency", share))
+}
+
+/// Whether a case ran the server and the device as they were found.
+fn is_present(record: &Record, server: &ServerFacts, case: &Case) -> bool {
+    let Some(query) = case.settings.query() else { return false };
+    let as_found = |(name, value): (&String, &String)| {
+        server.settings.get(name).is_some_and(|now| now.eq_ignore_ascii_case(value))
+    };
+    let same_readahead =
+        |bytes| record.machine.filesystems.iter().all(|filesystem| filesystem.readahead == Some(bytes));
+    query.server.iter().all(as_found)
+        && query.readahead.chosen().is_none_or(same_readahead)
+        && (case.settings.uses_page_cache() || !server.scratch)
+}
+
+fn choice<'a>(record: &'a Record, server: &ServerFacts, servers: &Named<'a>, answer: &mut Answer) -> Option<()> {
+    let Some(&present) = servers.cases.iter().find(|case| is_present(record, server, case)) else {
+        common::sweep(record, servers, servers.cases[0], answer);
+        let text =
+            "No change is advised, because the present settings were not among those tried. Add them to the lists.";
+        answer.say(Finding::new("present-not-tried", text));
+        let names = servers.cases[0].settings.query()?.server.keys();
+        let unknown = |name: &String| Advice {
+            setting: name.clone(),
+            present: server.settings.get(name).cloned(),
+            ..Advice::default()
+        };
+        answer.advice.extend(names.map(unknown));
+        return None;
+    };
+    let (rival, gap) = challenger(present, &servers.cases)?;
+    let winner = if gap.faster() { rival } else { present };
+    let lead = if gap.faster() { "Change to" } else { "Keep" };
+    answer.say(Finding::new(
+        if gap.faster() { "settings-change" } else { "settings-keep" },
+        format!("{lead} {}.", servers.label_of(winner)),
+    ));
+    common::sweep(record, servers, present, answer);
+
+    let (now, chosen) = (present.settings.query()?, winner.settings.query()?);
+    // A setting that the winner shares with the present case is to be kept.
+    let unless = |same: bool| Some(if same { Comparison::untested(1.0) } else { gap });
+    let direct = (now.io != chosen.io).then(|| ("debug_io_direct".to_string(), "data".to_string()));
+    for (name, value) in chosen.server.clone().into_iter().chain(direct) {
+        let found = server.settings.get(&name).cloned();
+        let same = found.as_ref().is_some_and(|found| found.eq_ignore_ascii_case(&value));
+        let mut advice = weigh(&name, found, value.clone(), unless(same));
+        if advice.change {
+            advice = with_sql(advice, &sql_text(&value));
+            advice.note = match name.as_str() {
+                "debug_io_direct" => Some("PostgreSQL means this setting for testing, not for production.".into()),
+                name => NEED_RESTART.contains(&name).then(|| "It takes effect when the server restarts.".into()),
+            };
+        }
+        answer.advice.push(advice);
+    }
+    if let Some(bytes) = chosen.readahead.chosen() {
+        let same = now.readahead == chosen.readahead;
+        answer.advice.push(advice::readahead(&record.machine.filesystems, now.readahead.bytes(), bytes, unless(same)));
+    }
+    Some(())
+}

@@ -1,0 +1,38 @@
+//! `scan`: one way of reading, or the winner of several.
+
+use super::common::{self, Answer};
+use crate::analysis::labels::{Named, full_label};
+use crate::analysis::words::microseconds;
+use crate::record::{Case, Finding, Record};
+use crate::settings::Pattern;
+use crate::units::figure;
+
+pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
+    let (named, first) = (Named::new(&record.cases), record.cases.first()?);
+    if record.cases.len() == 1 {
+        answer.say(rate(first));
+        answer.say(common::bottleneck("this scan", first));
+    } else {
+        common::sweep(record, &named, first, answer);
+    }
+    answer.say(common::price(record, &[(record.best_case()?, "")]));
+    Some(())
+}
+
+fn rate(case: &Case) -> Finding {
+    let Some(rate) = case.rate() else {
+        return Finding::new("nothing-read", "No bytes were read, so there is no rate.");
+    };
+    let (summary, way) = (&case.summary, full_label(&case.settings));
+    let random = case.settings.read().is_some_and(|read| read.pattern == Pattern::Random);
+    let text = match summary.requests_per_s.zip(summary.latency).filter(|_| random) {
+        Some((iops, latency)) => format!(
+            "Random reads run at {} IOPS ({} MB/s), and take {} each ({way}).",
+            figure(iops),
+            figure(rate),
+            microseconds(latency.p50_us)
+        ),
+        None => format!("The scan reads {} MB/s ({way}).", figure(rate)),
+    };
+    Finding::new("rate", text).with("mb_per_s", rate).with("requests_per_s", summary.requests_per_s)
+}

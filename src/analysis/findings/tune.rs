@@ -1,0 +1,93 @@
+//! `tune`: the readahead to have, and the block size and depth for io_uring.
+
+use super::common::{self, Answer, Contest, effect};
+use crate::analysis::advice;
+use crate::analysis::ranking::versus;
+use crate::analysis::recommendation::smallest_good;
+use crate::analysis::words::times;
+use crate::record::{Advice, Code, Finding, Record, Role};
+use crate::stats::Verdict;
+use crate::units::{figure, size_text};
+
+pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
+    if readahead(record, answer).is_none() {
+        let why = why_nothing(record, "readahead");
+        answer.say(Finding::new("readahead-unknown", format!("This run cannot say which readahead is best: {why}.")));
+        let present = record.cases.first().and_then(|case| case.settings.readahead().bytes());
+        answer.advice.push(Advice {
+            setting: "readahead".into(),
+            present: present.map(size_text),
+            ..Advice::default()
+        });
+    }
+    if ring(record, answer).is_none() {
+        let why = why_nothing(record, "io_uring");
+        answer.say(Finding::new(
+            "ring-unknown",
+            format!("It cannot say which block size and depth suit io_uring: {why}."),
+        ));
+    }
+    Some(())
+}
+
+fn why_nothing(record: &Record, part: &str) -> &'static str {
+    if record.unavailable.contains_key(part) || (part == "io_uring" && record.unavailable.contains_key("direct I/O")) {
+        "it could not be tried here, as the warning says"
+    } else if !record.complete {
+        "the search did not finish"
+    } else if record.cases.iter().any(|case| !case.is_screening() && case.warns(Code::NotCold)) {
+        "the reads came from a cache, as the warning says"
+    } else {
+        "the time ran out first, so raise --budget"
+    }
+}
+
+fn readahead(record: &Record, answer: &mut Answer) -> Option<()> {
+    let bytes = record.recommendation.as_ref()?.readahead?;
+    let (present, chosen) = (record.cases.first()?, smallest_good(&record.cases, Role::Readahead)?);
+    let (found, gap) = (present.settings.readahead().bytes(), versus(chosen, present)?);
+    let (now, value) = (found.map_or("its present values".into(), size_text), size_text(bytes));
+    let contest = Contest { record, case: chosen, baseline: present, gap };
+    let (code, text) = match gap.verdict {
+        Verdict::Faster => (
+            "readahead-change",
+            format!(
+                "Set the readahead to {value}. Table scans then run {} as fast: {} MB/s, against {} at {now}.",
+                times(gap.ratio),
+                figure(chosen.rate()?),
+                figure(present.rate()?)
+            ),
+        ),
+        Verdict::Undecided if found != Some(bytes) => (
+            "readahead-keep",
+            format!("Keep the readahead at {now}. {value} {}{}", contest.outcome(&now), contest.ending()),
+        ),
+        _ => ("readahead-keep", format!("Keep the readahead at {now}. No other value was shown to scan faster.")),
+    };
+    answer.say(Finding::new(code, text).with("readahead", bytes).with("versus", gap));
+    answer.advice.push(advice::readahead(&record.machine.filesystems, found, bytes, Some(gap)));
+    if let [before, after] = record.playing(Role::Random).collect::<Vec<_>>()[..]
+        && gap.faster()
+        && let Some(random) = versus(after, before)
+    {
+        let text = format!("For random 8 KiB reads, the change {}.", effect(random));
+        answer.say(Finding::new("readahead-random", text).with("versus", random));
+    }
+    Some(())
+}
+
+fn ring(record: &Record, answer: &mut Answer) -> Option<()> {
+    record.recommendation.as_ref()?.depth?;
+    let case = smallest_good(&record.cases, Role::Ring)?;
+    let (ring, rate) = (case.settings.read()?, case.rate()?);
+    let block = size_text(ring.block_size);
+    let text = format!("io_uring reaches {} MB/s with {block} blocks at a depth of {}.", figure(rate), ring.depth);
+    answer.say(
+        Finding::new("ring", text).with("mb_per_s", rate).with("block_size", ring.block_size).with("depth", ring.depth),
+    );
+    for (setting, value) in [("block-size", block), ("depth", ring.depth.to_string())] {
+        answer.advice.push(Advice { setting: setting.into(), value: Some(value), ..Advice::default() });
+    }
+    answer.say(common::price(record, &[(case, "")]));
+    Some(())
+}

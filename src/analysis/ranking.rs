@@ -1,0 +1,59 @@
+//! Sets cases against each other, each by its headline figure.
+
+use super::summary::read_from_storage;
+use crate::record::{Case, Figure, Record};
+use crate::stats::{self, Comparison};
+
+/// One planned comparison, which needs no correction.
+pub fn versus(case: &Case, baseline: &Case) -> Option<Comparison> {
+    stats::compare(&case.scores(), &baseline.scores())
+}
+
+/// Each case against `baseline`, corrected as one family. The baseline itself gets `None`.
+pub fn against(baseline: &Case, cases: &[&Case]) -> Vec<Option<Comparison>> {
+    against_by(Figure::headline(&baseline.settings), baseline, cases)
+}
+
+pub fn against_by(figure: Figure, baseline: &Case, cases: &[&Case]) -> Vec<Option<Comparison>> {
+    let base = baseline.scores_by(figure);
+    let compare =
+        |&case: &&Case| stats::compare(&case.scores_by(figure), &base).filter(|_| !std::ptr::eq(case, baseline));
+    let mut family: Vec<_> = cases.iter().map(compare).collect();
+    stats::correct(family.iter_mut().flatten());
+    family
+}
+
+/// The case that does best against `baseline`: of those that beat it, or else of all the others.
+pub fn challenger<'a>(baseline: &Case, cases: &[&'a Case]) -> Option<(&'a Case, Comparison)> {
+    challenger_by(Figure::headline(&baseline.settings), baseline, cases)
+}
+
+pub fn challenger_by<'a>(figure: Figure, baseline: &Case, cases: &[&'a Case]) -> Option<(&'a Case, Comparison)> {
+    let gaps = cases.iter().zip(against_by(figure, baseline, cases)).filter_map(|(&case, gap)| Some((case, gap?)));
+    gaps.max_by(|a, b| a.1.faster().cmp(&b.1.faster()).then(a.1.ratio.total_cmp(&b.1.ratio)))
+}
+
+/// The other cases that were not shown to be slower than `leader`, each against it.
+pub fn rivals<'a>(leader: &Case, cases: &[&'a Case]) -> Vec<(&'a Case, Comparison)> {
+    let others = cases.iter().copied().filter(|&case| !std::ptr::eq(case, leader));
+    let gaps = others.filter_map(|case| Some((case, versus(case, leader)?.picked_among(cases.len()))));
+    gaps.filter(|(_, gap)| !gap.slower()).collect()
+}
+
+/// The score by which a setting is chosen. The median keeps one trial that met a burst credit from
+/// winning; the mean is steadier otherwise.
+pub fn cautious_score(case: &Case) -> Option<f64> {
+    let scores = case.scores();
+    Some(stats::mean(&scores)?.min(stats::median(&scores)?))
+}
+
+pub fn best_of<'a>(cases: impl IntoIterator<Item = &'a Case>) -> Option<&'a Case> {
+    let scored = cases.into_iter().filter_map(|case| Some((case, stats::mean(&case.scores())?)));
+    scored.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(case, _)| case)
+}
+
+pub fn best(record: &Record) -> Option<usize> {
+    let counts = |case: &&Case| !case.is_screening() && (case.settings.write().is_some() || read_from_storage(case));
+    let best = best_of(record.cases.iter().filter(counts))?;
+    record.cases.iter().position(|case| std::ptr::eq(case, best))
+}

@@ -1,0 +1,29 @@
+//! Collects a case's warnings, each with the remedies that its command can follow.
+
+use super::words::sentence;
+use crate::command::Command;
+use crate::record::{Code, Warning};
+use crate::remedy::{self, Remedy};
+
+pub struct Warner {
+    command: Command,
+    pub warnings: Vec<Warning>,
+}
+
+impl Warner {
+    /// Of the `saved` warnings, keeps those that only a later release could derive again.
+    pub fn new(command: Command, saved: &[Warning]) -> Self {
+        Self {
+            command,
+            warnings: saved.iter().filter(|warning| matches!(warning.code, Code::Later(_))).cloned().collect(),
+        }
+    }
+
+    /// `cause` is a sentence without its full stop.
+    pub fn warn(&mut self, code: Code, cause: impl Into<String>, remedies: &[Remedy]) {
+        let remedy = remedy::offer(remedies, |flag| self.command.takes(flag));
+        let message =
+            format!("{}.{}", cause.into(), remedy.map(|remedy| format!(" {}", sentence(&remedy))).unwrap_or_default());
+        self.warnings.push(Warning { code, message });
+    }
+}

@@ -1,0 +1,72 @@
+//! Figures as phrases and table cells.
+
+use crate::record::Case;
+use crate::stats::{Comparison, Estimate, Verdict};
+use crate::units::{figure, listed, seconds_text};
+
+/// `1,550 ±210`, with the margin to as many places as the mean.
+pub fn estimate(estimate: Estimate) -> String {
+    let mean = figure(estimate.mean);
+    let decimals = mean.split_once('.').map_or(0, |(_, decimals)| decimals.len());
+    match estimate.high.map(|high| high - estimate.mean) {
+        Some(margin) if margin >= 999.5 => format!("{mean} ±{}", figure(margin)),
+        Some(margin) => format!("{mean} ±{margin:.decimals$}"),
+        None => mean,
+    }
+}
+
+pub fn factor(ratio: f64) -> String {
+    if (0.1..10.0).contains(&ratio) { format!("{ratio:.2}") } else { figure(ratio) }
+}
+
+/// `2.90× (2.40–3.50)`.
+pub fn ratio(comparison: Comparison) -> String {
+    let interval =
+        comparison.low.zip(comparison.high).map(|(low, high)| format!(" ({}–{})", factor(low), factor(high)));
+    format!("{}×{}", factor(comparison.ratio), interval.unwrap_or_default())
+}
+
+/// `2.9×`, for a sentence. Near 1 it takes a second decimal to say anything.
+pub fn times(ratio: f64) -> String {
+    match ratio {
+        ..0.1 | 9.95.. => format!("{}×", figure(ratio)),
+        ..1.5 => format!("{ratio:.2}×"),
+        _ => format!("{ratio:.1}×"),
+    }
+}
+
+/// The ratio with its verdict, for a narrow cell.
+pub fn brief(comparison: Comparison) -> String {
+    match comparison.verdict {
+        Verdict::Same => "same".into(),
+        Verdict::Undecided => format!("{}×?", factor(comparison.ratio)),
+        Verdict::Faster | Verdict::Slower => format!("{}×", factor(comparison.ratio)),
+    }
+}
+
+/// An order, such as a remedy, as a sentence.
+pub fn sentence(words: &str) -> String {
+    let mut letters = words.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
+}
+
+pub fn microseconds(us: f64) -> String {
+    seconds_text(us / 1e6)
+}
+
+pub fn cpu_ms_per_gb(case: &Case) -> Option<f64> {
+    case.summary.cpu_ceiling_mb_per_s.map(|ceiling| 1e6 / ceiling)
+}
+
+pub fn price_unit(currency: Option<&str>) -> String {
+    format!("{}/MB/s", currency.unwrap_or("price"))
+}
+
+/// Names the first few, and counts the rest.
+pub fn some_of(mut names: Vec<String>) -> String {
+    if names.len() > 3 {
+        let rest = names.split_off(2).len();
+        names.push(format!("{rest} more"));
+    }
+    listed(names)
+}

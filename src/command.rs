@@ -1,0 +1,41 @@
+//! The commands that make a record, and which of the flags that a remedy can name each one takes.
+
+use crate::remedy::Flag;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Command {
+    Bench,
+    #[default]
+    Scan,
+    Tune,
+    PageCost,
+    Write,
+    Pg,
+    Compare,
+}
+
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl Command {
+    pub fn takes(self, flag: Flag) -> bool {
+        use Flag::*;
+        let own: &[Flag] = match self {
+            Self::Compare => return false,
+            Self::Scan => &[Engine, Io, BlockSize, Depth, Threads, Cache, Advice, Prefetch, Pattern, Work],
+            Self::Write => &[Engine, Io, BlockSize, Depth, Pattern, Size],
+            Self::Bench => &[Threads, Work, Size],
+            Self::Pg => &[Size],
+            Self::Tune => &[Budget],
+            Self::PageCost => &[],
+        };
+        own.contains(&flag) || [Repeat, Warmup, Time, Count].contains(&flag)
+    }
+}

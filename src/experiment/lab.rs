@@ -1,0 +1,161 @@
+//! What an experiment works with: the record that it fills, and the steps that experiments share.
+
+use super::options::Options;
+use crate::command::Command;
+use crate::exit::{self, refusal, refused};
+use crate::host::machine;
+use crate::record::{Case, Record};
+use crate::remedy::Flag;
+use crate::schedule::{Measure, Observer, Scheduler};
+use crate::settings::{Bounds, ReadSettings, Readahead};
+use crate::units::DataSize;
+use crate::volume::Volume;
+use crate::workload::read::{Coverage, Scanner};
+use crate::{analysis, engine, interrupt, limits, sample};
+use anyhow::Result;
+use std::path::Path;
+use std::time::{Duration, Instant};
+use tempfile::TempDir;
+
+pub const REPEAT: u64 = 5;
+pub const WARMUP: Duration = Duration::from_secs(1);
+
+pub trait Experiment {
+    const COMMAND: Command;
+
+    /// Puts cases in the lab's record, and has them measured.
+    fn measure(&self, lab: &mut Lab) -> Result<()>;
+
+    fn run(&self, options: &Options, observer: &mut dyn Observer) -> Outcome {
+        let mut lab = Lab::new(Self::COMMAND, options, observer);
+        let ended = self.measure(&mut lab);
+        let mut record = lab.record;
+        record.complete = ended.is_ok();
+        let explain = |error| exit::explain(interrupt::check().err().as_ref().unwrap_or(error), Some(Self::COMMAND));
+        record.error = ended.as_ref().err().map(explain);
+        analysis::derive(&mut record);
+        Outcome { record, ended }
+    }
+}
+
+/// The record holds whatever finished, however the run ended.
+pub struct Outcome {
+    pub record: Record,
+    pub ended: Result<()>,
+}
+
+/// What a sweep would do, for `--dry-run`.
+pub struct Plan {
+    pub cases: Vec<Case>,
+    pub repeat: u64,
+    pub expected_time: String,
+    pub notes: Vec<String>,
+}
+
+pub struct Lab<'a> {
+    pub options: &'a Options,
+    pub record: Record,
+    pub observer: &'a mut dyn Observer,
+    start: Instant,
+}
+
+pub fn check_trials(cases: usize, repeat: u64, limit: usize) -> Result<()> {
+    if cases as u64 * repeat > limit as u64 {
+        let cause = format!("{repeat} trials of each of {cases} cases pass the limit of {limit} trials");
+        return Err(refused(cause, [Flag::Repeat.lower()]));
+    }
+    Ok(())
+}
+
+impl<'a> Lab<'a> {
+    fn new(command: Command, options: &'a Options, observer: &'a mut dyn Observer) -> Self {
+        let mut record = Record {
+            machine: machine::describe(&[]),
+            price: options.price.clone(),
+            ..Record::new(command, options.lifetime)
+        };
+        record.label = options.label.clone().or(record.machine.hostname.clone()).unwrap_or_default();
+        // Short enough for any JSON reader to keep exact.
+        record.run.seed = Some(options.seed.unwrap_or_else(|| fastrand::u32(..).into()));
+        Self { options, record, observer, start: Instant::now() }
+    }
+
+    /// For a run that reads only what it makes itself.
+    pub fn reads_no_user_files(&mut self) -> Result<()> {
+        self.observer.will_read(&mut std::iter::empty())
+    }
+
+    /// Makes a sample table in a new directory within `parent`. Dropping the result removes it.
+    pub fn sample(&mut self, parent: &Path, size: DataSize) -> Result<TempDir> {
+        let directory = tempfile::Builder::new().prefix("seqscan-sample-").tempdir_in(parent).map_err(|error| {
+            refusal!("cannot make a sample here: {error}; change to a directory that you can write to, or name a PATH")
+        })?;
+        self.reads_no_user_files()?;
+        sample::generate(directory.path(), size, |done| self.observer.progress(done, "writing the sample"))?;
+        Ok(directory)
+    }
+
+    /// Describes the data in the record, and tells the user what was made of the paths.
+    pub fn adopt(&mut self, volume: &Volume) -> Result<()> {
+        self.observer.will_read(&mut volume.dataset.files.iter().map(|file| file.id))?;
+        volume.dataset.notes.iter().for_each(|note| self.observer.note(note));
+        self.record.machine = machine::describe(&volume.filesystems);
+        self.record.dataset = volume.facts();
+        Ok(())
+    }
+
+    pub fn leave_out(&mut self, part: impl Into<String>, why: &anyhow::Error) {
+        self.record.unavailable.insert(part.into(), exit::explain(why, Some(self.record.command)));
+    }
+
+    /// Whether a way of reading can run here. If not, the record says what was left out and why.
+    pub fn offers(&mut self, volume: &Volume, read: &ReadSettings) -> bool {
+        let parts = [
+            (read.engine.abilities().label, engine::probe(read.engine, false)),
+            ("direct I/O", volume.supports(read.io)),
+        ];
+        let missing = parts.iter().filter_map(|(part, outcome)| Some((part, outcome.as_ref().err()?)));
+        missing.map(|(part, why)| self.leave_out(*part, why)).count() == 0
+    }
+
+    /// Admits the cases, puts them in the record, and takes charge of the readahead if they set it.
+    pub fn scanner(
+        &mut self,
+        volume: Volume,
+        mut cases: Vec<Case>,
+        coverage: Coverage,
+        allow_live: bool,
+    ) -> Result<Scanner> {
+        volume.admit(cases.iter().map(|case| &case.settings), allow_live)?;
+        self.adopt(&volume)?;
+        let found = Readahead::Found(volume.readahead());
+        for case in
+            cases.iter_mut().filter(|case| case.settings.uses_page_cache() && !case.settings.readahead().is_set())
+        {
+            case.settings = case.settings.clone().with_readahead(found);
+        }
+        let scanner = Scanner::new(volume, coverage, cases.iter().any(|case| case.settings.readahead().is_set()))?;
+        self.record.cases = cases;
+        Ok(scanner)
+    }
+
+    /// Hands the record to the scheduler, for `work` to say which trials to run.
+    pub fn schedule(&mut self, measure: &mut Measure, work: impl FnOnce(&mut Scheduler) -> Result<()>) -> Result<()> {
+        let start = self.start;
+        work(&mut Scheduler::new(&mut self.record, self.observer, measure, &|| start.elapsed()))
+    }
+
+    /// Runs the record's cases, with these defaults for `--repeat` and `--warmup`.
+    pub fn sweep(&mut self, repeat: u64, warmup: Duration, measure: &mut Measure) -> Result<()> {
+        let (repeat, warmup) = (self.options.repeat.unwrap_or(repeat), self.options.warmup.unwrap_or(warmup));
+        check_trials(self.record.cases.len(), repeat, limits::TRIALS)?;
+        self.schedule(measure, |scheduler| scheduler.sweep(repeat, warmup))
+    }
+
+    /// A sweep of read trials, each within the bounds that its case is given.
+    pub fn sweep_reads(&mut self, mut scanner: Scanner, bounds: impl Fn(&Case) -> Bounds) -> Result<()> {
+        self.sweep(REPEAT, WARMUP, &mut |case, turn| {
+            scanner.measure(&case.settings, turn.within(bounds(case)), turn.seed)
+        })
+    }
+}

@@ -1,0 +1,15 @@
+//! The experiments. Each chooses cases, runs them through the scheduler and returns a record.
+//!
+//! None prints anything, so one can call another. An experiment's fields are its flags.
+
+pub mod bench;
+mod lab;
+mod options;
+pub mod page_cost;
+pub mod pg;
+pub mod scan;
+pub mod tune;
+pub mod write;
+
+pub use lab::{Experiment, Outcome, Plan};
+pub use options::Options;

@@ -1,0 +1,159 @@
+//! `seqscan pg`: the server's `count(*)` interleaved with raw scans of the same files.
+
+mod live;
+mod scratch;
+
+use super::lab::{Experiment, Lab};
+use crate::command::Command;
+use crate::exit::refusal;
+use crate::postgres::conninfo::Conninfo;
+use crate::postgres::table::Table;
+use crate::record::{Case, Role, ServerFacts};
+use crate::settings::parse::{choice, choice_among};
+use crate::settings::{
+    Expansion, Io, IoMethod, QuerySettings, ReadSettings, Readahead, ReadaheadFlags, Settings, cross,
+};
+use crate::units::{DataSize, Parsed, parse_count};
+use crate::volume::Volume;
+use crate::workload::read::{Coverage, Scanner};
+use anyhow::Result;
+use std::path::PathBuf;
+
+const LIVE: &str = "On a running server";
+const SCRATCH: &str = "On a throwaway cluster";
+/// The server's settings that a report shows.
+const SHOWN: [&str; 7] = [
+    "io_method",
+    "io_workers",
+    "effective_io_concurrency",
+    "io_combine_limit",
+    "debug_io_direct",
+    "shared_buffers",
+    "data_checksums",
+];
+
+#[derive(clap::Args)]
+pub struct Pg {
+    /// The table, as SQL would name it
+    #[arg(required_unless_present = "scratch")]
+    table: Option<String>,
+    /// Compare values of a server setting, such as effective_io_concurrency=1,16,64; may be repeated
+    #[arg(long, value_name = "NAME=LIST", value_parser = setting)]
+    set: Vec<(String, Vec<String>)>,
+    /// The directory of PostgreSQL's programs [default: the PATH, or the usual places]
+    #[arg(long, value_name = "DIR")]
+    bindir: Option<PathBuf>,
+
+    /// A database name, connection string or URI, as psql takes it
+    #[arg(short, long, value_name = "CONNINFO", help_heading = LIVE, conflicts_with = "scratch")]
+    dbname: Option<String>,
+
+    /// Make the cluster in this directory, and remove it afterwards
+    #[arg(long, value_name = "DIR", help_heading = SCRATCH, conflicts_with = "table")]
+    scratch: Option<PathBuf>,
+    /// The size of its table [default: 2GiB]
+    #[arg(long, help_heading = SCRATCH, conflicts_with = "table", value_parser = DataSize::parse)]
+    size: Option<DataSize>,
+    /// How the server issues its reads [default: all that the build has]
+    #[arg(long, value_name = "LIST", help_heading = SCRATCH, value_delimiter = ',', value_parser = choice::<IoMethod>())]
+    io_method: Vec<IoMethod>,
+    /// Numbers of I/O workers, for the worker method
+    #[arg(long, value_name = "LIST", help_heading = SCRATCH, value_delimiter = ',', value_parser = |text: &str| parse_count(text, 1, 32))]
+    io_workers: Vec<u64>,
+    /// Whether the server uses the page cache [default: buffered]
+    #[arg(long, value_name = "LIST", help_heading = SCRATCH, value_delimiter = ',', value_parser = choice_among(|io: &Io| *io != Io::Dontcache))]
+    io: Vec<Io>,
+
+    #[command(flatten)]
+    readahead: ReadaheadFlags,
+}
+
+fn setting(text: &str) -> Parsed<(String, Vec<String>)> {
+    let (name, list) = text.split_once('=').ok_or("expected NAME=LIST, such as effective_io_concurrency=1,16")?;
+    Ok((name.trim().to_lowercase(), list.split(',').map(|value| value.trim().to_string()).collect()))
+}
+
+impl Experiment for Pg {
+    const COMMAND: Command = Command::Pg;
+
+    fn measure(&self, lab: &mut Lab) -> Result<()> {
+        let typed = self.dbname.as_deref().unwrap_or_default();
+        let conninfo = Conninfo::parse(typed).map_err(|why| refusal!("cannot use -d: {why}"))?;
+        if conninfo.password.is_some() {
+            lab.record
+                .run
+                .arguments
+                .iter_mut()
+                .for_each(|argument| *argument = argument.replace(typed, &conninfo.public));
+        }
+        match &self.scratch {
+            Some(directory) => scratch::measure(lab, self, directory),
+            None => live::measure(lab, self, conninfo),
+        }
+    }
+}
+
+/// The server's case before any list is applied.
+fn server_case(table: &Table) -> QuerySettings {
+    let page_size =
+        table.setting("block_size").and_then(|bytes| bytes.parse().ok()).unwrap_or(crate::page::DEFAULT_SIZE);
+    QuerySettings { io: Io::Buffered, page_size, readahead: Readahead::NONE, server: Default::default() }
+}
+
+/// One case for each value of each `--set`.
+fn cross_settings(cases: &mut Vec<QuerySettings>, table: &Table, lists: &[(String, Vec<String>)]) -> Result<()> {
+    lists.iter().try_for_each(|(name, values)| {
+        if !table.settings.contains_key(name) {
+            let nearest = table
+                .settings
+                .keys()
+                .min_by_key(|known| strsim::damerau_levenshtein(known, name))
+                .cloned()
+                .unwrap_or_default();
+            return Err(refusal!("this server has no setting {name}; did you mean {nearest}?"));
+        }
+        cross(cases, values, |case, value| drop(case.server.insert(name.clone(), table.settings[name].spelled(value))))
+    })
+}
+
+/// Puts the raw cases before the server's, and admits them all.
+fn prepare(lab: &mut Lab, args: &Pg, table: &Table, servers: &[QuerySettings]) -> Result<Scanner> {
+    let mut volume = Volume::new(&table.files)?;
+    // The user named a table, so its segments are no surprise.
+    volume.dataset.notes.clear();
+    let ring = Some(ReadSettings::ring(volume.tuned())).filter(|ring| lab.offers(&volume, ring));
+    let (mut expansion, mut cases) = (Expansion::default(), Vec::new());
+    for (role, mut all) in [
+        (Role::Read8k, vec![Settings::from(ReadSettings::default())]),
+        (Role::UringDirect, ring.into_iter().map(Into::into).collect()),
+        (Role::Server, servers.iter().cloned().map(Into::into).collect()),
+    ] {
+        cross(&mut all, &args.readahead.values(), |case, readahead| *case = case.clone().with_readahead(readahead))?;
+        cases.extend(expansion.add(all)?.into_iter().map(|settings| Case::new(role, settings)));
+    }
+    // Before 18, only bitmap scans prefetch; under `sync`, sequential reads leave that to the kernel.
+    let waits_for_each_read = |case: &QuerySettings| {
+        case.server
+            .get("io_method")
+            .map(String::as_str)
+            .or(table.setting("io_method"))
+            .is_none_or(|method| method == "sync")
+    };
+    let sweeps_concurrency = || servers.iter().filter(|case| case.server.contains_key("effective_io_concurrency"));
+    if sweeps_concurrency().next().is_some() && sweeps_concurrency().all(waits_for_each_read) {
+        lab.record.run.ignored.push("effective_io_concurrency".into());
+    }
+    lab.record.server = Some(ServerFacts {
+        version: table.setting("server_version").unwrap_or_default().into(),
+        table: format!("{}.{}", table.schema, table.name),
+        scratch: args.scratch.is_some(),
+        settings: SHOWN
+            .into_iter()
+            .chain(args.set.iter().map(|(name, _)| name.as_str()))
+            .filter_map(|name| Some((name.into(), table.setting(name).filter(|value| !value.is_empty())?.into())))
+            .collect(),
+    });
+
+    // Each caller has already settled whether a live server may be disturbed.
+    lab.scanner(volume, cases, Coverage::Whole, true)
+}

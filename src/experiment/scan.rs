@@ -1,0 +1,82 @@
+//! `seqscan scan`: exactly the ways of reading that were asked for.
+
+use super::lab::{Experiment, Lab, Plan, REPEAT, WARMUP, check_trials};
+use super::options::Options;
+use crate::command::Command;
+use crate::dataset::total_bytes;
+use crate::exit::{self, refuse};
+use crate::limits;
+use crate::record::Case;
+use crate::settings::{Expansion, Pattern, ReadAxes, ReadSettings, Work};
+use crate::units::{MB, seconds_text};
+use crate::volume::Volume;
+use crate::workload::read::Coverage;
+use anyhow::Result;
+use std::path::PathBuf;
+
+pub struct Scan {
+    pub paths: Vec<PathBuf>,
+    /// Each with its name in a config file.
+    pub groups: Vec<(Option<String>, ReadAxes)>,
+}
+
+impl Scan {
+    /// The data, the cases, and the flags that matter to none of them.
+    pub fn prepare(&self, options: &Options) -> Result<(Volume, Vec<Case>, Vec<String>)> {
+        if self.paths.is_empty() {
+            refuse!("nothing to scan; name a PATH, or set `paths` in the config file");
+        }
+        let mut volume = Volume::new(&self.paths)?;
+        if self.groups.iter().flat_map(|(_, axes)| &axes.work).any(|&work| work != Work::None) {
+            volume.expect_pages()?;
+        }
+        let (mut expansion, mut cases) = (Expansion::new(options.count.is_some()), Vec::new());
+        for (label, axes) in &self.groups {
+            let distinct = expansion.add(axes.combine(volume.tuned(), volume.page_size())?)?;
+            cases.extend(distinct.into_iter().map(|settings| Case::labelled(label.clone(), settings)));
+        }
+        expansion.refuse_idle_readahead()?;
+        check_trials(cases.len(), options.repeat.unwrap_or(REPEAT), limits::TRIALS)?;
+        Ok((volume, cases, expansion.ignored()))
+    }
+
+    /// Nothing has been measured, so the time is given for a fast device and for a slow one.
+    pub fn plan(&self, options: &Options) -> Result<Plan> {
+        let (volume, cases, _) = self.prepare(options)?;
+        let (repeat, total) = (options.repeat.unwrap_or(REPEAT), total_bytes(&volume.dataset.spans) as f64);
+        let seconds = |mb_per_s: f64, jumps_per_s: f64| {
+            let trial = |read: &ReadSettings| {
+                let run = (read.run_length * read.block_size) as f64;
+                let bytes = options.count.map_or(total, |runs| runs as f64 * run);
+                let seconds = match read.pattern {
+                    Pattern::Sequential => bytes.min(total) / MB / mb_per_s,
+                    Pattern::Random => bytes / MB / mb_per_s + bytes / run / jumps_per_s,
+                };
+                options.time.map_or(seconds, |time| seconds.min(time.as_secs_f64()))
+            };
+            let round: f64 = cases.iter().filter_map(|case| case.settings.read()).map(trial).sum();
+            seconds_text(round * repeat as f64 + options.warmup.unwrap_or(WARMUP).as_secs_f64())
+        };
+        let expected_time = format!(
+            "{} at 2,000 MB/s and 10,000 random reads/s; {} at 200 MB/s and 200 a second",
+            seconds(2000.0, 10_000.0),
+            seconds(200.0, 200.0)
+        );
+        let obstacle = volume.admit(cases.iter().map(|case| &case.settings), options.allow_live).err();
+        let obstacle =
+            obstacle.map(|error| format!("a real run would stop: {}", exit::explain(&error, Some(Self::COMMAND))));
+        Ok(Plan { cases, repeat, expected_time, notes: volume.dataset.notes.into_iter().chain(obstacle).collect() })
+    }
+}
+
+impl Experiment for Scan {
+    const COMMAND: Command = Command::Scan;
+
+    fn measure(&self, lab: &mut Lab) -> Result<()> {
+        let options = lab.options;
+        let (volume, cases, ignored) = self.prepare(options)?;
+        lab.record.run.ignored = ignored;
+        let scanner = lab.scanner(volume, cases, Coverage::Whole, options.allow_live)?;
+        lab.sweep_reads(scanner, |_| options.bounds())
+    }
+}

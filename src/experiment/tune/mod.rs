@@ -1,0 +1,66 @@
+//! `seqscan tune`: finds the readahead, block size and depth to use.
+
+mod race;
+
+use super::lab::{Experiment, Lab, WARMUP};
+use crate::command::Command;
+use crate::exit::refuse;
+use crate::host::readahead;
+use crate::settings::{Bounds, ReadSettings, Readahead, Settings};
+use crate::units::{Parsed, parse_duration};
+use crate::volume::Volume;
+use crate::workload::read::{Coverage, Scanner};
+use anyhow::Result;
+use race::Search;
+use std::path::PathBuf;
+use std::time::Duration;
+
+const SHORTEST_BUDGET: Duration = Duration::from_secs(2);
+/// More trials of one case would narrow nothing that matters.
+const MOST_REPEATS: u64 = 100;
+
+#[derive(clap::Args)]
+pub struct Tune {
+    /// Files, directories or FILE:RANGE
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+    /// How long to search
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = budget)]
+    budget: Duration,
+}
+
+fn budget(text: &str) -> Parsed<Duration> {
+    Some(parse_duration(text)?)
+        .filter(|&budget| budget >= SHORTEST_BUDGET)
+        .ok_or(format!("the minimum is {SHORTEST_BUDGET:?}"))
+}
+
+impl Experiment for Tune {
+    const COMMAND: Command = Command::Tune;
+
+    fn measure(&self, lab: &mut Lab) -> Result<()> {
+        let (options, volume) = (lab.options, Volume::new(&self.paths)?);
+        if volume.dataset.spans.is_empty() {
+            refuse!("the files are empty, so there is nothing to tune on; name a large table");
+        }
+        let tunes_readahead =
+            readahead::settable(&volume.filesystems).inspect_err(|why| lab.leave_out("readahead", why)).is_ok();
+        let search = Search {
+            budget: self.budget,
+            warmup: options.warmup.unwrap_or(WARMUP),
+            trial_time: options.time,
+            repeat: options.repeat.unwrap_or(MOST_REPEATS).min(MOST_REPEATS) as usize,
+            present: ReadSettings { readahead: Readahead::Found(volume.readahead()), ..ReadSettings::default() },
+            tunes_readahead,
+            tunes_ring: lab.offers(&volume, &ReadSettings::ring(volume.tuned())),
+        };
+        let readahead = if tunes_readahead { Readahead::Set(0) } else { Readahead::NONE };
+        volume.admit([Settings::from(search.present.clone()).with_readahead(readahead)].iter(), options.allow_live)?;
+        lab.adopt(&volume)?;
+        let mut scanner = Scanner::new(volume, Coverage::Spread, tunes_readahead)?;
+        let bounds = Bounds { time: None, count: options.count, steady: true };
+        lab.schedule(&mut |case, turn| scanner.measure(&case.settings, turn.within(bounds), turn.seed), |scheduler| {
+            race::run(&search, scheduler)
+        })
+    }
+}

@@ -1,0 +1,97 @@
+//! `seqscan write`: overwrites a file of its own, and watches for stalls.
+
+use super::lab::{Experiment, Lab, Plan, check_trials};
+use super::options::Options;
+use crate::command::Command;
+use crate::exit::refuse;
+use crate::host::machine;
+use crate::limits;
+use crate::record::{Case, DatasetFacts, FilesystemFacts};
+use crate::settings::{Bounds, Expansion, WriteAxes, WriteSettings};
+use crate::units::{DataSize, seconds_text, size_text};
+use crate::workload::write::{self, Place, Workload};
+use anyhow::Result;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// Past the kernel's usual dirty expiry of 30 s.
+const TRIAL: Duration = Duration::from_secs(45);
+
+pub struct Write {
+    pub directories: Vec<PathBuf>,
+    pub size: DataSize,
+    pub stall: Duration,
+    pub interval_blocks: u64,
+    /// Each with its name in a config file.
+    pub groups: Vec<(Option<String>, WriteAxes)>,
+}
+
+struct Prepared {
+    places: Vec<Place>,
+    cases: Vec<Case>,
+    ignored: Vec<String>,
+    workload: Workload,
+    bounds: Bounds,
+    repeat: u64,
+}
+
+impl Write {
+    fn prepare(&self, options: &Options) -> Result<Prepared> {
+        if self.directories.is_empty() {
+            refuse!("nowhere to write; name a DIR, or set `paths` in the config file");
+        }
+        let file_bytes = self.size.bytes(machine::memory()?.mem_total);
+        let places = self.directories.iter().map(|path| Place::new(path, file_bytes)).collect::<Result<Vec<_>>>()?;
+        let names: Vec<String> = places.iter().map(Place::name).collect();
+        let (mut expansion, mut cases) = (Expansion::default(), Vec::new());
+        for (label, axes) in &self.groups {
+            if let Some(&block) = axes.block_size.iter().find(|&&block| block > file_bytes) {
+                refuse!("a block of {} does not fit the test file; raise --size", size_text(block));
+            }
+            let distinct = expansion.add(axes.combine(&names)?)?;
+            cases.extend(distinct.into_iter().map(|settings| Case::labelled(label.clone(), settings)));
+        }
+        let unbounded = options.time.is_none() && options.count.is_none();
+        // One long look for stalls needs no repeats; a comparison does.
+        let repeat = options.repeat.unwrap_or(if unbounded && cases.len() == 1 { 1 } else { 3 });
+        check_trials(cases.len(), repeat, limits::WRITE_TRIALS)?;
+        let bounds = Bounds { time: options.time.or(unbounded.then_some(TRIAL)), ..options.bounds() };
+        let workload = Workload { file_bytes, stall: self.stall, interval_blocks: self.interval_blocks };
+        Ok(Prepared { places, cases, ignored: expansion.ignored(), workload, bounds, repeat })
+    }
+
+    pub fn plan(&self, options: &Options) -> Result<Plan> {
+        let Prepared { cases, bounds, repeat, .. } = self.prepare(options)?;
+        let expected_time = match bounds.time.map(|time| cases.len() as f64 * repeat as f64 * time.as_secs_f64()) {
+            Some(seconds) => format!("{}, plus filling and syncing the file for each trial", seconds_text(seconds)),
+            None => "as long as --count writes take in each trial".into(),
+        };
+        Ok(Plan { cases, repeat, expected_time, notes: Vec::new() })
+    }
+}
+
+fn placed<'a>(places: &'a [Place], case: &'a Case) -> (&'a Place, &'a WriteSettings) {
+    let settings = case.settings.write().expect("every case here writes");
+    (places.iter().find(|place| place.name() == settings.directory).expect("cases are made from the places"), settings)
+}
+
+impl Experiment for Write {
+    const COMMAND: Command = Command::Write;
+
+    fn measure(&self, lab: &mut Lab) -> Result<()> {
+        lab.reads_no_user_files()?;
+        let Prepared { places, cases, ignored, workload, bounds, repeat } = self.prepare(lab.options)?;
+        cases.iter().map(|case| placed(&places, case)).try_for_each(|(place, settings)| place.admit(settings))?;
+
+        let record = &mut lab.record;
+        let facts = |place: &Place| FilesystemFacts { directories: vec![place.name()], ..place.filesystem.facts() };
+        record.machine.filesystems = places.iter().map(facts).collect();
+        record.dataset = DatasetFacts { files: 1, bytes: workload.file_bytes, page_size: None };
+        (record.run.stall_seconds, record.run.ignored, record.cases) = (Some(self.stall.as_secs_f64()), ignored, cases);
+        // Filling the file before each trial is warm-up enough.
+        lab.sweep(repeat, Duration::ZERO, &mut |case, turn| {
+            let (place, settings) = placed(&places, case);
+            write::measure(place, settings, workload, turn.within(bounds), turn.seed)
+        })
+    }
+}

@@ -1,0 +1,81 @@
+//! One thing that was measured: its settings, its trials, and what was derived from them.
+
+use super::derived::{Code, Summary, Warning};
+use super::headline::Figure;
+use super::role::{Name, Role};
+use super::trial::{PageCounts, Trial};
+use crate::settings::Settings;
+use crate::stats::Comparison;
+
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub name: Option<Name>,
+    pub settings: Settings,
+    pub trials: Vec<Trial>,
+    /// The most damage that a discarded trial met. Its times do not count, but its bad pages do.
+    pub warmup_damage: Option<PageCounts>,
+    pub summary: Summary,
+    /// Against case 0.
+    pub versus_baseline: Option<Comparison>,
+    pub warnings: Vec<Warning>,
+}
+
+impl Case {
+    pub fn new(role: Role, settings: impl Into<Settings>) -> Self {
+        Self { name: Some(Name::Role(role)), ..Self::labelled(None, settings) }
+    }
+
+    pub fn labelled(label: Option<String>, settings: impl Into<Settings>) -> Self {
+        Self {
+            name: label.map(Name::Label),
+            settings: settings.into(),
+            trials: Vec::new(),
+            warmup_damage: None,
+            summary: Summary::default(),
+            versus_baseline: None,
+            warnings: Vec::new(),
+        }
+    }
+
+    pub fn role(&self) -> Option<Role> {
+        if let Some(Name::Role(role)) = self.name { Some(role) } else { None }
+    }
+
+    pub fn is(&self, role: Role) -> bool {
+        self.role() == Some(role)
+    }
+
+    pub fn is_screening(&self) -> bool {
+        self.role().is_some_and(Role::is_screening)
+    }
+
+    /// One figure from each trial that has it.
+    pub fn values(&self, figure: impl Fn(&Trial) -> Option<f64>) -> Vec<f64> {
+        self.trials.iter().filter_map(figure).filter(|value| value.is_finite()).collect()
+    }
+
+    /// A figure from each trial, turned so that more is better.
+    pub fn scores_by(&self, figure: Figure) -> Vec<f64> {
+        self.values(|trial| Some(figure.score((figure.of)(trial)?)))
+    }
+
+    /// The same for its headline figure.
+    pub fn scores(&self) -> Vec<f64> {
+        self.scores_by(Figure::headline(&self.settings))
+    }
+
+    /// Its mean MB/s.
+    pub fn rate(&self) -> Option<f64> {
+        self.summary.mb_per_s.map(|estimate| estimate.mean)
+    }
+
+    /// One total over another, across the trials that have both.
+    pub fn ratio(&self, pair: impl Fn(&Trial) -> Option<(f64, f64)>) -> Option<f64> {
+        let (above, below) = self.trials.iter().filter_map(pair).fold((0.0, 0.0), |sum, (a, b)| (sum.0 + a, sum.1 + b));
+        Some(above / below).filter(|ratio| ratio.is_finite())
+    }
+
+    pub fn warns(&self, code: Code) -> bool {
+        self.warnings.iter().any(|warning| warning.code == code)
+    }
+}

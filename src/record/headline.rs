@@ -1,0 +1,36 @@
+//! The one figure that each kind of case is judged by.
+
+use super::trial::Trial;
+use crate::settings::Settings;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Better {
+    Higher,
+    Lower,
+}
+
+#[derive(Clone, Copy)]
+pub struct Figure {
+    pub of: fn(&Trial) -> Option<f64>,
+    pub better: Better,
+}
+
+impl Figure {
+    pub const MB_PER_S: Self = Self { of: Trial::mb_per_s, better: Better::Higher };
+    /// Until the final fsync, a buffered write has reached only memory.
+    pub const SYNCED_MB_PER_S: Self = Self { of: Trial::synced_mb_per_s, better: Better::Higher };
+    pub const LONGEST_WAIT: Self = Self { of: |trial| Some(trial.waits()?.max_us), better: Better::Lower };
+
+    /// `best`, ratios, prices and `compare` go by this alone.
+    pub fn headline(settings: &Settings) -> Self {
+        match settings {
+            Settings::Read(_) | Settings::Query(_) => Self::MB_PER_S,
+            Settings::Write(_) => Self::SYNCED_MB_PER_S,
+        }
+    }
+
+    /// The value turned so that more is better.
+    pub fn score(self, value: f64) -> f64 {
+        if self.better == Better::Higher { value } else { 1.0 / value }
+    }
+}

@@ -1,0 +1,56 @@
+//! The part that a case plays in its experiment. It is the same on every machine.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    // The rungs of `bench`. Each differs from the one before it, or the one before that, in one thing.
+    #[serde(rename = "read-8k")]
+    Read8k,
+    ReadLarge,
+    UringBuffered,
+    ReadDirect,
+    UringDirect,
+    // The races of `tune`, each with the screening that picks its finalists.
+    Readahead,
+    ReadaheadScreening,
+    BlockSize,
+    BlockSizeScreening,
+    Ring,
+    RingScreening,
+    // `page-cost`. `tune` has `Random` too.
+    Sequential,
+    Random,
+    DirectSequential,
+    DirectRandom,
+    Cached,
+    RunLength,
+    Depth,
+    // `pg`, beside two rungs of `bench`.
+    Server,
+}
+
+impl Role {
+    pub fn is_screening(self) -> bool {
+        matches!(self, Self::ReadaheadScreening | Self::BlockSizeScreening | Self::RingScreening)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Name {
+    Role(Role),
+    /// What a user called a group in a config file. It means nothing to the program.
+    Label(String),
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Role(role) => role.serialize(f),
+            Self::Label(label) => f.write_str(label),
+        }
+    }
+}

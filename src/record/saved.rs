@@ -1,0 +1,239 @@
+//! Cases as JSON holds them: one flat shape for every kind. That shape is a contract and the
+//! program's types are not, so this is the only place that converts between the two.
+
+use super::case::Case;
+use super::derived::{Summary, Warning, rederived};
+use super::role::Name;
+use super::trial::{Counts, DataState, PageCounts, ServerTrial, Trial};
+use super::write::{Stall, WriteTrial};
+use crate::settings::{
+    Cache, Engine, Flush, Hint, Io, Pattern, QuerySettings, ReadSettings, Readahead, Settings, Work, WriteSettings,
+};
+use crate::stats::Comparison;
+use schemars::JsonSchema;
+use serde::de::{IntoDeserializer, value};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// Stands in `engine` for a case that a server runs.
+const POSTGRES: &str = "postgres";
+
+/// The settings that took effect. Sizes are in bytes.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename = "Settings")]
+pub struct SavedSettings {
+    /// An engine's name, or `postgres` for a case that a server runs.
+    pub engine: String,
+    pub io: Io,
+    pub block_size: u64,
+    pub depth: u32,
+    pub threads: u32,
+    #[schemars(with = "String")]
+    pub cache: Cache,
+    /// Null where none applies, or where the devices differ.
+    pub readahead: Option<u64>,
+    /// Whether the run set that readahead, rather than found it.
+    sets_readahead: bool,
+    pub advice: Hint,
+    pub prefetch: u64,
+    pub pattern: Pattern,
+    pub run_length: u64,
+    pub work: Work,
+    pub sqpoll: bool,
+    /// For `write`: `none`, `background`, `each`, or a number of bytes as text.
+    #[schemars(with = "Option<String>")]
+    pub flush: Option<Flush>,
+    /// For `write`: the directory that was written in.
+    pub directory: Option<String>,
+    /// For `pg`: the server settings that this case chose.
+    pub server: BTreeMap<String, String>,
+}
+
+impl Default for SavedSettings {
+    fn default() -> Self {
+        Self::of_read(ReadSettings::default())
+    }
+}
+
+impl SavedSettings {
+    fn of_read(read: ReadSettings) -> Self {
+        Self {
+            engine: read.engine.to_string(),
+            io: read.io,
+            block_size: read.block_size,
+            depth: read.depth,
+            threads: read.threads,
+            cache: read.cache,
+            readahead: read.readahead.bytes(),
+            sets_readahead: read.readahead.is_set(),
+            advice: read.hint,
+            prefetch: read.prefetch,
+            pattern: read.pattern,
+            run_length: read.run_length,
+            work: read.work,
+            sqpoll: read.sqpoll,
+            flush: None,
+            directory: None,
+            server: BTreeMap::new(),
+        }
+    }
+
+    pub fn of(settings: &Settings) -> Self {
+        let common = ReadSettings {
+            io: settings.io(),
+            cache: settings.cache(),
+            readahead: settings.readahead(),
+            ..ReadSettings::default()
+        };
+        match settings.clone() {
+            Settings::Read(read) => Self::of_read(read),
+            Settings::Write(WriteSettings {
+                engine, block_size, depth, pattern, run_length, flush, directory, ..
+            }) => Self {
+                flush: Some(flush),
+                directory: Some(directory),
+                ..Self::of_read(ReadSettings { engine, block_size, depth, pattern, run_length, ..common })
+            },
+            Settings::Query(QuerySettings { page_size, server, .. }) => {
+                Self { engine: POSTGRES.into(), block_size: page_size, server, ..Self::of_read(common) }
+            }
+        }
+    }
+
+    fn typed(self) -> Result<Settings, value::Error> {
+        let Self { io, block_size, depth, threads, cache, prefetch, pattern, run_length, work, sqpoll, .. } = self;
+        let readahead =
+            self.readahead.filter(|_| self.sets_readahead).map_or(Readahead::Found(self.readahead), Readahead::Set);
+        if self.engine == POSTGRES {
+            return Ok(QuerySettings { io, page_size: block_size, readahead, server: self.server }.into());
+        }
+        let (engine, hint) = (Engine::deserialize(self.engine.into_deserializer())?, self.advice);
+        Ok(match self.flush {
+            Some(flush) => {
+                let directory = self.directory.unwrap_or_default();
+                WriteSettings { engine, io, block_size, depth, pattern, run_length, flush, directory }.into()
+            }
+            None => ReadSettings {
+                engine,
+                io,
+                block_size,
+                depth,
+                threads,
+                cache,
+                readahead,
+                hint,
+                prefetch,
+                pattern,
+                run_length,
+                work,
+                sqpoll,
+            }
+            .into(),
+        })
+    }
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename = "Trial")]
+struct SavedTrial {
+    #[serde(flatten)]
+    common: Trial,
+    #[serde(flatten)]
+    pages: PageCounts,
+    #[serde(flatten)]
+    data: DataState,
+    /// For `write`: the longest stalls, in order of time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    stalls: Option<Vec<Stall>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    write: Option<WriteTrial>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    server: Option<ServerTrial>,
+}
+
+impl SavedTrial {
+    fn of(trial: &Trial) -> Self {
+        let mut common = trial.clone();
+        match std::mem::take(&mut common.counts) {
+            Counts::Read { data, pages } => Self { common, data, pages, ..Self::default() },
+            Counts::Write { write, stalls } => {
+                Self { common, write: Some(write), stalls: Some(stalls), ..Self::default() }
+            }
+            Counts::Query { data, tuples, server } => {
+                let pages = PageCounts { tuples, ..PageCounts::default() };
+                Self { common, data, pages, server: Some(server), ..Self::default() }
+            }
+        }
+    }
+
+    fn typed(self, settings: &Settings) -> Trial {
+        let Self { common, pages, data, stalls, write, server } = self;
+        let counts = match settings {
+            Settings::Read(_) => Counts::Read { data, pages },
+            Settings::Write(settings) => Counts::Write {
+                write: WriteTrial { flushes_each: settings.flush == Flush::Each, ..write.unwrap_or_default() },
+                stalls: stalls.unwrap_or_default(),
+            },
+            Settings::Query(_) => Counts::Query { data, tuples: pages.tuples, server: server.unwrap_or_default() },
+        };
+        Trial { counts, ..common }
+    }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename = "Case")]
+pub struct SavedCase {
+    /// The part that the case plays in its command, the same on every machine; or its group in a
+    /// config file.
+    name: Option<String>,
+    settings: SavedSettings,
+    trials: Vec<SavedTrial>,
+    /// The bad pages that a discarded trial met.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    warmup_damage: Option<PageCounts>,
+    #[serde(default, deserialize_with = "rederived")]
+    summary: Summary,
+    /// Against case 0, by the headline figure.
+    #[serde(default, deserialize_with = "rederived")]
+    versus_baseline: Option<Comparison>,
+    #[serde(default)]
+    warnings: Vec<Warning>,
+}
+
+impl SavedCase {
+    fn of(case: &Case) -> Self {
+        Self {
+            name: case.name.as_ref().map(Name::to_string),
+            settings: SavedSettings::of(&case.settings),
+            trials: case.trials.iter().map(SavedTrial::of).collect(),
+            warmup_damage: case.warmup_damage.clone(),
+            summary: case.summary.clone(),
+            versus_baseline: case.versus_baseline,
+            warnings: case.warnings.clone(),
+        }
+    }
+
+    /// Its name comes back as a label, since only the command tells whether it is a role.
+    fn typed(self) -> Result<Case, value::Error> {
+        let settings = self.settings.typed()?;
+        Ok(Case {
+            trials: self.trials.into_iter().map(|trial| trial.typed(&settings)).collect(),
+            warmup_damage: self.warmup_damage,
+            warnings: self.warnings,
+            ..Case::labelled(self.name, settings)
+        })
+    }
+}
+
+pub mod cases {
+    use super::{Case, SavedCase};
+    use serde::{Deserialize, Deserializer, Serializer, de};
+
+    pub fn serialize<S: Serializer>(cases: &[Case], json: S) -> Result<S::Ok, S::Error> {
+        json.collect_seq(cases.iter().map(SavedCase::of))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(json: D) -> Result<Vec<Case>, D::Error> {
+        Vec::<SavedCase>::deserialize(json)?.into_iter().map(|case| case.typed().map_err(de::Error::custom)).collect()
+    }
+}

@@ -1,0 +1,20 @@
+//! The lines that apply each piece of advice, and those that undo it.
+
+use crate::analysis::words;
+use crate::record::{Advice, Record};
+use crate::report::document::{Block, Section};
+
+pub fn sections(record: &Record) -> Vec<Section> {
+    record.advice.iter().filter(|advice| !advice.apply.is_empty()).map(section).collect()
+}
+
+fn section(advice: &Advice) -> Section {
+    let (setting, value) = (&advice.setting, advice.value.as_deref().unwrap_or_default());
+    let heading = match advice.effect {
+        Some(effect) => format!("To set {setting} to {value} (tried here: {} as fast)", words::times(effect.ratio)),
+        None => format!("To set {setting} to {value} (an estimate, not tried)"),
+    };
+    let apply = [Block::Code(advice.apply.clone())].into_iter().chain(advice.note.clone().map(Block::Text));
+    let undo = [Block::Text("To undo it:".into()), Block::Code(advice.undo.clone())];
+    Section::main(heading, apply.chain(undo.into_iter().filter(|_| !advice.undo.is_empty())))
+}

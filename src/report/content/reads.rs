@@ -1,0 +1,60 @@
+//! The tables of `scan`, `bench` and `pg`.
+
+use super::curves;
+use super::evidence::Rows;
+use crate::analysis::words;
+use crate::record::{Case, Record};
+use crate::report::document::{Block, Section};
+use crate::settings::Pattern;
+use crate::stats;
+use crate::units::{figure, percent, size_text};
+
+pub fn sweep(record: &Record) -> Vec<Section> {
+    let rows = Rows::new(&record.cases);
+    let mut table = rows.with_costs(rows.rate_table().column("vs first", rows.versus_cells()));
+    if record.cases.iter().any(|case| case.settings.readahead().is_set()) {
+        table = table.column("device request", rows.request_cells());
+    }
+    let mut blocks = curves::rate_charts(&rows, &[]);
+    blocks.extend([Block::Table(rows.with_price(table, record))].into_iter().chain(rows.footnotes()));
+    let mut sections = vec![Section::main("Speed", blocks)];
+    if record.cases.iter().filter_map(|case| case.settings.read()).any(|read| read.pattern == Pattern::Random) {
+        let table = rows
+            .table()
+            .column("reads/s", rows.cells(|case| case.summary.requests_per_s.map(figure)))
+            .column("µs/read", rows.cells(|case| case.summary.latency.map(|latency| figure(latency.mean_us))));
+        sections
+            .push(Section::main("Each read", [Block::Table(rows.latency_columns(table, |case| case.summary.latency))]));
+    }
+    sections.extend([rows.cpu_section(), rows.latency_section()]);
+    sections
+}
+
+pub fn ladder(record: &Record) -> Vec<Section> {
+    let rows = Rows::new(&record.cases);
+    let table = rows.with_price(rows.with_costs(rows.rate_table()), record);
+    let blocks = [rows.rate_bars(), Block::Table(table)].into_iter().chain(rows.in_common());
+    vec![Section::main("Each way of reading", blocks), rows.cpu_section(), rows.latency_section()]
+}
+
+pub fn server(record: &Record) -> Vec<Section> {
+    let rows = Rows::new(&record.cases);
+    let table =
+        rows.with_costs(rows.rate_table().column("of raw", rows.cells(|case| case.summary.efficiency.map(percent))));
+    let mut blocks = curves::rate_charts(&rows, &[]);
+    blocks.push(Block::Table(rows.with_price(table, record)));
+
+    let servers =
+        Rows::new(record.cases.iter().filter(|case| case.settings.query().is_some() && case.rate().is_some()));
+    let fetched = |case: &Case| stats::mean(&case.values(|trial| Some(trial.device_bytes? as f64)));
+    let evidence = servers
+        .table()
+        .column("vs first", servers.cells(|case| case.summary.versus_first_server.map(words::brief)))
+        .column("from storage", servers.cells(|case| fetched(case).map(|bytes| size_text(bytes as u64))))
+        .column("device request", servers.request_cells());
+    vec![
+        Section::main("The server against raw reads", blocks),
+        Section::main("What the server read", (!servers.cases.is_empty()).then_some(Block::Table(evidence))),
+        rows.cpu_section(),
+    ]
+}

@@ -1,0 +1,204 @@
+//! The order of trials: a discarded warm-up, then rounds in which every case runs once.
+//!
+//! Each round has a new random order, so that a machine whose speed drifts favours no case.
+
+use crate::analysis::labels::full_label;
+use crate::dataset::FileId;
+use crate::interrupt;
+use crate::record::{Case, Record, Trial};
+use crate::settings::Bounds;
+use anyhow::Result;
+use std::time::Duration;
+
+/// Whoever waits for a run: a terminal and its export files, or another experiment.
+pub trait Observer {
+    /// Something that the user might not expect.
+    fn note(&mut self, _text: &str) {}
+    fn progress(&mut self, _done: f64, _doing: &str) {}
+    /// Called with the files that the run reads, before it touches anything. It may refuse them.
+    fn will_read(&mut self, _files: &mut dyn Iterator<Item = FileId>) -> Result<()> {
+        Ok(())
+    }
+    /// The record has its cases, or one more trial. Nothing has been derived from it.
+    fn grew(&mut self, _record: &Record) {}
+}
+
+/// One call for a trial.
+#[derive(Clone, Copy)]
+pub struct Turn {
+    pub seed: u64,
+    /// The most that this trial should take, if the scheduler has a say.
+    pub time: Option<Duration>,
+}
+
+impl Turn {
+    pub fn within(&self, bounds: Bounds) -> Bounds {
+        Bounds { time: bounds.time.into_iter().chain(self.time).min(), ..bounds }
+    }
+}
+
+pub type Measure<'a> = dyn FnMut(&Case, Turn) -> Result<Trial> + 'a;
+
+/// Adds trials to a record's cases. After an error they keep those that finished.
+pub struct Scheduler<'a> {
+    pub record: &'a mut Record,
+    observer: &'a mut dyn Observer,
+    measure: &'a mut Measure<'a>,
+    /// The time since the run began. Tests replace it, with `measure`.
+    clock: &'a dyn Fn() -> Duration,
+    random: fastrand::Rng,
+    /// Discarded trials have their own numbers, since how many they draw depends on the clock.
+    spare: fastrand::Rng,
+    /// The share of the run that is over, for the progress bar.
+    pub done: f64,
+}
+
+impl<'a> Scheduler<'a> {
+    pub fn new(
+        record: &'a mut Record,
+        observer: &'a mut dyn Observer,
+        measure: &'a mut Measure<'a>,
+        clock: &'a dyn Fn() -> Duration,
+    ) -> Self {
+        let seed = record.run.seed.unwrap_or_default();
+        let (random, spare) = (fastrand::Rng::with_seed(seed), fastrand::Rng::with_seed(!seed));
+        observer.grew(record);
+        Self { record, observer, measure, clock, random, spare, done: 0.0 }
+    }
+
+    pub fn now(&self) -> Duration {
+        (self.clock)()
+    }
+
+    /// The cases of one round, in the order to run them.
+    pub fn shuffled(&mut self, among: &[usize]) -> Vec<usize> {
+        let mut order = among.to_vec();
+        self.random.shuffle(&mut order);
+        order
+    }
+
+    /// Runs one trial of a case, and keeps it.
+    pub fn trial(&mut self, index: usize, time: Option<Duration>) -> Result<&Trial> {
+        interrupt::check()?;
+        let case = &mut self.record.cases[index];
+        self.observer.progress(self.done, &full_label(&case.settings));
+        let trial = (self.measure)(case, Turn { seed: self.random.u64(..), time })?;
+        case.trials.push(trial);
+        self.observer.grew(self.record);
+        Ok(self.record.cases[index].trials.last().expect("one was just added"))
+    }
+
+    /// Runs a trial that does not count. Damage that it meets is kept all the same.
+    pub fn rehearse(&mut self, index: usize, time: Duration) -> Result<Trial> {
+        interrupt::check()?;
+        let case = &mut self.record.cases[index];
+        self.observer.progress(self.done, "warming up");
+        let trial = (self.measure)(case, Turn { seed: self.spare.u64(..), time: Some(time) })?;
+        let known = case.warmup_damage.as_ref().and_then(|damage| damage.bad_pages).unwrap_or(0);
+        if let Some(pages) = trial.pages().filter(|pages| pages.bad_pages.is_some_and(|bad| bad > known)) {
+            case.warmup_damage = Some(pages.clone());
+            self.observer.grew(self.record);
+        }
+        Ok(trial)
+    }
+
+    pub fn sweep(&mut self, repeat: u64, warmup: Duration) -> Result<()> {
+        let (all, start): (Vec<usize>, _) = ((0..self.record.cases.len()).collect(), self.now());
+        for &index in all.iter().cycle() {
+            if self.now() - start >= warmup {
+                break;
+            }
+            self.rehearse(index, warmup / all.len() as u32)?;
+        }
+        for _ in 0..repeat {
+            for index in self.shuffled(&all) {
+                self.trial(index, None)?;
+                self.done += 1.0 / (repeat as f64 * all.len() as f64);
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+    use crate::settings::ReadSettings;
+
+    pub struct Nobody;
+
+    impl Observer for Nobody {}
+
+    /// A machine with 20% noise, whose speed also drifts by 20% either way.
+    pub struct NoisyMachine {
+        random: fastrand::Rng,
+        phase: f64,
+    }
+
+    impl NoisyMachine {
+        pub fn new(seed: u64) -> Self {
+            let mut random = fastrand::Rng::with_seed(crate::plan::scramble(seed));
+            Self { phase: random.f64() * 6.3, random }
+        }
+
+        pub fn trial(&mut self, mb_per_s: f64, seconds: f64) -> Trial {
+            let normal = (0..12).map(|_| self.random.f64()).sum::<f64>() - 6.0;
+            self.phase += 0.05;
+            let rate = mb_per_s * (1.0 + 0.2 * normal).max(0.1) * (1.0 + 0.2 * self.phase.sin());
+            let bytes = (rate * 1e6 * seconds) as u64;
+            Trial { bytes, device_bytes: Some(bytes), seconds, ..Trial::default() }
+        }
+    }
+
+    fn depth(case: &Case) -> u32 {
+        case.settings.read().unwrap().depth
+    }
+
+    fn sweep(count: u32, seed: u64, measure: &mut Measure) -> (Record, Result<()>) {
+        let case = |depth| Case::labelled(None, ReadSettings { depth, ..ReadSettings::default() });
+        let mut record = Record { cases: (1..=count).map(case).collect(), ..Record::default() };
+        record.run.seed = Some(seed);
+        let outcome = Scheduler::new(&mut record, &mut Nobody, measure, &Duration::default).sweep(5, Duration::ZERO);
+        (record, outcome)
+    }
+
+    fn winners(count: u32, rate: impl Fn(&Case) -> f64) -> usize {
+        let has_winner = |&seed: &u64| {
+            let mut machine = NoisyMachine::new(seed);
+            let (mut record, _) = sweep(count, seed, &mut |case, _| Ok(machine.trial(rate(case), 1.0)));
+            crate::analysis::derive(&mut record);
+            record.cases.iter().any(|case| case.versus_baseline.is_some_and(|versus| versus.significant))
+        };
+        (0..1000).filter(has_winner).count()
+    }
+
+    #[test]
+    fn identical_cases_seldom_have_a_winner() {
+        for count in [2, 5, 12] {
+            let winners = winners(count, |_| 100.0);
+            assert!(winners <= 55, "{winners} in 1000 sweeps of {count} cases");
+        }
+    }
+
+    #[test]
+    fn a_real_difference_is_found() {
+        assert!(winners(2, |case| 100.0 * f64::from(depth(case))) > 900);
+    }
+
+    #[test]
+    fn rounds_are_interleaved_seeded_and_survive_a_failure() {
+        let turns = |seed| {
+            let mut turns = Vec::new();
+            let (record, outcome) = sweep(4, seed, &mut |case, turn| {
+                turns.push((depth(case), turn.seed));
+                anyhow::ensure!(turns.len() <= 12, "the disk failed");
+                Ok(Trial::default())
+            });
+            assert!(outcome.is_err() && record.cases.iter().all(|case| case.trials.len() == 3));
+            turns
+        };
+        assert_eq!(turns(1), turns(1));
+        assert_ne!(turns(1), turns(2));
+        assert!(turns(1).windows(2).all(|pair| pair[0].1 != pair[1].1));
+    }
+}

@@ -1,0 +1,111 @@
+//! Turns the text of a flag into its value.
+
+use crate::limits;
+use crate::units::{Parsed, listed, parse_count, parse_duration, parse_size, size_text};
+use clap::ValueEnum;
+use clap::builder::{PossibleValue, TypedValueParser};
+use std::ffi::OsStr;
+use std::time::Duration;
+
+/// A parser that also tells help and completions which words it takes.
+#[derive(Clone)]
+pub struct Listing<F> {
+    words: Vec<PossibleValue>,
+    parse: F,
+}
+
+impl<T, F> TypedValueParser for Listing<F>
+where
+    T: Clone + Send + Sync + 'static,
+    F: Fn(&str) -> Parsed<T> + Clone + Send + Sync + 'static,
+{
+    type Value = T;
+
+    fn parse_ref(&self, command: &clap::Command, arg: Option<&clap::Arg>, text: &OsStr) -> Result<T, clap::Error> {
+        self.parse.parse_ref(command, arg, text)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(self.words.iter().cloned()))
+    }
+}
+
+/// For a value that is one of `words`, or else a figure.
+pub fn word_or<F>(words: &[&'static str], parse: F) -> Listing<F> {
+    Listing { words: words.iter().map(PossibleValue::new).collect(), parse }
+}
+
+pub fn choice<T: ValueEnum + Send + Sync + 'static>() -> impl TypedValueParser<Value = T> {
+    choice_among(|_| true)
+}
+
+/// One of the values that `allowed` lets through, in any letter case.
+pub fn choice_among<T: ValueEnum + Send + Sync + 'static>(allowed: fn(&T) -> bool) -> impl TypedValueParser<Value = T> {
+    let choices = move || {
+        T::value_variants()
+            .iter()
+            .filter(move |value| allowed(value))
+            .filter_map(|value| Some((value, value.to_possible_value()?)))
+    };
+    let plain = |word: &str| word.trim().to_lowercase().replace('_', "-");
+    let parse = move |text: &str| -> Parsed<T> {
+        let names = || listed(choices().map(|(_, word)| word.get_name().to_string()));
+        let found = choices().find(|(_, word)| plain(word.get_name()) == plain(text));
+        found.map(|(value, _)| value.clone()).ok_or_else(|| format!("the choices are {}", names()))
+    };
+    Listing { words: choices().map(|(_, word)| word).collect(), parse }
+}
+
+pub fn switch(text: &str) -> Parsed<bool> {
+    text.trim().to_lowercase().parse().map_err(|_| "expected true or false".into())
+}
+
+fn size_within(text: &str, min: u64, max: u64) -> Parsed<u64> {
+    match parse_size(text)? {
+        bytes if bytes < min => Err(format!("the minimum is {}", size_text(min))),
+        bytes if bytes > max => Err(format!("the limit is {}", size_text(max))),
+        bytes => Ok(bytes),
+    }
+}
+
+pub fn block_size(text: &str) -> Parsed<u64> {
+    size_within(text, limits::MIN_BLOCK_SIZE, limits::BLOCK_SIZE)
+}
+
+pub fn window(text: &str) -> Parsed<u64> {
+    size_within(text, 0, limits::WINDOW)
+}
+
+pub fn readahead(text: &str) -> Parsed<u64> {
+    match text.trim().parse::<u64>() {
+        Ok(1..) => {
+            Err("a bare number could mean sectors, KiB or bytes; add the unit, as in 8MiB, or use --setra for sectors"
+                .into())
+        }
+        _ => window(text),
+    }
+}
+
+pub fn depth(text: &str) -> Parsed<u32> {
+    parse_count(text, 1, limits::DEPTH.into()).map(|depth| depth as u32)
+}
+
+pub fn threads(text: &str) -> Parsed<u32> {
+    parse_count(text, 1, limits::THREADS.into()).map(|threads| threads as u32)
+}
+
+pub fn run_length(text: &str) -> Parsed<u64> {
+    parse_count(text, 1, limits::RUN_LENGTH)
+}
+
+pub fn positive_duration(text: &str) -> Parsed<Duration> {
+    Some(parse_duration(text)?).filter(|duration| !duration.is_zero()).ok_or("expected a duration above 0".into())
+}
+
+pub fn label(text: &str) -> Parsed<String> {
+    match text.trim().chars().count() {
+        0 => Err("a label cannot be empty".into()),
+        1..=limits::LABEL_CHARS => Ok(text.trim().into()),
+        _ => Err(format!("the limit is {} characters", limits::LABEL_CHARS)),
+    }
+}

@@ -1,0 +1,213 @@
+//! The data with the storage under it: where it lies, who else uses it, and which ways of reading it allows.
+
+mod tuned;
+
+use crate::dataset::{DataFile, Dataset, total_bytes};
+use crate::exit::{refuse, refused};
+use crate::host::servers::{self, Server};
+use crate::host::storage::{self, Filesystem};
+use crate::host::{machine, readahead};
+use crate::record::DatasetFacts;
+use crate::remedy::{Flag, Remedy};
+use crate::settings::{Io, ReadSettings, Settings, Work};
+use crate::sink::PageRules;
+use crate::units::size_text;
+use crate::{engine, page};
+use anyhow::Result;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+pub struct Volume {
+    pub dataset: Dataset,
+    pub filesystems: Vec<Filesystem>,
+    pub pages: Option<PageRules>,
+    /// The index of the largest file on each filesystem, which stands for the others there.
+    specimens: Vec<usize>,
+    /// A running server that owns some of the files.
+    owner: Option<Server>,
+}
+
+impl Volume {
+    /// Looks at names and sizes only.
+    pub fn new(paths: &[PathBuf]) -> Result<Self> {
+        let mut dataset = Dataset::list(paths)?;
+        let owner = find_owner(&mut dataset);
+        let mut largest = BTreeMap::new();
+        for (index, file) in dataset.files.iter().enumerate() {
+            let specimen = largest.entry(file.id.0).or_insert(index);
+            if file.size > dataset.files[*specimen].size {
+                *specimen = index;
+            }
+        }
+        let specimens: Vec<usize> = largest.into_values().collect();
+        let filesystems =
+            specimens.iter().map(|&index| Filesystem::of(&dataset.files[index].path)).collect::<Result<_>>()?;
+        Ok(Self { dataset, filesystems, pages: None, specimens, owner })
+    }
+
+    /// Learns the page size, and refuses files that hold no pages.
+    pub fn expect_pages(&mut self) -> Result<()> {
+        self.pages = Some(PageRules::of(&mut self.dataset)?);
+        Ok(())
+    }
+
+    /// The smallest read that a database would make.
+    pub fn page_size(&self) -> u64 {
+        self.pages.as_ref().map_or(0, |rules| rules.page_size).max(page::DEFAULT_SIZE)
+    }
+
+    pub fn facts(&self) -> DatasetFacts {
+        DatasetFacts {
+            files: self.dataset.files.len() as u64,
+            bytes: total_bytes(&self.dataset.spans),
+            page_size: self.pages.as_ref().map(|rules| rules.page_size),
+        }
+    }
+
+    /// The present readahead, if all the data has the same.
+    pub fn readahead(&self) -> Option<u64> {
+        let mut values = self.filesystems.iter().map(Filesystem::readahead);
+        values.next()?.filter(|&first| values.all(|value| value == Some(first)))
+    }
+
+    fn specimens(&self) -> impl Iterator<Item = (&DataFile, &Filesystem)> {
+        self.specimens.iter().map(|&index| &self.dataset.files[index]).zip(&self.filesystems)
+    }
+
+    pub fn direct_alignment(&self) -> Result<u64> {
+        self.specimens().try_fold(512, |largest: u64, (data, filesystem)| match data.open(true) {
+            Ok(None) => Ok(largest),
+            opened => opened
+                .ok()
+                .flatten()
+                .and_then(|file| storage::direct_alignment(&file))
+                .map(|bytes| largest.max(bytes))
+                .ok_or_else(|| no_direct_io(filesystem)),
+        })
+    }
+
+    /// Whether the filesystems have this way of doing I/O.
+    pub fn supports(&self, io: Io) -> Result<()> {
+        match io {
+            Io::Buffered => Ok(()),
+            Io::Direct => self.direct_alignment().map(drop),
+            Io::Dontcache => match self.specimens().find(|(file, _)| !file.takes_dontcache()) {
+                Some((_, filesystem)) => Err(refused(
+                    format!("this kernel's {} does not support dontcache", filesystem.kind),
+                    [Flag::Io.set("buffered or direct")],
+                )),
+                None => Ok(()),
+            },
+        }
+    }
+
+    /// Refuses cases that cannot run here, or that would disturb a server without leave.
+    pub fn admit<'a>(&self, cases: impl Iterator<Item = &'a Settings> + Clone, allow_live: bool) -> Result<()> {
+        if let Some(server) =
+            self.owner.as_ref().filter(|_| !allow_live && cases.clone().any(Settings::uses_page_cache))
+        {
+            refuse!(
+                "these files belong to {server}, which evicting them or reading them through the page cache would slow; \
+                 pass --allow-live to accept that, or use `seqscan scan --io direct`, which leaves the cache alone"
+            );
+        }
+        if cases.clone().any(|case| case.readahead().is_set()) {
+            readahead::settable(&self.filesystems)?;
+            if !allow_live {
+                refuse_shared_device(&self.filesystems, self.owner.clone())?;
+            }
+        }
+        let mut supported = Vec::new();
+        for case in cases.filter_map(Settings::read) {
+            self.check_sizes(case)?;
+            let needs = (case.engine, case.sqpoll, case.io);
+            if !supported.contains(&needs) {
+                engine::probe(case.engine, case.sqpoll)?;
+                self.supports(case.io)?;
+                supported.push(needs);
+            }
+        }
+        Ok(())
+    }
+
+    fn check_sizes(&self, case: &ReadSettings) -> Result<()> {
+        check_memory(case.buffer_bytes())?;
+        engine::places_per_thread(case)?;
+        if case.io == Io::Direct {
+            check_aligned(case.block_size, self.direct_alignment()?)?;
+        }
+        match &self.pages {
+            Some(rules) if case.work != Work::None && !case.block_size.is_multiple_of(rules.page_size) => {
+                refuse!("--work needs whole pages: make --block-size a multiple of {}", size_text(rules.page_size))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Also tells the dataset which cluster the files of a running server's tablespace belong to.
+fn find_owner(dataset: &mut Dataset) -> Option<Server> {
+    let running = servers::running();
+    let (mut owner, mut directory, mut cluster) = (None, PathBuf::new(), None);
+    for index in 0..dataset.files.len() {
+        let parent = dataset.files[index].path.parent().unwrap_or(Path::new("/"));
+        if parent != directory {
+            directory = parent.into();
+            let server = servers::serving(&running, &directory.canonicalize().unwrap_or_default())
+                .or_else(|| servers::serving(&running, &directory));
+            let unknown = dataset.files[index].cluster.is_none();
+            cluster = server
+                .as_ref()
+                .and_then(|server| server.data.as_ref())
+                .filter(|_| unknown)
+                .map(|data| dataset.cluster_index(data));
+            owner = owner.or(server);
+        }
+        dataset.files[index].cluster = dataset.files[index].cluster.or(cluster);
+    }
+    owner
+}
+
+pub fn refuse_shared_device(filesystems: &[Filesystem], known: Option<Server>) -> Result<()> {
+    match servers::running().into_iter().chain(known).find(|server| server.shares_device(filesystems)) {
+        Some(server) => refuse!(
+            "readahead is a setting of the whole device, on which {server} keeps data; pass --allow-live to change it anyway"
+        ),
+        None => Ok(()),
+    }
+}
+
+pub fn no_direct_io(filesystem: &Filesystem) -> anyhow::Error {
+    let cause = format!(
+        "the {} at {} does not do direct I/O on these files",
+        filesystem.kind,
+        filesystem.mount_point.display()
+    );
+    refused(cause, [Flag::Io.set(Io::Buffered), Remedy::plain("put the data on a filesystem that does")])
+}
+
+pub fn check_aligned(block_size: u64, alignment: u64) -> Result<()> {
+    if !block_size.is_multiple_of(alignment) {
+        let cause =
+            format!("a block of {block_size} bytes is misaligned: direct I/O here needs a multiple of {alignment}");
+        return Err(refused(
+            cause,
+            [Flag::BlockSize.set(block_size.next_multiple_of(alignment)), Flag::Io.set(Io::Buffered)],
+        ));
+    }
+    Ok(())
+}
+
+/// Buffers must leave room for whatever else the machine runs.
+pub fn check_memory(buffer_bytes: u64) -> Result<()> {
+    let memory = machine::memory()?;
+    let limit = memory.mem_available.unwrap_or(memory.mem_free) / 2;
+    if buffer_bytes > limit {
+        let (needed, limit) = (size_text(buffer_bytes), size_text(limit));
+        let cause = format!("the buffers would take {needed}, and the limit is half the available memory, {limit}");
+        let remedies =
+            [Flag::Threads.lower(), Flag::Depth.lower(), Flag::BlockSize.lower(), Remedy::plain("free some memory")];
+        return Err(refused(cause, remedies));
+    }
+    Ok(())
+}

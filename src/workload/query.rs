@@ -1,0 +1,157 @@
+//! One trial of the server: a cold, plain `count(*)` on a connection of its own.
+//!
+//! The connection is new each time, because a backend keeps the readahead that its files had when
+//! it opened them.
+
+use crate::exit::refuse;
+use crate::host::cache;
+use crate::host::counters::Counters;
+use crate::interrupt;
+use crate::postgres::processes::Backend;
+use crate::postgres::psql::{Connector, Session};
+use crate::postgres::table::{Table, refused};
+use crate::record::{Counts, DataState, ServerTrial, Trial};
+use crate::settings::{Io, QuerySettings, ReadSettings};
+use crate::sys::Features;
+use crate::volume::Volume;
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use serde_json::Value;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+/// Left to itself the server would read an index instead, start mid-table, use parallel workers,
+/// spend time compiling, or hide rows.
+const GUARDS: &str = "
+SET search_path = pg_catalog; SET default_transaction_read_only = on; SET lock_timeout = '10s';
+SET enable_seqscan = on; SET enable_indexscan = off; SET enable_indexonlyscan = off; SET enable_bitmapscan = off;
+SET synchronize_seqscans = off; SET max_parallel_workers_per_gather = 0; SET jit = off; SET row_security = off;";
+const APPLY: &str = "SELECT count(set_config(key, value, false)) FROM json_each_text(:'settings'::json);";
+
+/// EXPLAIN ANALYZE would add up to as much again to the time.
+const COUNT: &str = r#"SELECT count(*) FROM :"schema".:"name";"#;
+
+const EVICT_RELATIONS: &str =
+    r#"SELECT count(:"extension".pg_buffercache_evict_relation(part::regclass)) FROM unnest(:'parts'::oid[]) part;"#;
+const EVICT_BUFFERS: &str = r#"
+SELECT count(:"extension".pg_buffercache_evict(bufferid)) FROM :"extension".pg_buffercache
+WHERE reldatabase = (SELECT oid FROM pg_database WHERE datname = current_database())
+  AND relfilenode IN (SELECT pg_relation_filenode(part) FROM unnest(:'parts'::oid[]) part);"#;
+
+const PROGRESS: &str = "
+SELECT json_build_object('bytes', sum(pg_relation_size(part)),
+  'hits', sum(pg_stat_get_xact_blocks_hit(part)), 'blocks', sum(pg_stat_get_xact_blocks_fetched(part)),
+  'wal', CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_insert_lsn() - '0/0' END)
+FROM unnest(:'parts'::oid[]) part;";
+
+#[derive(Deserialize)]
+struct Progress {
+    bytes: u64,
+    hits: u64,
+    blocks: u64,
+    wal: Option<u64>,
+}
+
+fn open(connector: &Connector, table: &Table, set: &BTreeMap<String, String>) -> Result<Session> {
+    let mut variables = table.variables();
+    variables.push(("settings".into(), serde_json::to_string(set)?));
+    let mut session = connector.connect(&variables)?;
+    session.run(GUARDS)?;
+    session.run(APPLY)?;
+    Ok(session)
+}
+
+/// Starts the transaction and checks the plan. Tells whether it has parallel workers.
+fn plan(session: &mut Session) -> Result<bool> {
+    fn nodes(node: &Value) -> Vec<&Value> {
+        node["Plans"].as_array().into_iter().flatten().flat_map(nodes).chain([node]).collect()
+    }
+    let explained: Value = session.query(&format!("BEGIN READ ONLY; EXPLAIN (FORMAT JSON) {COUNT}"))?;
+    let nodes = nodes(&explained[0]["Plan"]);
+    if let Some(leaf) = nodes.iter().find(|node| node["Plans"].is_null() && node["Node Type"] != "Seq Scan") {
+        refuse!(
+            "the server would use {}, not a sequential scan of the heap; leave the planner's settings out of --set",
+            leaf["Node Type"]
+        );
+    }
+    Ok(nodes.iter().any(|node| node["Workers Planned"].as_u64() > Some(0)))
+}
+
+/// Refuses settings that the server would not take, or would silently cut down.
+pub fn check(connector: &Connector, table: &Table, set: &BTreeMap<String, String>) -> Result<()> {
+    let mut session =
+        open(connector, table, set).map_err(|error| refused(error, "check the names and values of --set"))?;
+    let clamped = "SELECT json_build_array((SELECT setting::int FROM pg_settings WHERE name = 'io_combine_limit')
+                                         > (SELECT setting::int FROM pg_settings WHERE name = 'io_max_combine_limit'));";
+    if set.contains_key("io_combine_limit") && session.query::<[Option<bool>; 1]>(clamped)? == [Some(true)] {
+        refuse!(
+            "the server would cut io_combine_limit down to io_max_combine_limit, which only a restart can raise; use smaller values, or --scratch"
+        );
+    }
+    plan(&mut session)
+        .map(drop)
+        .map_err(|error| refused(error, "connect as a role that may read every row of the table"))
+}
+
+/// `set` holds the settings to apply to the connection.
+pub fn measure(
+    connector: &Connector,
+    table: &Table,
+    volume: &Arc<Volume>,
+    settings: &QuerySettings,
+    set: &BTreeMap<String, String>,
+) -> Result<Trial> {
+    let mut session = open(connector, table, set)?;
+    let backend = Backend::of(&mut session)?;
+    if let Some(evictor) = &table.evictor {
+        session.run(if evictor.function.ends_with("_relation") { EVICT_RELATIONS } else { EVICT_BUFFERS })?;
+    }
+    let (shared, case) = (Arc::clone(volume), ReadSettings { io: settings.io, ..ReadSettings::default() });
+    let data =
+        interrupt::abandonable(move || cache::prepare(&shared.dataset, &shared.dataset.spans, &case, None, None))?;
+    let parallel = plan(&mut session)?;
+    let before: Progress = session.query(PROGRESS)?;
+
+    let counters = Counters::new(&volume.filesystems);
+    let (census, snapshot, start) = (backend.census(parallel), counters.start(), Instant::now());
+    let tuples = session.query(COUNT).context("the server's count(*) failed")?;
+    let (seconds, counted) = (start.elapsed().as_secs_f64(), counters.since(&snapshot));
+    let (used, busiest_thread_seconds) = census.and_then(|census| backend.used_since(&census, parallel)).unzip();
+
+    let after: Progress = session.query(PROGRESS)?;
+    session.run("COMMIT;")?;
+    backend.close(session);
+
+    let mut features = Features::default();
+    if settings.server.get("max_parallel_workers_per_gather").is_some_and(|workers| workers != "0") {
+        let why = "the planner chose none; use a larger table, or --set min_parallel_table_scan_size=0";
+        features.note("parallel-workers", if parallel { Ok(()) } else { Err(why.into()) });
+    }
+    // Parallel workers' hits cannot be seen, so the leader's share stands for all.
+    let hit_share = (after.hits - before.hits) as f64 / (after.blocks - before.blocks) as f64;
+    Ok(Trial {
+        bytes: before.bytes,
+        seconds,
+        cpu_seconds: used.map(|used| used.cpu_seconds()),
+        user_seconds: used.map(|used| used.user_seconds),
+        system_seconds: used.map(|used| used.system_seconds),
+        busiest_thread_seconds,
+        device_bytes: used.filter(|_| counters.sees_storage).map(|used| used.read_bytes),
+        features,
+        counts: Counts::Query {
+            tuples: Some(tuples),
+            data: DataState {
+                changed_files: volume.dataset.files.iter().filter(|file| file.changed()).count() as u64,
+                readahead: volume.readahead().filter(|_| settings.io != Io::Direct),
+                ..data
+            },
+            server: ServerTrial {
+                buffer_hit_bytes: hit_share.is_finite().then_some((hit_share * before.bytes as f64) as u64),
+                dirtied_bytes: used.map(|used| used.written_bytes),
+                wal_bytes: after.wal.zip(before.wal).map(|(after, before)| after.saturating_sub(before)),
+            },
+        },
+        ..counted
+    })
+}

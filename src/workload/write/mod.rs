@@ -1,0 +1,104 @@
+//! One write trial: fill a file of our own, overwrite it while watching the kernel, then sync it.
+
+mod flush;
+mod monitor;
+mod place;
+mod timeline;
+mod writer;
+
+pub use place::Place;
+pub use timeline::Workload;
+
+use crate::host::counters::{Counters, thread_cpu_seconds};
+use crate::record::{Counts, Trial, WriteTrial};
+use crate::settings::{Bounds, Flush, WriteSettings};
+use crate::sys::Features;
+use anyhow::{Context, Result};
+use flush::Flusher;
+use monitor::Monitor;
+use std::io::{self, ErrorKind};
+use std::time::Instant;
+use timeline::Timeline;
+use writer::Writer;
+
+pub fn measure(
+    place: &Place,
+    settings: &WriteSettings,
+    workload: Workload,
+    bounds: Bounds,
+    seed: u64,
+) -> Result<Trial> {
+    let (owned_place, settings) = (place.clone(), settings.clone());
+    crate::interrupt::abandonable(move || run(&owned_place, &settings, workload, bounds, seed)).map_err(|error| {
+        let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
+        let directory = place.directory.display();
+        match kind {
+            Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => error.context(format!(
+                "the disk under {directory} filled up; free some space or lower --size (the test file is gone)"
+            )),
+            Some(_) => error.context(format!("cannot write the test file in {directory}")),
+            None => error,
+        }
+    })
+}
+
+fn run(place: &Place, settings: &WriteSettings, workload: Workload, bounds: Bounds, seed: u64) -> Result<Trial> {
+    let bytes = workload.file_bytes - workload.file_bytes % settings.block_size;
+    let file = place.filled_file(bytes, settings, seed)?;
+    let mut features = Features::default();
+    if place.filesystem.is_memory() {
+        features
+            .note("storage", Err(format!("{} lives in memory; name a directory on a disk", place.directory.display())));
+    }
+    let mut writer = Writer::new(&file, settings, seed, &mut features)?;
+    let counters = Counters::new(std::slice::from_ref(&place.filesystem));
+    let monitor = Monitor::new(&file, &counters, workload.stall);
+    let mut timeline = Timeline::new(workload, &monitor);
+
+    let (counted, flushes, states, final_sync_seconds) = std::thread::scope(|scope| -> Result<_> {
+        let (snapshot, cpu_before, start) = (counters.start(), thread_cpu_seconds(), Instant::now());
+        let watcher = monitor.watch(scope, start);
+        let mut flusher = Flusher::new(scope, &file, bytes, settings.flush);
+        writer.overwrite(bytes, bounds, start, &mut timeline, &mut flusher)?;
+        let seconds = start.elapsed().as_secs_f64();
+        let busiest_thread_seconds = Some(thread_cpu_seconds() - cpu_before);
+        let counted = counters.since(&snapshot);
+
+        // A write-back call that is still running is part of the wait for the data.
+        let flushes = flusher.finish()?;
+        file.sync_all().context("the final fsync failed")?;
+        let final_sync_seconds = start.elapsed().as_secs_f64() - seconds;
+        let device = counters.since(&snapshot).device;
+        Ok((
+            Trial { seconds, busiest_thread_seconds, device, ..counted },
+            flushes,
+            watcher.finish(),
+            final_sync_seconds,
+        ))
+    })?;
+
+    let (meter, stalls, write) = timeline.finish();
+    let latency = meter.latency.summary();
+    Ok(Trial {
+        bytes: meter.bytes(),
+        requests: Some(meter.latency.count()),
+        latency,
+        achieved_depth: latency.map(|_| meter.latency.total_seconds() / counted.seconds),
+        series: Some(meter.series()),
+        features,
+        histogram: meter.latency.packed(),
+        counts: Counts::Write {
+            stalls,
+            write: WriteTrial {
+                final_sync_seconds,
+                sync_latency: flushes.summary(),
+                sync_histogram: flushes.packed(),
+                flushes_each: settings.flush == Flush::Each,
+                states,
+                rules: place.writeback_rules(),
+                ..write
+            },
+        },
+        ..counted
+    })
+}

@@ -1,0 +1,103 @@
+//! The file that is written. It never has a name, so no path can lead a write to another file, and the
+//! kernel removes it however the process ends.
+
+use crate::dataset::layout;
+use crate::exit::{refusal, refuse};
+use crate::host::storage::{self, Filesystem};
+use crate::host::{read_value, servers};
+use crate::record::WritebackRules;
+use crate::settings::{Io, WriteSettings};
+use crate::{engine, interrupt, volume};
+use anyhow::Result;
+use rustix::fs::{Advice, OFlags};
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+/// A directory that may hold the file.
+#[derive(Clone)]
+pub struct Place {
+    pub directory: PathBuf,
+    pub filesystem: Filesystem,
+}
+
+impl Place {
+    pub fn new(named: &Path, bytes: u64) -> Result<Self> {
+        let shown = named.display();
+        let directory = named
+            .canonicalize()
+            .map_err(|error| refusal!("cannot use {shown}: {error}; name an existing directory"))?;
+        if !directory.is_dir() {
+            refuse!("{shown} is not a directory; seqscan writes only to a file of its own, so name a directory for it");
+        }
+        let is_postgres = |path: &Path| layout::is_data_directory(path) || layout::tablespace_version(path).is_some();
+        if directory.ancestors().any(is_postgres) || servers::serving(&servers::running(), &directory).is_some() {
+            refuse!(
+                "{shown} lies inside a PostgreSQL data directory or tablespace; name another directory on the same filesystem"
+            );
+        }
+        let place = Self { filesystem: Filesystem::of(&directory)?, directory };
+        place.create().map_err(|error| {
+            refusal!("cannot make a file in {shown}: {error}; name a directory that you can write to")
+        })?;
+        storage::check_free_space(named, bytes)?;
+        Ok(place)
+    }
+
+    /// As cases and records name it.
+    pub fn name(&self) -> String {
+        self.directory.display().to_string()
+    }
+
+    fn create(&self) -> std::io::Result<File> {
+        tempfile::tempfile_in(&self.directory)
+    }
+
+    /// Refuses a case that cannot run here.
+    pub fn admit(&self, settings: &WriteSettings) -> Result<()> {
+        volume::check_memory(u64::from(settings.depth) * settings.block_size)?;
+        engine::probe(settings.engine, false)?;
+        if settings.io == Io::Direct {
+            let file = self.create()?;
+            let alignment =
+                rustix::fs::fcntl_setfl(&file, OFlags::DIRECT).ok().and_then(|()| storage::direct_alignment(&file));
+            volume::check_aligned(
+                settings.block_size,
+                alignment.ok_or_else(|| volume::no_direct_io(&self.filesystem))?,
+            )?;
+        }
+        Ok(())
+    }
+
+    /// A written and synced file, so that the trial overwrites and allocates nothing.
+    pub(super) fn filled_file(&self, bytes: u64, settings: &WriteSettings, seed: u64) -> Result<File> {
+        let mut file = self.create()?;
+        // The size of the first write sets the size of the cached folio, and a later write dirties a
+        // whole folio. Larger writes here would make the trial write back more than it changes.
+        let mut block = vec![0; settings.block_size.next_multiple_of(4096) as usize];
+        let mut random = fastrand::Rng::with_seed(!seed);
+        for offset in (0..bytes).step_by(block.len()) {
+            interrupt::check()?;
+            random.fill(&mut block);
+            file.write_all(&block[..(block.len() as u64).min(bytes - offset) as usize])?;
+        }
+        file.sync_all()?;
+        if settings.io == Io::Direct {
+            rustix::fs::fadvise(&file, 0, None, Advice::DontNeed)?;
+            rustix::fs::fcntl_setfl(&file, OFlags::DIRECT)?;
+        }
+        Ok(file)
+    }
+
+    pub(super) fn writeback_rules(&self) -> WritebackRules {
+        let bdi = |name: &str| read_value::<u64>(self.filesystem.bdi.as_ref()?.join(name));
+        let stable = |disk: &PathBuf| read_value::<u8>(disk.join("queue/stable_writes"));
+        WritebackRules {
+            expiry_seconds: read_value::<f64>("/proc/sys/vm/dirty_expire_centisecs")
+                .map(|centiseconds| centiseconds / 100.0),
+            strict_device_bytes: bdi("max_bytes").filter(|_| bdi("strict_limit") == Some(1)),
+            stable_writes: self.filesystem.disks.iter().filter_map(stable).max().map(|flag| flag == 1),
+            journal_commit_seconds: self.filesystem.journal_commit_seconds,
+        }
+    }
+}
