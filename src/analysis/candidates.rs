@@ -174,6 +174,15 @@ fn aspects(case: &Case) -> Vec<(&'static str, String)> {
     }
 }
 
+/// What a candidate's figure is the rate of.
+pub fn activity(case: &Case) -> &'static str {
+    match case.settings {
+        Settings::Write(_) => "the best way of writing",
+        _ if case.is(Role::Sequential) => "plain read(2)",
+        _ => "the best way of reading",
+    }
+}
+
 fn doubts(candidates: &[Candidate], warner: &mut Warner) {
     let names = names(candidates);
     let measured: Vec<_> = names
@@ -192,14 +201,14 @@ fn doubts(candidates: &[Candidate], warner: &mut Warner) {
                 "measure both the same way",
             )
         };
-        let activity = |case: &Case| if case.settings.write().is_some() { "writing" } else { "reading" };
+
         // Where both ran the same sweep, it is a result that another case won, and no fault.
         let same_sweep = candidate.matches.iter().any(|pair| {
             std::ptr::eq(&record.cases[pair.case], case)
                 && aspects(&first_record.cases[pair.baseline_case]) == aspects(case)
         });
         if activity(case) != activity(first_case) {
-            differs("kind of work", activity(case), activity(first_case));
+            differs("what was measured", activity(case), activity(first_case));
         } else if !same_sweep {
             let pairs = aspects(case).into_iter().zip(aspects(first_case)).filter(|(own, theirs)| own != theirs);
             pairs.for_each(|((aspect, own), (_, theirs))| differs(aspect, &own, &theirs));

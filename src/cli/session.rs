@@ -13,10 +13,10 @@ use crate::units::counted;
 use crate::{analysis, exit};
 use anyhow::Result;
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-/// Saving a large record takes at most about one part in this many of a run's time.
-const SAVING_SHARE: u32 = 10;
+/// Saving the record as it grows may take this long, and then one part in ten of the run.
+const FREE_SAVING: Duration = Duration::from_secs(2);
 
 /// The flags of every command that measures.
 #[derive(clap::Args, Clone)]
@@ -49,7 +49,8 @@ struct Session {
     /// Exports must stay off the config file too.
     config: Option<FileId>,
     progress: Progress,
-    next_save: Instant,
+    start: Instant,
+    saving: Duration,
 }
 
 impl Observer for Session {
@@ -67,12 +68,12 @@ impl Observer for Session {
 
     fn grew(&mut self, record: &Record) {
         let start = Instant::now();
-        if self.exports.saves_record() && start >= self.next_save {
+        if self.exports.saves_record() && self.saving < FREE_SAVING + self.start.elapsed() / 10 {
             let mut record = record.clone();
             analysis::derive(&mut record);
             // If it cannot be written, the last try says so; the measuring need not stop for it.
             self.exports.save_record(&record).ok();
-            self.next_save = start + SAVING_SHARE * start.elapsed();
+            self.saving += start.elapsed();
         }
     }
 }
@@ -84,8 +85,13 @@ pub fn run<E: Experiment>(experiment: &E, shared: &Shared, config: Option<&Path>
         Ok(reports) => reports.iter().for_each(console::message),
         Err(error) => console::message(format!("warning: {error:#}")),
     }
-    let mut session =
-        Session { exports, config: config.and_then(id_at), progress: Progress::new(), next_save: Instant::now() };
+    let mut session = Session {
+        exports,
+        config: config.and_then(id_at),
+        progress: Progress::new(),
+        start: Instant::now(),
+        saving: Duration::ZERO,
+    };
     let Outcome { record, ended } = experiment.run(&shared.options, &mut session);
     drop(session.progress);
 

@@ -171,7 +171,7 @@ impl SavedTrial {
         let counts = match settings {
             Settings::Read(_) => Counts::Read { data, pages },
             Settings::Write(settings) => Counts::Write {
-                write: WriteTrial { flushes_each: settings.flush == Flush::Each, ..write.unwrap_or_default() },
+                write: WriteTrial { flush: Some(settings.flush), ..write.unwrap_or_default() },
                 stalls: stalls.unwrap_or_default(),
             },
             Settings::Query(_) => Counts::Query { data, tuples: pages.tuples, server: server.unwrap_or_default() },

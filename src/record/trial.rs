@@ -3,6 +3,7 @@
 use super::latency::{Latency, PackedHistogram};
 use super::write::{Stall, WriteTrial};
 use crate::page::Fault;
+use crate::settings::Flush;
 use crate::sys::Features;
 use crate::units::MB;
 use schemars::JsonSchema;
@@ -102,11 +103,23 @@ impl Trial {
         if let Counts::Query { server, .. } = &self.counts { Some(server) } else { None }
     }
 
-    /// What its requests waited. A record without histograms timed a write apart from its flush; where every
-    /// write was flushed, the flush's time is then the nearer figure.
+    /// What its requests waited. A record without histograms timed a write apart from the flush that the
+    /// writer then waited for, so each figure is the least that the two together can have taken.
     pub fn waits(&self) -> Option<Latency> {
-        let apart = self.write().filter(|write| write.flushes_each && self.histogram.is_none());
-        apart.and_then(|write| write.sync_latency).or(self.latency)
+        let own = self.latency?;
+        let apart =
+            self.write().filter(|_| self.histogram.is_none()).and_then(|write| write.flush.zip(write.sync_latency));
+        Some(match apart {
+            Some((Flush::Each, flush)) => Latency {
+                mean_us: own.mean_us + flush.mean_us,
+                p50_us: own.p50_us.max(flush.p50_us),
+                p99_us: own.p99_us.max(flush.p99_us),
+                p999_us: own.p999_us.max(flush.p999_us),
+                max_us: own.max_us.max(flush.max_us),
+            },
+            Some((Flush::After(_), flush)) => Latency { max_us: own.max_us.max(flush.max_us), ..own },
+            _ => own,
+        })
     }
 
     pub fn mb_per_s(&self) -> Option<f64> {

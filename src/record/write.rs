@@ -2,6 +2,7 @@
 
 use super::derived::rederived;
 use super::latency::{Latency, PackedHistogram};
+use crate::settings::Flush;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -16,7 +17,7 @@ pub struct WriteTrial {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sync_histogram: Option<PackedHistogram>,
     #[serde(skip)]
-    pub flushes_each: bool,
+    pub flush: Option<Flush>,
     /// All of them, also those beyond the ones that `stalls` lists.
     pub stall_count: u64,
     pub stalled_seconds: f64,

@@ -34,6 +34,7 @@ impl Contest<'_> {
         let ratio = self.gap.ratio;
         match self.gap.verdict {
             Verdict::Faster => format!("is {} as fast as {baseline}", times(ratio)),
+            Verdict::Slower if ratio < 0.1 => format!("is {} slower than {baseline}", times(1.0 / ratio)),
             Verdict::Slower => format!("is slower than {baseline}, at {} of its rate", percent(ratio)),
             Verdict::Same => format!("is no faster than {baseline}, and no slower"),
             Verdict::Undecided if (0.95..1.05).contains(&ratio) => format!("looks about as fast as {baseline}"),

@@ -59,6 +59,9 @@ fn fastest(all: &[Candidate]) -> Option<Finding> {
     let gap = margin(leader, second, |_| 1.0)?;
     let text = match verdict(gap, [leader, second]) {
         Verdict::Same => format!("{name} and {other} are equally fast. Each {pace}."),
+        Verdict::Undecided if gap.ratio < 1.05 => {
+            format!("{name} and {other} look about equally fast, but that is not certain. The first {pace}.")
+        }
         Verdict::Undecided => format!(
             "{name} looks about {} as fast as {other}, but that is not certain; measure both for longer. It {pace}.",
             times(gap.ratio)

@@ -21,7 +21,8 @@ pub fn of(record: &Record) -> (Vec<Finding>, Vec<Advice>) {
     if !record.complete {
         let why = record.error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default();
         let trials = record.trials().count() as u64;
-        let text = format!("This run is incomplete{why}: only {} finished.", counted(trials, "trial"));
+        let finished = if trials == 0 { "no trial".into() } else { format!("only {}", counted(trials, "trial")) };
+        let text = format!("This run is incomplete{why}: {finished} finished.");
         answer.say(Finding::new("incomplete", text).with("trials", trials));
     }
     answer.say(pages::damage(record));

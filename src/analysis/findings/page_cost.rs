@@ -1,6 +1,6 @@
 //! `page-cost`: the measured ratio, and apart from it the settings that a formula makes of it.
 
-use super::common::Answer;
+use super::common::{Answer, Contest};
 use crate::analysis::advice::with_sql;
 use crate::analysis::page_cost::{DEFAULT_CACHED, depth_of};
 use crate::analysis::ranking::versus;
@@ -60,7 +60,7 @@ fn concurrency(record: &Record, knee: u32, answer: &mut Answer) -> Option<()> {
             figure(iops)
         )
     } else if gap.verdict == Verdict::Undecided && knee > 1 {
-        format!("This run could not tell whether raising {SETTING} would help: the trials varied too much.")
+        format!("Raising {SETTING} may help{}", Contest { record, case: deep, baseline: single, gap }.ending())
     } else {
         format!(
             "Random reads stop at about {} IOPS however many are in flight, so raising {SETTING} will not help.",

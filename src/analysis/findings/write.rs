@@ -115,11 +115,16 @@ fn stalled(record: &Record) -> Option<Finding> {
     let all: Vec<&Stall> = record.trials().flat_map(Trial::stalls).collect();
     let Some(longest) = all.iter().map(|stall| stall.seconds).reduce(f64::max) else {
         // A record without histograms lists no flush among its stalls.
-        let waits = record.trials().filter_map(Trial::waits).map(|waits| waits.max_us / 1e6);
-        let longest = waits.reduce(f64::max).filter(|&longest| {
-            longest >= threshold && record.cases.iter().any(|case| flush(case) == Some(Flush::Each))
-        })?;
-        let text = format!("The longest wait for a write and its flush was {}.", seconds_text(longest));
+        let waits = record
+            .trials()
+            .filter(|trial| trial.histogram.is_none())
+            .filter_map(Trial::waits)
+            .map(|waits| waits.max_us / 1e6);
+        let longest = waits.reduce(f64::max).filter(|&longest| longest >= threshold)?;
+        let text = format!(
+            "The longest wait for a write or its flush was {}. This record lists no flush among its stalls.",
+            seconds_text(longest)
+        );
         return Some(Finding::new("stalls", text).with("longest_seconds", longest));
     };
     let count = record.trials().filter_map(Trial::write).map(|write| write.stall_count).fold(0, u64::saturating_add);

@@ -34,16 +34,19 @@ pub fn sections(record: &Record) -> Vec<Section> {
         currency: all.iter().find_map(|candidate| candidate.stated_price.as_ref()?.currency.as_deref()),
     };
     let (best, plain): (Rate, Rate) = (|candidate| candidate.mb_per_s, |candidate| candidate.read_mb_per_s);
-    let writes = all.iter().filter_map(headline_case).any(|case| case.settings.write().is_some());
-    let way = if writes { "the best way of writing" } else { "the best way of reading" };
-    vec![
+    let mut ways: Vec<&str> = all.iter().filter_map(headline_case).map(candidates::activity).collect();
+    ways.dedup();
+    let way = if let [way] = ways[..] { way } else { "each by its own figure" };
+    let mut sections = vec![
         field.by_speed(&format!("By speed, {way}"), |ranks| ranks.speed, best),
-        field.by_price(&format!("By price, {way}"), |ranks| ranks.price, best),
         field.by_speed("By speed, plain read(2)", |ranks| ranks.read_speed, plain),
+        field.by_price(&format!("By price, {way}"), |ranks| ranks.price, best),
         field.by_price("By price, plain read(2)", |ranks| ranks.read_price, plain),
         field.case_by_case(),
         field.differences(),
-    ]
+    ];
+    sections.dedup_by(|a, b| a.heading == b.heading);
+    sections
 }
 
 impl Field<'_> {

@@ -11,7 +11,7 @@ pub use timeline::Workload;
 
 use crate::host::counters::{Counters, thread_cpu_seconds};
 use crate::record::{Counts, Trial, WriteTrial};
-use crate::settings::{Bounds, Flush, WriteSettings};
+use crate::settings::{Bounds, WriteSettings};
 use crate::sys::Features;
 use anyhow::{Context, Result};
 use flush::Flusher;
@@ -93,7 +93,7 @@ fn run(place: &Place, settings: &WriteSettings, workload: Workload, bounds: Boun
                 final_sync_seconds,
                 sync_latency: flushes.summary(),
                 sync_histogram: flushes.packed(),
-                flushes_each: settings.flush == Flush::Each,
+                flush: Some(settings.flush),
                 states,
                 rules: place.writeback_rules(),
                 ..write
