@@ -116,7 +116,7 @@ fn a_setting_that_is_masked_or_idle_is_warned_of() {
 #[test]
 fn it_refuses_without_root_without_a_device_and_under_a_server() {
     let disk = need!(Disk::with_table(256));
-    as_nobody(&disk.dir, "", &format!("scan {disk}/t --setra 64")).refuses("--advice and --prefetch");
+    as_nobody(&disk.dir, "", &format!("scan {disk}/t --setra 64")).refuses("use sudo, or use --advice sequential");
     let (tuned, report) = as_nobody(&disk.dir, "", &format!("tune {disk}/t --budget 3s")).record_and_report();
     assert!(tuned["recommendation"]["readahead"].is_null() && tuned["recommendation"]["depth"].is_number(), "{report}");
 
