@@ -6,7 +6,7 @@ use crate::analysis::labels::full_label;
 use crate::dataset::FileId;
 use crate::interrupt;
 use crate::record::{Case, Record, Trial};
-use crate::settings::Bounds;
+use crate::settings::{Bounds, Settings};
 use anyhow::Result;
 use std::time::Duration;
 
@@ -29,11 +29,13 @@ pub struct Turn {
     pub seed: u64,
     /// The most that this trial should take, if the scheduler has a say.
     pub time: Option<Duration>,
+    /// Set for a probe, which has bounds of its own.
+    pub probes: Option<Bounds>,
 }
 
 impl Turn {
     pub fn within(&self, bounds: Bounds) -> Bounds {
-        Bounds { time: bounds.time.into_iter().chain(self.time).min(), ..bounds }
+        self.probes.unwrap_or(Bounds { time: bounds.time.into_iter().chain(self.time).min(), ..bounds })
     }
 }
 
@@ -82,18 +84,29 @@ impl<'a> Scheduler<'a> {
         interrupt::check()?;
         let case = &mut self.record.cases[index];
         self.observer.progress(self.done, &full_label(&case.settings));
-        let trial = (self.measure)(case, Turn { seed: self.random.u64(..), time })?;
-        case.trials.push(trial);
+        let trial = (self.measure)(case, Turn { seed: self.random.u64(..), time, probes: None })?;
+        case.add(trial);
         self.observer.grew(self.record);
         Ok(self.record.cases[index].trials.last().expect("one was just added"))
     }
 
     /// Runs a trial that does not count. Damage that it meets is kept all the same.
     pub fn rehearse(&mut self, index: usize, time: Duration) -> Result<Trial> {
+        self.discarded(index, None, Turn { seed: 0, time: Some(time), probes: None })
+    }
+
+    /// The same for other settings than the case's own, whatever bounds its trials have.
+    pub fn probe(&mut self, index: usize, settings: Settings, bounds: Bounds) -> Result<Trial> {
+        self.discarded(index, Some(settings), Turn { seed: 0, time: None, probes: Some(bounds) })
+    }
+
+    fn discarded(&mut self, index: usize, settings: Option<Settings>, turn: Turn) -> Result<Trial> {
         interrupt::check()?;
         let case = &mut self.record.cases[index];
-        self.observer.progress(self.done, "warming up");
-        let trial = (self.measure)(case, Turn { seed: self.spare.u64(..), time: Some(time) })?;
+        self.observer
+            .progress(self.done, if settings.is_some() { "finding what fills the storage" } else { "warming up" });
+        let other = settings.map(|settings| Case::labelled(None, settings));
+        let trial = (self.measure)(other.as_ref().unwrap_or(case), Turn { seed: self.spare.u64(..), ..turn })?;
         let known = case.warmup_damage.as_ref().and_then(|damage| damage.bad_pages).unwrap_or(0);
         if let Some(pages) = trial.pages().filter(|pages| pages.bad_pages.is_some_and(|bad| bad > known)) {
             case.warmup_damage = Some(pages.clone());
@@ -102,7 +115,7 @@ impl<'a> Scheduler<'a> {
         Ok(trial)
     }
 
-    pub fn sweep(&mut self, repeat: u64, warmup: Duration) -> Result<()> {
+    pub fn warm_up(&mut self, warmup: Duration) -> Result<()> {
         let (all, start): (Vec<usize>, _) = ((0..self.record.cases.len()).collect(), self.now());
         for &index in all.iter().cycle() {
             if self.now() - start >= warmup {
@@ -110,6 +123,11 @@ impl<'a> Scheduler<'a> {
             }
             self.rehearse(index, warmup / all.len() as u32)?;
         }
+        Ok(())
+    }
+
+    pub fn sweep(&mut self, repeat: u64) -> Result<()> {
+        let all: Vec<usize> = (0..self.record.cases.len()).collect();
         for _ in 0..repeat {
             for index in self.shuffled(&all) {
                 self.trial(index, None)?;
@@ -158,7 +176,7 @@ pub mod tests {
         let case = |depth| Case::labelled(None, ReadSettings { depth, ..ReadSettings::default() });
         let mut record = Record { cases: (1..=count).map(case).collect(), ..Record::default() };
         record.run.seed = Some(seed);
-        let outcome = Scheduler::new(&mut record, &mut Nobody, measure, &Duration::default).sweep(5, Duration::ZERO);
+        let outcome = Scheduler::new(&mut record, &mut Nobody, measure, &Duration::default).sweep(5);
         (record, outcome)
     }
 

@@ -2,9 +2,12 @@
 //!
 //! Words after `--` choose the pairs whose names contain them. `SEQSCAN_BENCH_ROUNDS` sets the rounds.
 
+#[path = "../../tests/cli/support/model.rs"]
+mod model;
 mod pairs;
 mod setup;
 mod tools;
+mod truths;
 
 use anyhow::Result;
 use pairs::{Pair, Target};
@@ -58,15 +61,27 @@ fn main() -> Result<()> {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with("--")).collect();
     let rounds = std::env::var("SEQSCAN_BENCH_ROUNDS").map_or(Ok(15), |rounds| rounds.parse())?;
     anyhow::ensure!(rounds >= 9, "an interval needs at least 9 rounds");
-    let bench = setup::Bench::new()?;
+    let (bench, chosen) =
+        (setup::Bench::new()?, |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word)));
     let mut rows = Vec::new();
     for (name, make) in pairs::ALL {
-        if words.is_empty() || words.iter().any(|word| name.contains(word)) {
+        if chosen(name) {
             let (ours, theirs, targets) = make(&bench)?;
             rows.extend(measure(&Pair { name, ours, theirs, targets }, rounds)?);
         }
     }
+    let mut figures = Vec::new();
+    for (name, measure) in truths::ALL.into_iter().filter(|(name, _)| chosen(name)) {
+        println!("\n{name}");
+        figures.extend(
+            measure(&bench)?
+                .into_iter()
+                .map(|figure| format!("| {name} | {figure}"))
+                .inspect(|row| println!("  {row}")),
+        );
+    }
     println!("\nMedians of {rounds} interleaved rounds; the ratio is A over B, with its 95% interval.\n");
     println!("| A against B | Figure | A | B | Ratio | Target | |\n|---|---|--:|--:|--:|--:|---|\n{}", rows.join("\n"));
+    println!("\n| Work | Figure | Measured | Target | |\n|---|---|--:|--:|---|\n{}", figures.join("\n"));
     Ok(())
 }

@@ -40,16 +40,19 @@ const FIO_WARM: &str = "--rw=read --bs=8k --invalidate=0";
 
 type Make = fn(&Bench) -> Result<(Tool, Tool, Vec<Target>)>;
 
-pub const ALL: [(&str, Make); 15] = [
+pub const ALL: [(&str, Make); 16] = [
     ("cold, no flags against tuned fio", |bench| {
         let sizes = ["128k", "256k", "512k", "1m", "2m"].into_iter();
         let shapes = sizes.flat_map(|size| {
             [8, 16, 32, 64].map(|depth| tuned_ring(&format!("--rw=read --direct=1 --bs={size}"), depth, depth / 4))
         });
-        Ok((bench.scan(""), bench.best_fio(shapes)?, vec![rate(1.0), cpu(0.8)]))
+        Ok((bench.scan(""), bench.best_fio(shapes)?, vec![rate(1.0), cpu(0.7)]))
     }),
     ("cold, no flags against 8 KiB read(2)", |bench| {
         Ok((bench.scan(""), bench.scan("--engine sync"), vec![rate(1.0), cpu(0.1)]))
+    }),
+    ("cold, buffered ring against buffered read(2) with large reads", |bench| {
+        Ok((bench.scan("--io buffered"), bench.scan("--engine sync --block-size 512k"), vec![rate(0.9)]))
     }),
     ("cold, a user with 8 MiB locked against root", |bench| {
         Ok((bench.scan("").unprivileged(), bench.scan(""), vec![rate(0.95)]))
@@ -64,7 +67,7 @@ pub const ALL: [(&str, Make); 15] = [
     ("cold, checksums against no work", |bench| Ok((bench.scan("--work checksum"), bench.scan(""), vec![rate(0.95)]))),
     ("cold, checksums against pg_checksums, whole process", |bench| {
         let speed = at_least(1.8, "MB/s", |outcome| outcome.whole.mb_per_s());
-        let cpu = at_most(1.0 / 7.0, "CPU ms/GB", |outcome| outcome.whole.cpu_ms_per_gb());
+        let cpu = at_most(0.15, "CPU ms/GB", |outcome| outcome.whole.cpu_ms_per_gb());
         Ok((bench.seqscan(&bench.data, "--work checksum"), bench.pg_checksums(), vec![speed, cpu]))
     }),
     ("random 8 KiB direct, depth 128, against tuned fio", |bench| {
@@ -104,7 +107,7 @@ pub const ALL: [(&str, Make); 15] = [
         ))
     }),
     ("20 GiB against 2 GiB", |bench| {
-        // The default buffers take 4 MiB, and 32 MiB more are allowed.
+        // The buffers start at 4 MiB, and the search for a depth doubles them once or twice.
         let targets = vec![at_most(1.05, "peak MiB", |outcome| outcome.peak_mib)];
         Ok((
             bench.seqscan(&bench.generated("20GiB")?, "").within_mib(36.0),

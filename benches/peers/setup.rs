@@ -67,7 +67,11 @@ impl Bench {
         Ok(Self { directory, tools, data, files, _reservation: reservation })
     }
 
-    fn root(&self) -> std::path::Display<'_> {
+    pub fn table(&self) -> &str {
+        &self.files[0]
+    }
+
+    pub fn root(&self) -> std::path::Display<'_> {
         self.directory.path().display()
     }
 
@@ -113,9 +117,8 @@ impl Bench {
     pub fn small_files(&self, count: u32) -> Result<String> {
         let directory = format!("{}/{count}-files", self.root());
         shell(&format!(
-            "mkdir {directory}; head -c {} {} | split -a 6 -b 8k - {directory}/; sync -f {directory}",
-            count * 8192,
-            self.files[0]
+            "[ -d {directory} ] && exit; mkdir {directory}; head -c {} /dev/urandom | split -a 6 -b 8k - {directory}/; sync -f {directory}",
+            u64::from(count) * 8192
         ))?;
         Ok(directory)
     }

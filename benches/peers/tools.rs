@@ -52,6 +52,16 @@ pub fn shell(line: &str) -> Result<(String, String)> {
     Ok((out, err))
 }
 
+/// What a command printed, with its CPU seconds, its seconds and its peak MiB.
+fn timed_process(line: &str) -> Result<(String, [f64; 3])> {
+    let start = Instant::now();
+    let (out, err) = shell(&format!("exec /usr/bin/time -f '%U %S %M' {line}"))?;
+    let seconds = start.elapsed().as_secs_f64();
+    let usage: Vec<f64> =
+        err.lines().last().unwrap_or_default().split(' ').map(str::parse).collect::<Result<_, _>>()?;
+    Ok((out, [usage[0] + usage[1], seconds, usage[2] / 1024.0]))
+}
+
 impl Tool {
     pub fn new(kind: Kind, line: String) -> Self {
         Self { kind, line, most_mib: f64::INFINITY }
@@ -69,12 +79,7 @@ impl Tool {
         if let Kind::PgChecksums(evict) = &self.kind {
             shell(evict)?;
         }
-        let start = Instant::now();
-        let (out, err) = shell(&format!("exec /usr/bin/time -f '%U %S %M' {}", self.line))?;
-        let seconds = start.elapsed().as_secs_f64();
-        let usage: Vec<f64> =
-            err.lines().last().unwrap_or_default().split(' ').map(str::parse).collect::<Result<_, _>>()?;
-        let (cpu_seconds, peak_mib) = (usage[0] + usage[1], usage[2] / 1024.0);
+        let (out, [cpu_seconds, seconds, peak_mib]) = timed_process(&self.line)?;
         ensure!(peak_mib <= self.most_mib, "{} took {peak_mib} MiB", self.line);
 
         let number = |value: &Value| value.as_f64().with_context(|| format!("unexpected output of {}", self.line));
@@ -89,12 +94,15 @@ impl Tool {
             }
             Kind::Fio => {
                 let job = &serde_json::from_str::<Value>(&out)?["jobs"][0];
-                let cpu_seconds =
+                // fio counts only its own thread, and at a great depth the kernel's workers do the submitting.
+                // Those show in the process's time, less what a run that reads next to nothing takes.
+                let with_workers = cpu_seconds - timed_process(&format!("{} --number_ios=1", self.line))?.1[0];
+                let own =
                     (number(&job["usr_cpu"])? + number(&job["sys_cpu"])?) / 100.0 * number(&job["job_runtime"])? / 1e3;
                 Work {
                     bytes: number(&job["read"]["io_bytes"])?,
                     seconds: number(&job["read"]["runtime"])? / 1e3,
-                    cpu_seconds,
+                    cpu_seconds: if with_workers > 2.0 * own { with_workers } else { own },
                 }
             }
             Kind::PgChecksums(_) => {

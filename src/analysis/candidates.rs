@@ -5,7 +5,7 @@ use super::warner::Warner;
 use crate::command::Command;
 use crate::record::{Candidate, Case, Code, Match, Ranks, Record, Role};
 use crate::remedy::Remedy;
-use crate::settings::{Engine, Io, Pattern, ReadSettings, Readahead, Settings};
+use crate::settings::{Engine, Io, Pattern, ReadSettings, Settings};
 use crate::stats::{self, Comparison, Estimate};
 use crate::units::size_text;
 
@@ -137,13 +137,13 @@ fn regression_tests(candidate: &Candidate) -> impl Iterator<Item = Comparison> {
     candidate.matches.iter().map(|pair| pair.versus_baseline).chain(candidate.versus_baseline)
 }
 
-/// A readahead that was only found, like the directory written to, is part of the machine.
+/// The directory written to, like whatever seqscan chose or found, is part of the machine.
 fn asked(case: &Case) -> Settings {
-    let mut settings = case.settings.clone();
+    let mut settings = case.settings.asked();
     if let Settings::Write(write) = &mut settings {
         write.directory.clear();
     }
-    if settings.readahead().is_set() { settings } else { settings.with_readahead(Readahead::NONE) }
+    settings
 }
 
 fn matches(own: &Record, first: &Record) -> Vec<Match> {
@@ -167,7 +167,8 @@ fn aspects(case: &Case) -> Vec<(&'static str, String)> {
             ("page work", read.work.to_string()),
             ("cache state", read.cache.to_string()),
             ("pattern", read.pattern.to_string()),
-            ("thread count", read.threads.to_string()),
+            // Readers that seqscan added are a result, not a difference in method.
+            ("thread count", if read.auto.threads { 1 } else { read.threads }.to_string()),
         ],
         Settings::Write(write) => vec![("pattern", write.pattern.to_string())],
         Settings::Query(_) => Vec::new(),

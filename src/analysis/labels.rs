@@ -51,7 +51,7 @@ fn readahead(readahead: Readahead) -> (Place, Part) {
 fn requests(engine: Engine, block_size: u64, depth: u32, pattern: Pattern, run_length: u64) -> [(Place, Part); 4] {
     [
         (Place::BlockSize, part(size_text(block_size), false)),
-        (Place::Depth, only_if(engine.is_queued(), format!("×{depth}"))),
+        (Place::Depth, only_if(engine.is_queued(), if depth == 0 { "×auto".into() } else { format!("×{depth}") })),
         (Place::Pattern, part(pattern, pattern == Pattern::Sequential)),
         (Place::RunLength, only_if(run_length > 1, format!("runs of {run_length}"))),
     ]
@@ -66,7 +66,13 @@ fn of_read(read: &ReadSettings) -> Parts {
     let own = [
         (Place::Engine, part(read.engine.abilities().label, false)),
         (Place::Io, part(read.io, false)),
-        (Place::Threads, part(counted(read.threads.into(), "thread"), read.threads == 1)),
+        (
+            Place::Threads,
+            part(
+                if read.threads == 0 { "auto threads".into() } else { counted(read.threads.into(), "thread") },
+                read.threads == 1,
+            ),
+        ),
         (Place::Cache, part(cache, read.cache == Cache::Cold)),
         readahead(read.readahead),
         (Place::Hint, part(format!("advice {}", read.hint), read.hint == Hint::Normal)),

@@ -31,7 +31,9 @@ pub fn derive(record: &mut Record) {
     let versus = all.first().map(|first| ranking::against(first, &all)).unwrap_or_default();
     for (index, versus) in versus.into_iter().enumerate() {
         record.cases[index].versus_baseline = versus;
-        record.cases[index].summary.bottleneck = bottleneck::of(&record.cases[index], record);
+        let bottleneck::Diagnosis { bottleneck, cap, untried } = bottleneck::of(&record.cases[index], record);
+        let summary = &mut record.cases[index].summary;
+        (summary.bottleneck, summary.cap, summary.untried) = (bottleneck, cap, untried);
     }
     let servers: Vec<_> = record.cases.iter().filter(|case| case.settings.query().is_some()).collect();
     let versus = servers.first().map(|first| ranking::against(first, &servers)).unwrap_or_default();

@@ -1,6 +1,8 @@
 //! The figures of one case.
 
-use crate::record::{Case, Figure, Latency, PackedHistogram, Record, Summary, Trial, new_histogram};
+use crate::record::{
+    Case, DeviceRate, DeviceShare, Figure, Latency, PackedHistogram, Record, Summary, Trial, new_histogram,
+};
 use crate::stats;
 use crate::units::MB;
 
@@ -19,14 +21,24 @@ pub fn of(case: &Case, price: Option<f64>) -> Summary {
         mb_per_s,
         cpu_ceiling_mb_per_s: mb_per_s.and(case.ratio(|trial| Some((trial.bytes as f64 / MB, trial.cpu_seconds?)))),
         price_per_mb_per_s: price.zip(headline).map(|(price, rate)| price / rate.mean),
-        requests_per_s: mb_per_s.and(stats::mean(&case.values(|trial| Some(trial.requests? as f64 / trial.seconds)))),
+        requests_per_s: stats::mean(&case.values(Trial::requests_per_s)),
         latency: pooled(case.trials.iter().filter_map(|trial| Some((trial.waits()?, trial.histogram.as_ref())))),
         flush_latency: pooled(flushes.filter_map(|write| Some((write.sync_latency?, write.sync_histogram.as_ref())))),
         achieved_depth: stats::mean(&case.values(|trial| trial.achieved_depth)),
         device_request_bytes: case.ratio(requests).filter(|_| reached_device),
         synced_mb_per_s: stats::estimate(&case.values(Trial::synced_mb_per_s)),
+        devices: device_rates(case),
         ..Summary::default()
     }
+}
+
+fn device_rates(case: &Case) -> Vec<DeviceRate> {
+    let devices = case.trials.last().map(Trial::devices).filter(|devices| devices.len() > 1).unwrap_or_default();
+    let rate = |(index, device): (usize, &DeviceShare)| {
+        let mb_per_s = stats::estimate(&case.values(|trial| trial.devices().get(index)?.mb_per_s()))?;
+        Some(DeviceRate { name: device.name.clone(), mb_per_s, depth: device.depth })
+    };
+    devices.iter().enumerate().filter_map(rate).collect()
 }
 
 /// The latency of all the trials' requests together. Percentiles cannot be averaged, so without

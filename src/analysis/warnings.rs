@@ -21,6 +21,7 @@ pub fn of(case: &Case, record: &Record) -> Vec<Warning> {
         data(case, record, &mut warner);
         readahead(case, record, &mut warner);
     }
+    hypervisor(case, &mut warner);
     ignored(case, record, &mut warner);
     features(case, record, &mut warner);
     steadiness::check(case, record, &mut warner);
@@ -114,7 +115,10 @@ fn not_cold(case: &Case, record: &Record) -> Option<(String, Vec<Remedy>)> {
 fn data(case: &Case, record: &Record, warner: &mut Warner) {
     let mut warn = |code, cause: String, remedy: &str| warner.warn(code, cause, &[Remedy::plain(remedy)]);
     if let Some(share) = worst(case, |_, data| data.sparse_bytes.zip(data.extent_bytes)).filter(|&share| share > 0.01) {
-        let cause = format!("{} of the data was never written, so the disk does not really read it", percent(share));
+        let cause = format!(
+            "{} of the data is holes or zeros. Space that was never written is not really read",
+            percent(share)
+        );
         warn(Code::SparseData, cause, "use written data, such as `seqscan generate` makes");
     }
     let wants_storage = case.settings.cache() == Cache::Cold || read_from_storage(case);
@@ -145,6 +149,30 @@ fn data(case: &Case, record: &Record, warner: &mut Warner) {
             format!("The server wrote {} during a trial, for hint bits or for other sessions", size_text(bytes));
         warn(Code::DirtiedPages, cause, "VACUUM the table and measure again");
     }
+}
+
+/// Where the host has taken a guest's free memory, filling the page cache costs a fault for every page.
+fn hypervisor(case: &Case, warner: &mut Warner) {
+    let costs = case.values(|trial| trial.data()?.primed_bytes.and(Some(trial.cpu_seconds? / trial.bytes as f64)));
+    let least = costs.iter().copied().fold(f64::INFINITY, f64::min);
+    let slowed = costs.iter().filter(|&&cost| cost > 2.5 * least).count();
+    let unready =
+        worst(case, |trial, data| Some((trial.device_bytes?.saturating_sub(data.primed_bytes?), trial.bytes)));
+    let cause = match unready.filter(|&share| share > 0.5) {
+        Some(share) => {
+            format!("{} of the page cache grew into memory that the host may have taken away", percent(share.min(1.0)))
+        }
+        None if slowed * 10 > costs.len() => {
+            format!("{slowed} of {} trials took over 2.5× the least CPU per byte", costs.len())
+        }
+        None => return,
+    };
+    let cause = format!("Buffered reads may be understated, by the hypervisor's page faults: {cause}");
+    warner.warn(
+        Code::HypervisorFaults,
+        cause,
+        &[Remedy::plain("run seqscan in a memory cgroup of a few hundred MB, which recycles its pages")],
+    );
 }
 
 fn readahead(case: &Case, record: &Record, warner: &mut Warner) {
@@ -180,7 +208,7 @@ fn readahead(case: &Case, record: &Record, warner: &mut Warner) {
 
 /// Whether the cases that differ from this one only in readahead all looked alike to the device.
 fn requests_ignore_readahead(case: &Case, record: &Record) -> bool {
-    let but_readahead = |case: &Case| case.settings.clone().with_readahead(Readahead::NONE);
+    let but_readahead = |case: &Case| case.settings.asked().with_readahead(Readahead::NONE);
     let own = but_readahead(case);
     let alike = |other: &&Case| {
         let sizes = other.summary.device_request_bytes.zip(case.summary.device_request_bytes);
@@ -213,7 +241,7 @@ fn ignored(case: &Case, record: &Record, warner: &mut Warner) {
         warner.warn(code, format!("{dashes}{flag} was ignored: {why}"), &[remedy]);
     }
     // Page work and cached reads finish out of the ring's sight, so they show less than they have.
-    let Some(read) = case.settings.read().filter(|read| read.depth > 1) else { return };
+    let Some(read) = case.settings.read().filter(|read| read.depth > 1 && !read.auto.depth) else { return };
     let reaches_device = (!read.uses_page_cache() || read.pattern == Pattern::Random) && read_from_storage(case);
     if let Some(depth) =
         case.summary.achieved_depth.filter(|&depth| reaches_device && depth < 0.25 * f64::from(read.depth))

@@ -9,6 +9,7 @@ use crate::host::readahead;
 use crate::record::Record;
 use crate::report::printable;
 use crate::schedule::Observer;
+use crate::settings::ReadSettings;
 use crate::units::counted;
 use crate::{analysis, exit};
 use anyhow::Result;
@@ -118,7 +119,10 @@ pub fn show(plan: Plan) -> Result<u8> {
     for (number, case) in plan.cases.iter().enumerate() {
         let group = case.name.as_ref().map(|group| format!("[{group}] ")).unwrap_or_default();
         let place = case.settings.write().map(|write| format!(" in {}", write.directory)).unwrap_or_default();
-        text += &format!("{number:>4}  {}\n", printable(&format!("{group}{}{place}", full_label(&case.settings))));
+        // A search starts from the block size shown, and has yet to choose the rest.
+        let open = case.settings.read().map(|read| ReadSettings { block_size: read.block_size, ..read.asked() });
+        let label = full_label(&open.map_or(case.settings.clone(), Into::into));
+        text += &format!("{number:>4}  {}\n", printable(&format!("{group}{label}{place}")));
     }
     console::print(&format!("{text}Expected time: {}.\n", plan.expected_time))?;
     plan.notes.iter().for_each(console::message);

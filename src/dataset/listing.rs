@@ -8,8 +8,10 @@ use anyhow::Result;
 use rustix::fs::{Access, AtFlags, CWD};
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::io::{self, ErrorKind};
+use std::fs::Metadata;
+use std::io::{self, ErrorKind, Seek, SeekFrom};
 use std::ops::Range;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 #[derive(Default)]
@@ -19,10 +21,11 @@ struct Lister {
     /// Counts files named again too, so that a directory of those is not called empty.
     found: usize,
     skipped: u64,
+    user: u32,
 }
 
 pub fn list(paths: &[PathBuf]) -> Result<Dataset> {
-    let mut lister = Lister::default();
+    let mut lister = Lister { user: rustix::process::geteuid().as_raw(), ..Lister::default() };
     for path in paths {
         lister.add_argument(path)?;
     }
@@ -69,7 +72,7 @@ fn unless_gone<T>(path: &Path, outcome: io::Result<T>) -> Result<Option<T>> {
 fn names_in(directory: &Path) -> Result<Vec<OsString>> {
     let entries = directory.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
     let mut names: Vec<OsString> = unless_gone(directory, entries)?.unwrap_or_default();
-    names.sort();
+    names.sort_unstable();
     names.sort_by_cached_key(|name| layout::main_fork(name).unwrap_or((u32::MAX, u32::MAX)));
     Ok(names)
 }
@@ -94,8 +97,14 @@ impl Lister {
         let named = ranged.map_or(argument, |(file, _)| file);
         let path = named.canonicalize().map_err(|error| unreadable(named, error))?;
         let metadata = path.metadata().map_err(|error| unreadable(named, error))?;
+        if metadata.file_type().is_block_device() {
+            return self.add_device(&path, &metadata, ranged.map(|(_, text)| text));
+        }
         if is_kernel_interface(&path) || !(metadata.is_file() || metadata.is_dir()) {
-            refuse!("{} is not a regular file or a directory of data; name table files", named.display());
+            refuse!(
+                "{} is not a regular file, a directory of data or a block device; name table files",
+                named.display()
+            );
         }
         let cluster = layout::data_directory_of(&path).map(|directory| self.dataset.cluster_index(directory));
         match ranged {
@@ -114,6 +123,18 @@ impl Lister {
                 Ok(())
             }
         }
+    }
+
+    fn add_device(&mut self, path: &Path, metadata: &Metadata, range: Option<&str>) -> Result<()> {
+        let mut device =
+            DataFile { path: path.into(), id: (metadata.rdev(), 0), size: 0, is_device: true, cluster: None };
+        let size = device.open(false).and_then(|file| file.map_or(Ok(0), |mut file| file.seek(SeekFrom::End(0))));
+        device.size = size.map_err(|error| unreadable(path, error))?;
+        if device.size == 0 {
+            refuse!("{} is empty: no disk is behind it; name another device", path.display());
+        }
+        let range = range.map(|text| range::parse(text, device.size)).transpose();
+        self.add(device, range.map_err(|why| refusal!("{}: {why}", path.display()))?)
     }
 
     fn add_relation(&mut self, first: &Path, cluster: Option<u32>) -> Result<()> {
@@ -158,7 +179,7 @@ impl Lister {
         for name in names_in(directory)? {
             let path = directory.join(&name);
             match unless_gone(&path, path.symlink_metadata())? {
-                Some(entry) if entry.is_file() => self.add_file(&path, None, cluster)?,
+                Some(entry) if entry.is_file() => self.add_found(&path, &entry, None, cluster)?,
                 // Only root can enter the lost+found at the top of a mount, and it holds no tables.
                 Some(entry) if entry.is_dir() && name == "lost+found" => {}
                 Some(entry) if entry.is_dir() && !is_kernel_interface(&path) => {
@@ -185,22 +206,43 @@ impl Lister {
     }
 
     fn add_file(&mut self, path: &Path, range: Option<Range<u64>>, cluster: Option<u32>) -> Result<()> {
+        match unless_gone(path, path.metadata())? {
+            Some(metadata) => self.add_found(path, &metadata, range, cluster),
+            None => Ok(()),
+        }
+    }
+
+    fn add_found(
+        &mut self,
+        path: &Path,
+        metadata: &Metadata,
+        range: Option<Range<u64>>,
+        cluster: Option<u32>,
+    ) -> Result<()> {
         interrupt::check()?;
-        let readable = rustix::fs::accessat(CWD, path, Access::READ_OK, AtFlags::empty());
-        let Some(metadata) = unless_gone(path, readable.map_err(io::Error::from).and_then(|()| path.metadata()))?
-        else {
-            return Ok(());
-        };
         if !metadata.is_file() {
             self.skipped += 1;
             return Ok(());
         }
-        let (files, id) = (&mut self.dataset.files, id_of(&metadata));
+        // Asking the kernel costs as much as the listing itself, so it is asked only where the mode leaves a doubt.
+        let plainly_readable = self.user == 0 || (metadata.uid() == self.user && metadata.mode() & 0o400 != 0);
+        let access = || rustix::fs::accessat(CWD, path, Access::READ_OK, AtFlags::empty()).map_err(io::Error::from);
+        if !plainly_readable && unless_gone(path, access())?.is_none() {
+            return Ok(());
+        }
+        self.add(
+            DataFile { path: path.into(), id: id_of(metadata), size: metadata.len(), is_device: false, cluster },
+            range,
+        )
+    }
+
+    fn add(&mut self, data: DataFile, range: Option<Range<u64>>) -> Result<()> {
+        let files = &mut self.dataset.files;
         if files.len() >= limits::FILES {
             refuse!("more files than the limit of {}; name a part of the data", limits::FILES);
         }
-        let file = *self.index_of.entry(id).or_insert_with(|| {
-            files.push(DataFile { path: path.into(), id, size: metadata.len(), cluster });
+        let file = *self.index_of.entry(data.id).or_insert_with(|| {
+            files.push(data);
             files.len() - 1
         });
         let Range { start, end } = range.unwrap_or(0..files[file].size);

@@ -10,7 +10,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, ReadWriteFlags};
 use std::fs::{File, Metadata};
 use std::io;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 /// Device and inode: the same for every name of a file.
@@ -30,6 +30,8 @@ pub struct DataFile {
     pub id: FileId,
     /// When it was listed.
     pub size: u64,
+    /// A raw block device. The first half of its `id` is its own number.
+    pub is_device: bool,
     /// An index into [`Dataset::clusters`].
     pub cluster: Option<u32>,
 }
@@ -91,7 +93,8 @@ impl DataFile {
             Err(Errno::NOENT | Errno::NOTDIR | Errno::NXIO) => return Ok(None),
             opened => File::from(opened?),
         };
-        if !file.metadata()?.is_file() {
+        let kind = file.metadata()?.file_type();
+        if !(if self.is_device { kind.is_block_device() } else { kind.is_file() }) {
             return Ok(None);
         }
         // Only a file's owner may leave its access time alone.
@@ -109,8 +112,14 @@ impl DataFile {
         !matches!(self.open(false).ok().flatten().map(read), Some(Err(Errno::OPNOTSUPP | Errno::NOSYS | Errno::INVAL)))
     }
 
+    /// Whether it is a device that is mounted, or held by LVM, md or the like. Only one holder can claim a device.
+    pub fn is_held(&self) -> bool {
+        let claim = || rustix::fs::open(&*self.path, OFlags::RDONLY | OFlags::CLOEXEC | OFlags::EXCL, Mode::empty());
+        self.is_device && claim().is_err_and(|error| error == Errno::BUSY)
+    }
+
     /// Whether it has grown, shrunk, gone or been replaced since it was listed.
     pub fn changed(&self) -> bool {
-        !self.path.metadata().is_ok_and(|now| now.len() == self.size && now.ino() == self.id.1)
+        !self.is_device && !self.path.metadata().is_ok_and(|now| now.len() == self.size && now.ino() == self.id.1)
     }
 }

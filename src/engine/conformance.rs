@@ -38,7 +38,16 @@ impl Fixture {
     fn read(&self, settings: &ReadSettings, file_places: usize, tamper: Option<Tamper>) -> Result<Trial> {
         let job = Job {
             dataset: &self.dataset,
-            blocks: Blocks::new(&self.dataset.spans, settings.block_size),
+            // As if the files lay on two devices, one of which may widen its window.
+            lanes: [(&self.dataset.spans[..2], 1), (&self.dataset.spans[2..], 2)]
+                .map(|(spans, growth)| Lane {
+                    name: "",
+                    blocks: Blocks::new(spans, settings.block_size),
+                    count: None,
+                    depth: settings.depth,
+                    most_depth: settings.engine.abilities().most_depth.min(growth * settings.depth),
+                })
+                .into(),
             settings,
             bounds: Bounds::default(),
             seed: 1,

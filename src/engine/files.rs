@@ -14,16 +14,17 @@ const CLOSED: u32 = u32::MAX;
 const GONE: u32 = u32::MAX - 1;
 
 /// Raises the limit on open files as far as allowed, and shares it out.
-pub fn places_per_thread(settings: &ReadSettings) -> Result<usize> {
+pub fn places_per_thread(settings: &ReadSettings, devices: usize) -> Result<usize> {
+    let readers = u64::from(settings.threads) * devices.max(1) as u64;
     let hard = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: hard, maximum: hard }).ok();
     let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     let in_use = procfs::process::Process::myself()?.fd_count()? as u64;
     // Some are kept back for counters, rings and second reads.
     let (kept_back, per_file) = settings.engine.abilities().descriptors;
-    let places = (limit.saturating_sub(in_use + 6) / u64::from(settings.threads)).saturating_sub(kept_back) / per_file;
+    let places = (limit.saturating_sub(in_use + 6) / readers).saturating_sub(kept_back) / per_file;
     if places < 2 {
-        let cause = format!("the limit of {limit} open files is too low for {} readers", settings.threads);
+        let cause = format!("the limit of {limit} open files is too low for {readers} readers");
         return Err(refused(cause, [Remedy::plain("raise `ulimit -n`"), Flag::Threads.lower()]));
     }
     Ok(places.min(MOST_PLACES) as usize)

@@ -4,10 +4,11 @@
 mod conformance;
 mod files;
 mod prefetch;
+mod queued;
 mod reader;
 mod sync;
 mod tokio;
-mod uring;
+mod window;
 
 pub use files::places_per_thread;
 pub use reader::clock;
@@ -16,11 +17,11 @@ use crate::dataset::Dataset;
 use crate::exit;
 use crate::host::counters::{Counters, thread_cpu_seconds};
 use crate::plan::Blocks;
-use crate::record::{Counts, DataState, Trial};
+use crate::record::{Counts, DataState, DeviceShare, Steady, Trial};
 use crate::remedy::Flag;
 use crate::settings::{Bounds, Engine, ReadSettings};
 use crate::sink::{Meter, PageRules, PageTally};
-use crate::sys::{Features, Ring};
+use crate::sys::{Aio, Features, Ring};
 use anyhow::Result;
 use reader::Reader;
 use std::sync::RwLock;
@@ -33,13 +34,25 @@ pub fn probe(engine: Engine, sqpoll: bool) -> Result<()> {
     match engine {
         Engine::Sync => Ok(()),
         Engine::Uring | Engine::TokioUring => Ring::probe(sqpoll),
+        Engine::Libaio => Aio::probe(),
     }
+}
+
+/// One device's part of a trial. It has its own threads, and so its own window.
+pub struct Lane<'a> {
+    pub name: &'a str,
+    pub blocks: Blocks<'a>,
+    /// Its share of the runs to read.
+    pub count: Option<u64>,
+    pub depth: u32,
+    /// What the depth may grow to during the trial.
+    pub most_depth: u32,
 }
 
 /// One trial's reading, shared by its threads.
 pub struct Job<'a> {
     pub dataset: &'a Dataset,
-    pub blocks: Blocks<'a>,
+    pub lanes: Vec<Lane<'a>>,
     pub settings: &'a ReadSettings,
     pub bounds: Bounds,
     pub seed: u64,
@@ -53,6 +66,13 @@ pub struct Job<'a> {
     /// Lets tests turn a result into a short read or an error.
     #[cfg(test)]
     pub tamper: Option<&'a (dyn Fn(usize) -> std::io::Result<usize> + Sync)>,
+}
+
+impl Job<'_> {
+    /// What all its threads lock, if they can.
+    fn buffer_bytes(&self) -> u64 {
+        self.settings.buffer_bytes() * self.lanes.len() as u64
+    }
 }
 
 /// A point where threads wait while the counters are read, so that neither setting up nor tearing
@@ -93,11 +113,18 @@ impl Timer<'_> {
     }
 }
 
-fn read_share<'a>(job: &'a Job, thread: u32, failed: &'a AtomicBool, timer: Timer) -> Result<(Reader<'a>, Timing)> {
-    let mut reader = Reader::new(job, thread, failed)?;
+fn read_share<'a>(
+    job: &'a Job,
+    lane: &'a Lane,
+    thread: u32,
+    failed: &'a AtomicBool,
+    timer: Timer,
+) -> Result<(Reader<'a>, Timing)> {
+    let mut reader = Reader::new(job, lane, thread, failed)?;
     let timing = match job.settings.engine {
         Engine::Sync => sync::run(&mut reader, timer),
-        Engine::Uring => uring::run(&mut reader, timer),
+        Engine::Uring => queued::uring(&mut reader, timer),
+        Engine::Libaio => queued::libaio(&mut reader, timer),
         Engine::TokioUring => tokio::run(&mut reader, timer),
     };
     Ok((reader, timing?))
@@ -109,16 +136,17 @@ pub fn run(job: &Job, counters: &Counters) -> Result<Trial> {
         let (hold_start, hold_end) = (start_lock.write(), end_lock.write());
         let ((ready, all_ready), (done, all_done)) = (mpsc::channel(), mpsc::channel());
         let fail = |_: &anyhow::Error| failed.store(true, Ordering::Relaxed);
-        let spawn = |thread| {
+        let spawn = |(lane, thread)| {
             let timer = Timer {
                 start: Checkpoint { arrived: ready.clone(), released: &start_lock },
                 end: Checkpoint { arrived: done.clone(), released: &end_lock },
             };
             let failed = &failed;
             std::thread::Builder::new()
-                .spawn_scoped(scope, move || read_share(job, thread, failed, timer).inspect_err(fail))
+                .spawn_scoped(scope, move || read_share(job, lane, thread, failed, timer).inspect_err(fail))
         };
-        let threads: std::io::Result<Vec<_>> = (0..job.settings.threads).map(spawn).collect();
+        let readers = job.lanes.iter().flat_map(|lane| (0..job.settings.threads).map(move |thread| (lane, thread)));
+        let threads: std::io::Result<Vec<_>> = readers.map(spawn).collect();
         let threads = threads
             .map_err(|error| exit::failed(format!("cannot start a reader: {error}"), [Flag::Threads.lower()]))
             .inspect_err(fail)?;
@@ -138,12 +166,40 @@ pub fn run(job: &Job, counters: &Counters) -> Result<Trial> {
     Ok(combine(job, counted, shares))
 }
 
-fn combine(job: &Job, counted: Trial, shares: Vec<(Reader, Timing)>) -> Trial {
+fn seconds_of(shares: &[(Reader, Timing)]) -> f64 {
     let timings = || shares.iter().map(|(_, timing)| timing);
     let span = timings().map(|timing| timing.end).max().zip(timings().map(|timing| timing.start).min());
-    let seconds = span.map_or(0.0, |(end, start)| (end - start).as_secs_f64());
-    let steady = shares.first().and_then(|(reader, _)| reader.steady.finish()).filter(|_| shares.len() == 1);
-    let busiest_thread_seconds = timings().map(|timing| timing.cpu_seconds).reduce(f64::max);
+    span.map_or(0.0, |(end, start)| (end - start).as_secs_f64())
+}
+
+/// Steady rates add up only if the readers were all at work to the end.
+fn steady_of(shares: &[(Reader, Timing)]) -> Option<Steady> {
+    let together = shares.len() == 1 || shares.iter().all(|(reader, _)| reader.steady.ran_out_of_time());
+    let parts: Vec<Steady> =
+        shares.iter().map(|(reader, _)| reader.steady.finish()).collect::<Option<_>>().filter(|_| together)?;
+    let seconds = parts.iter().map(|part| part.seconds).sum::<f64>() / parts.len() as f64;
+    let bytes = parts.iter().map(|part| part.bytes as f64 * (seconds / part.seconds)).sum::<f64>().round() as u64;
+    (!parts.is_empty()).then_some(Steady { bytes, seconds })
+}
+
+fn device_share(lane: &Lane, shares: &[(Reader, Timing)]) -> DeviceShare {
+    let windows = || shares.iter().map(|(reader, _)| &reader.window);
+    DeviceShare {
+        name: lane.name.into(),
+        bytes: shares.iter().map(|(reader, _)| reader.meter.bytes()).sum(),
+        seconds: seconds_of(shares),
+        steady: steady_of(shares),
+        depth: windows().map(|window| window.depth).max().unwrap_or(lane.depth),
+        filled: windows().filter_map(|window| window.filled).min(),
+    }
+}
+
+fn combine(job: &Job, counted: Trial, shares: Vec<(Reader, Timing)>) -> Trial {
+    let (seconds, steady, readers) = (seconds_of(&shares), steady_of(&shares), shares.len() as f64);
+    let devices = job.lanes.iter().zip(shares.chunks(job.settings.threads as usize));
+    let devices = devices.map(|(lane, shares)| device_share(lane, shares)).collect();
+    let zeros = shares.iter().map(|(reader, _)| reader.zeros).sum();
+    let busiest_thread_seconds = shares.iter().map(|(_, timing)| timing.cpu_seconds).reduce(f64::max);
     let (mut meter, mut tally, mut features, mut cut_short) =
         (Meter::default(), PageTally::default(), Features::default(), false);
     for (reader, _) in shares {
@@ -159,13 +215,14 @@ fn combine(job: &Job, counted: Trial, shares: Vec<(Reader, Timing)>) -> Trial {
         seconds,
         busiest_thread_seconds,
         counts: Counts::Read {
-            data: DataState { changed_files: cut_short.into(), ..DataState::default() },
+            data: DataState { changed_files: cut_short.into(), sparse_bytes: Some(zeros), ..DataState::default() },
             pages: tally.counts(job.dataset, job.settings.work),
+            devices,
         },
         latency,
         histogram: meter.latency.packed(),
         // Little's law.
-        achieved_depth: latency.map(|_| meter.latency.total_seconds() / seconds / f64::from(job.settings.threads)),
+        achieved_depth: latency.map(|_| meter.latency.total_seconds() / seconds / readers),
         series: Some(meter.series()),
         steady,
         features,

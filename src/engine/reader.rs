@@ -1,8 +1,9 @@
 //! One thread's side of a trial: the next read to issue, and what to make of its result.
 
-use super::Job;
 use super::files::OpenFiles;
 use super::prefetch::Prefetcher;
+use super::window::Window;
+use super::{Job, Lane};
 use crate::interrupt;
 use crate::plan::{Plan, Request};
 use crate::settings::{Io, Work};
@@ -43,14 +44,16 @@ pub enum Progress {
 pub struct Reader<'a> {
     pub job: &'a Job<'a>,
     pub files: OpenFiles<'a>,
-    /// The depth asked for, unless too few files can be open for it.
-    pub depth: usize,
+    pub window: Window,
     pub meter: Meter,
     pub steady: SteadyPart,
     pub pages: Option<PageWork<'a>>,
     pub features: Features,
     /// Whether a file had vanished or ended early.
     pub cut_short: bool,
+    /// The bytes that a raw device gave as zeros.
+    pub zeros: u64,
+    raw: bool,
     plan: Plan<'a>,
     prefetcher: Option<Prefetcher<'a>>,
     deadline: u64,
@@ -65,24 +68,27 @@ pub fn clock(start: Instant) -> u64 {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(job: &'a Job<'a>, thread: u32, failed: &'a AtomicBool) -> Result<Self> {
+    pub fn new(job: &'a Job<'a>, lane: &'a Lane<'a>, thread: u32, failed: &'a AtomicBool) -> Result<Self> {
         let settings = job.settings;
-        let plan = Plan::new(&job.blocks, settings.order(), job.bounds.count, job.seed, thread);
+        let plan = Plan::new(&lane.blocks, settings.order(), lane.count, job.seed, thread);
         let mut features = Features::default();
-        let mut depth = settings.depth as usize;
-        if plan.spans().len() > job.file_places && depth >= job.file_places {
-            depth = job.file_places - 1;
-            features.note(
-                "full-depth",
-                Err(format!("the limit on open files allows a depth of only {depth}; raise `ulimit -n`")),
-            );
+        let (mut depth, mut most) = (lane.depth, lane.most_depth);
+        if plan.spans().len() > job.file_places {
+            let allowed = job.file_places as u32 - 1;
+            if depth > allowed {
+                let why = format!("the limit on open files allows a depth of only {allowed}; raise `ulimit -n`");
+                features.note("full-depth", Err(why));
+            }
+            (depth, most) = (depth.min(allowed), most.min(allowed));
         }
         Ok(Self {
+            raw: plan.spans().first().is_some_and(|span| job.dataset.files[span.file].is_device),
+            zeros: 0,
             job,
             files: OpenFiles::new(job.dataset, settings, plan.spans(), job.file_places)?,
-            depth,
+            window: Window::new(depth, most),
             meter: Meter::default(),
-            steady: SteadyPart::new(job.bounds.time.filter(|_| job.bounds.steady)),
+            steady: SteadyPart::new(job.bounds.time),
             pages: job
                 .pages
                 .filter(|_| settings.work != Work::None)
@@ -98,7 +104,13 @@ impl<'a> Reader<'a> {
     }
 
     pub fn buffers(&mut self) -> Result<Buffers> {
-        Buffers::new(self.job.settings.slots(), self.job.settings.block_size as usize, &mut self.features)
+        let settings = self.job.settings;
+        Buffers::new(
+            settings.slots(self.window.depth),
+            settings.slots(self.window.most),
+            settings.block_size as usize,
+            &mut self.features,
+        )
     }
 
     /// The `RWF_*` flags of each read.
@@ -154,6 +166,7 @@ impl<'a> Reader<'a> {
         if read.done > 0 {
             self.meter.record(read.done, read.issued, now);
             self.steady.observe(&self.meter, now);
+            self.window.observe(now);
         }
         Ok(Progress::Finished)
     }
@@ -174,6 +187,11 @@ impl<'a> Reader<'a> {
     pub fn consume(&mut self, read: &Read, buffer: &[u8]) {
         if let Some(pages) = &mut self.pages {
             pages.consume(&read.request, &buffer[..read.done]);
+        } else if self.raw {
+            // Its two ends stand for a block, since looking at every byte would slow the scan.
+            let (data, ends) = (&buffer[..read.done], read.done.min(256));
+            let blank = data[..ends].iter().chain(&data[read.done - ends..]).all(|&byte| byte == 0);
+            self.zeros += if blank { read.done as u64 } else { 0 };
         }
     }
 }

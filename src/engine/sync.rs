@@ -25,8 +25,8 @@ pub(super) fn run(reader: &mut Reader, timer: Timer) -> Result<Timing> {
                 }
             }
             // Without page work, one reading of the clock ends this read and starts the next.
+            reader.consume(&read, buffer);
             if reader.pages.is_some() {
-                reader.consume(&read, buffer);
                 now = clock(start);
             }
         }

@@ -1,6 +1,6 @@
 //! The same depth as concurrent futures on tokio-uring, to show what an async runtime costs.
 
-use super::reader::{Progress, Reader, clock};
+use super::reader::{Progress, Read, Reader, clock};
 use super::{Timer, Timing};
 use crate::sys::{OwnedSlot, retry_while_memory_is_locked, setup_error};
 use anyhow::{Context, Result};
@@ -9,7 +9,7 @@ use futures_util::stream::FuturesUnordered;
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Instant;
-use tokio_uring::buf::fixed::FixedBufRegistry;
+use tokio_uring::buf::fixed::{FixedBuf, FixedBufRegistry};
 use tokio_uring::buf::{BoundedBuf, IoBufMut, Slice};
 use tokio_uring::fs::File;
 use tokio_uring::{BufResult, Runtime};
@@ -30,67 +30,94 @@ impl Shared<'_, '_> {
     }
 }
 
+/// Slots past the first depth are not registered, so that they take no memory until they are used.
+enum Buffer {
+    Fixed(FixedBuf),
+    Plain(OwnedSlot),
+}
+
 pub(super) fn run(reader: &mut Reader, timer: Timer) -> Result<Timing> {
-    let (settings, depth, places) = (reader.job.settings, reader.depth, reader.files.places());
+    let (job, places) = (reader.job, reader.files.places());
     let mut builder = tokio_uring::builder();
-    builder.entries(settings.depth);
+    builder.entries(reader.window.most.min(8 * reader.window.depth));
     let runtime = retry_while_memory_is_locked(|| Runtime::new(&builder)).map_err(setup_error)?;
 
-    let registry = FixedBufRegistry::new(reader.buffers()?.split());
+    let ready = reader.window.depth as usize;
+    let mut slots = reader.buffers()?.split();
+    let spare = slots.split_off(ready);
+    let registry = FixedBufRegistry::new(slots);
     let fixed =
-        runtime.block_on(async { reader.features.register_buffers(settings.buffer_bytes(), || registry.register()) });
+        runtime.block_on(async { reader.features.register_buffers(job.buffer_bytes(), || registry.register()) });
+    let buffers: Vec<Buffer> = match fixed {
+        true => (0..ready)
+            .filter_map(|slot| registry.check_out(slot))
+            .map(Buffer::Fixed)
+            .chain(spare.into_iter().map(Buffer::Plain))
+            .collect(),
+        false => reader.buffers()?.split().into_iter().map(Buffer::Plain).collect(),
+    };
     let mut shared = Shared { reader, files: vec![None; places] };
     (0..places).try_for_each(|place| shared.file(place).map(drop))?;
+    let shared = RefCell::new(shared);
+    let mut free: Vec<Buffer> = buffers.into_iter().rev().collect();
+    let timing = timer.time(|start| runtime.block_on(read_all(&shared, start, &mut free)));
+    drop(free);
     if fixed {
-        let buffers = (0..depth).filter_map(|slot| registry.check_out(slot)).collect();
-        let timing =
-            read_all(&runtime, shared, timer, buffers, async |file, slice, at| file.read_fixed_at(slice, at).await);
         runtime.block_on(async { registry.unregister() })?;
-        timing
-    } else {
-        drop(registry);
-        let buffers: Vec<OwnedSlot> = shared.reader.buffers()?.split().into_iter().take(depth).collect();
-        read_all(&runtime, shared, timer, buffers, async |file, slice, at| file.read_at(slice, at).await)
+    }
+    timing
+}
+
+async fn read_all(shared: &RefCell<Shared<'_, '_>>, start: Instant, free: &mut Vec<Buffer>) -> Result<()> {
+    let (mut in_flight, mut outcome) = (FuturesUnordered::new(), Ok(()));
+    loop {
+        while outcome.is_ok() && in_flight.len() < shared.borrow().reader.window.depth as usize {
+            match shared.borrow_mut().reader.next(clock(start)) {
+                Ok(Some(read)) => {
+                    in_flight.push(finish(shared, start, read, free.pop().expect("there is a buffer for each read")))
+                }
+                Ok(None) => break,
+                Err(error) => outcome = Err(error),
+            }
+        }
+        // Every future runs to its end even after an error: the runtime frees the buffers of reads
+        // that are abandoned before it cancels them.
+        match in_flight.next().await {
+            Some(Ok(buffer)) => free.push(buffer),
+            Some(Err(error)) => outcome = outcome.and(Err(error)),
+            None => return outcome,
+        }
     }
 }
 
-fn read_all<B: IoBufMut>(
-    runtime: &Runtime,
-    shared: Shared,
-    timer: Timer,
-    buffers: Vec<B>,
-    read_at: impl AsyncFn(&File, Slice<B>, u64) -> BufResult<usize, Slice<B>>,
-) -> Result<Timing> {
-    let shared = RefCell::new(shared);
-    timer.time(|start| {
-        let lanes: FuturesUnordered<_> =
-            buffers.into_iter().map(|buffer| lane(&shared, start, buffer, &read_at)).collect();
-        // Every future runs to its end even after an error: the runtime frees the buffers of reads
-        // that are abandoned before it cancels them.
-        runtime.block_on(lanes.collect::<Vec<_>>()).into_iter().collect()
+async fn finish(shared: &RefCell<Shared<'_, '_>>, start: Instant, read: Read, buffer: Buffer) -> Result<Buffer> {
+    Ok(match buffer {
+        Buffer::Fixed(buffer) => Buffer::Fixed(
+            fill(shared, start, read, buffer, async |file, slice, at| file.read_fixed_at(slice, at).await).await?,
+        ),
+        Buffer::Plain(buffer) => Buffer::Plain(
+            fill(shared, start, read, buffer, async |file, slice, at| file.read_at(slice, at).await).await?,
+        ),
     })
 }
 
-/// Keeps one read in flight until the plan runs out.
-async fn lane<B: IoBufMut>(
+async fn fill<B: IoBufMut>(
     shared: &RefCell<Shared<'_, '_>>,
     start: Instant,
+    mut read: Read,
     mut buffer: B,
-    read_at: &impl AsyncFn(&File, Slice<B>, u64) -> BufResult<usize, Slice<B>>,
-) -> Result<()> {
+    read_at: impl AsyncFn(&File, Slice<B>, u64) -> BufResult<usize, Slice<B>>,
+) -> Result<B> {
+    let file = shared.borrow_mut().file(read.place)?.context("a read names a closed file")?;
     loop {
-        let Some(mut read) = shared.borrow_mut().reader.next(clock(start))? else { return Ok(()) };
-        let file = shared.borrow_mut().file(read.place)?.context("a read names a closed file")?;
-        loop {
-            let rest = read.done..read.done + shared.borrow().reader.wanted(&read);
-            let (result, slice) = read_at(&file, buffer.slice(rest), read.offset()).await;
-            buffer = slice.into_inner();
-            if shared.borrow_mut().reader.advance(&mut read, result, clock(start))? == Progress::Finished {
-                break;
-            }
+        let rest = read.done..read.done + shared.borrow().reader.wanted(&read);
+        let (result, slice) = read_at(&file, buffer.slice(rest), read.offset()).await;
+        buffer = slice.into_inner();
+        if shared.borrow_mut().reader.advance(&mut read, result, clock(start))? == Progress::Finished {
+            break;
         }
-        let whole = buffer.slice_full();
-        shared.borrow_mut().reader.consume(&read, &whole);
-        buffer = whole.into_inner();
     }
+    let whole = buffer.slice_full();
+    shared.borrow_mut().reader.consume(&read, &whole);
+    Ok(whole.into_inner())
 }

@@ -1,19 +1,21 @@
 //! What an experiment works with: the record that it fills, and the steps that experiments share.
 
+use super::fit::Fitter;
 use super::options::Options;
 use crate::command::Command;
 use crate::exit::{self, refusal, refused};
 use crate::host::machine;
-use crate::record::{Case, Record};
+use crate::record::{Case, Record, Role, Trial};
 use crate::remedy::Flag;
-use crate::schedule::{Measure, Observer, Scheduler};
-use crate::settings::{Bounds, ReadSettings, Readahead};
+use crate::schedule::{Measure, Observer, Scheduler, Turn};
+use crate::settings::{Bounds, Engine, ReadSettings, Readahead};
 use crate::units::DataSize;
 use crate::volume::Volume;
 use crate::workload::read::{Coverage, Scanner};
 use crate::{analysis, engine, interrupt, limits, sample};
 use anyhow::Result;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
@@ -118,6 +120,13 @@ impl<'a> Lab<'a> {
         missing.map(|(part, why)| self.leave_out(*part, why)).count() == 0
     }
 
+    /// The fastest way of reading that this machine offers: io_uring, or libaio where that is denied.
+    pub fn asynchronous(&mut self, volume: &Volume) -> Option<(Role, ReadSettings)> {
+        let ring = ReadSettings::automatic(volume.tuned());
+        let aio = ReadSettings { engine: Engine::Libaio, ..ring.clone() };
+        [(Role::UringDirect, ring), (Role::LibaioDirect, aio)].into_iter().find(|(_, read)| self.offers(volume, read))
+    }
+
     /// Admits the cases, puts them in the record, and takes charge of the readahead if they set it.
     pub fn scanner(
         &mut self,
@@ -145,17 +154,50 @@ impl<'a> Lab<'a> {
         work(&mut Scheduler::new(&mut self.record, self.observer, measure, &|| start.elapsed()))
     }
 
-    /// Runs the record's cases, with these defaults for `--repeat` and `--warmup`.
-    pub fn sweep(&mut self, repeat: u64, warmup: Duration, measure: &mut Measure) -> Result<()> {
+    /// Runs the record's cases, with these defaults for `--repeat` and `--warmup`. `settle` chooses what
+    /// was left open in them, at the end of the warm-up.
+    pub fn sweep(
+        &mut self,
+        (repeat, warmup): (u64, Duration),
+        measure: &mut Measure,
+        settle: impl FnOnce(&mut Scheduler) -> Result<()>,
+    ) -> Result<()> {
         let (repeat, warmup) = (self.options.repeat.unwrap_or(repeat), self.options.warmup.unwrap_or(warmup));
         check_trials(self.record.cases.len(), repeat, limits::TRIALS)?;
-        self.schedule(measure, |scheduler| scheduler.sweep(repeat, warmup))
+        self.schedule(measure, |scheduler| {
+            scheduler.warm_up(warmup)?;
+            settle(scheduler)?;
+            scheduler.sweep(repeat)
+        })
     }
 
     /// A sweep of read trials, each within the bounds that its case is given.
     pub fn sweep_reads(&mut self, mut scanner: Scanner, bounds: impl Fn(&Case) -> Bounds) -> Result<()> {
-        self.sweep(REPEAT, WARMUP, &mut |case, turn| {
-            scanner.measure(&case.settings, turn.within(bounds(case)), turn.seed)
-        })
+        let (volume, options) = (Arc::clone(&scanner.volume), self.options);
+        let measure = &mut |case: &Case, turn| read(&mut scanner, options, case, bounds(case), turn);
+        self.sweep((REPEAT, WARMUP), measure, |scheduler| fit_all(scheduler, &volume, options))
     }
+}
+
+/// One read trial. Without a warm-up, an automatic depth grows during the trials until it has filled the storage.
+pub fn read(scanner: &mut Scanner, options: &Options, case: &Case, bounds: Bounds, turn: Turn) -> Result<Trial> {
+    let unfilled =
+        case.trials.last().is_none_or(|trial| trial.devices().iter().any(|device| device.filled == Some(false)));
+    let bounds = turn.within(Bounds { widens: unfilled && !options.warms_up(), ..bounds });
+    match turn.probes {
+        Some(_) => scanner.probe(&case.settings, bounds, turn.seed),
+        None => scanner.measure(&case.settings, bounds, turn.seed),
+    }
+}
+
+/// Chooses every automatic setting of the record's cases.
+pub fn fit_all(scheduler: &mut Scheduler, volume: &Volume, options: &Options) -> Result<()> {
+    for index in 0..scheduler.record.cases.len() {
+        if scheduler.record.cases[index].settings.read().is_some() && !volume.devices.is_empty() {
+            let mut fitter = Fitter::new(scheduler, volume, index);
+            fitter.fit(options.warms_up())?;
+            fitter.finish();
+        }
+    }
+    Ok(())
 }

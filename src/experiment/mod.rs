@@ -3,6 +3,7 @@
 //! None prints anything, so one can call another. An experiment's fields are its flags.
 
 pub mod bench;
+mod fit;
 mod lab;
 mod options;
 pub mod page_cost;

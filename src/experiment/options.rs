@@ -40,6 +40,10 @@ pub struct Options {
 
 impl Options {
     pub fn bounds(&self) -> Bounds {
-        Bounds { time: self.time, count: self.count, steady: false }
+        Bounds { time: self.time, count: self.count, widens: false }
+    }
+
+    pub fn warms_up(&self) -> bool {
+        self.warmup != Some(Duration::ZERO)
     }
 }

@@ -3,13 +3,12 @@
 use super::lab::{Experiment, Lab};
 use crate::analysis::page_cost::DEFAULT_CACHED;
 use crate::command::Command;
-use crate::dataset::total_bytes;
 use crate::exit::refuse;
 use crate::record::{Case, Role};
 use crate::settings::{Bounds, Cache, Engine, Io, Pattern, ReadSettings};
 use crate::units::parse_share;
 use crate::volume::Volume;
-use crate::workload::read::{Coverage, RANDOM_EXTENT_BYTES};
+use crate::workload::read::{Coverage, random_extent_bytes};
 use anyhow::Result;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -51,7 +50,7 @@ impl Experiment for PageCost {
 
     fn measure(&self, lab: &mut Lab) -> Result<()> {
         let (options, volume) = (lab.options, Volume::new(&self.paths)?);
-        let bytes = total_bytes(&volume.dataset.spans).min(RANDOM_EXTENT_BYTES);
+        let bytes = volume.devices.iter().map(random_extent_bytes).sum::<u64>();
         if bytes == 0 {
             refuse!("the files are empty, so no page has a cost; name a large table");
         }
@@ -67,7 +66,7 @@ impl Experiment for PageCost {
             Bounds {
                 time: options.time.or(Some(if headline { HEADLINE_TRIAL } else { OTHER_TRIAL })),
                 count: options.count.or(sparse),
-                steady: !headline,
+                widens: false,
             }
         })
     }

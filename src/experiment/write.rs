@@ -7,6 +7,7 @@ use crate::exit::refuse;
 use crate::host::machine;
 use crate::limits;
 use crate::record::{Case, DatasetFacts, FilesystemFacts};
+use crate::schedule::Turn;
 use crate::settings::{Bounds, Expansion, WriteAxes, WriteSettings};
 use crate::units::{DataSize, seconds_text, size_text};
 use crate::workload::write::{self, Place, Workload};
@@ -89,9 +90,10 @@ impl Experiment for Write {
         record.dataset = DatasetFacts { files: 1, bytes: workload.file_bytes, page_size: None };
         (record.run.stall_seconds, record.run.ignored, record.cases) = (Some(self.stall.as_secs_f64()), ignored, cases);
         // Filling the file before each trial is warm-up enough.
-        lab.sweep(repeat, Duration::ZERO, &mut |case, turn| {
+        let measure = &mut |case: &Case, turn: Turn| {
             let (place, settings) = placed(&places, case);
             write::measure(place, settings, workload, turn.within(bounds), turn.seed)
-        })
+        };
+        lab.sweep((repeat, Duration::ZERO), measure, |_| Ok(()))
     }
 }

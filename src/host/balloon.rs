@@ -1,19 +1,32 @@
 //! Keeps a virtual machine's memory balloon out of buffered figures.
 //!
-//! With free page reporting, a guest hands its free memory back to the host within seconds. Filling
+//! With free page reporting, a guest hands its free memory back to the host every two seconds. Filling
 //! the page cache then costs a fault in the host for every page, which can slow buffered reads
 //! fivefold. A database server, whose memory is always full of cache, never pays that.
+//!
+//! So the memory that a trial will fill is touched beforehand, and held. Freeing it all at the start
+//! would leave it to the next report; it is freed just ahead of the reader instead.
 
-use super::{machine, read_value};
+use super::counters::thread_cpu_seconds;
+use super::{cgroup, machine, read_value};
 use crate::interrupt;
+use crate::record::Trial;
 use crate::units::MIB;
-use std::io::{Read, copy};
+use rustix::fs::{Advice, fadvise};
+use std::fs::File;
+use std::io::{self, Read, copy};
+use std::num::NonZeroU64;
 use std::path::Path;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 /// VIRTIO_BALLOON_F_REPORTING.
 const REPORTING_BIT: usize = 5;
-const STEP: u64 = 32 * MIB;
+const STEP: u64 = 16 * MIB;
+const PATIENCE: Duration = Duration::from_secs(10);
+const POLL: Duration = Duration::from_millis(4);
+/// More than the fastest buffered reader fills between two looks.
+const AHEAD: u64 = 32 * MIB;
 
 fn reports_free_pages() -> bool {
     let devices = Path::new("/sys/bus/virtio/drivers/virtio_balloon").read_dir().into_iter().flatten().flatten();
@@ -21,22 +34,80 @@ fn reports_free_pages() -> bool {
     features.any(|bits| bits.as_bytes().get(REPORTING_BIT) == Some(&b'1'))
 }
 
-/// Has the host back up to `bytes` of free memory, and returns how much it reached; `None` where
-/// there is no need or no way.
-///
-/// Reading the holes of a nameless file touches pages without any I/O, and closing it frees them
-/// again. Unlike an allocation, that can never run a cgroup out of memory.
-pub fn take_back(bytes: u64, patience: Duration) -> Option<u64> {
-    if !reports_free_pages() {
-        return None;
+fn free_bytes() -> u64 {
+    let memory = rustix::system::sysinfo();
+    (memory.freeram as u64).saturating_mul(memory.mem_unit.into())
+}
+
+/// Memory that the host backs: the cached holes of a nameless file. Reading those takes no I/O and,
+/// unlike an allocation, can never run a cgroup out of memory.
+#[derive(Default)]
+pub struct Reserve {
+    holes: Option<File>,
+    /// `None` where there is no need.
+    pub bytes: Option<u64>,
+}
+
+impl Reserve {
+    /// Holds up to `wanted` bytes, as far as memory and time allow.
+    pub fn take(wanted: u64) -> Self {
+        // A cgroup that is too small for the data recycles its own pages, as a full cache does.
+        if wanted == 0 || !reports_free_pages() || cgroup::memory_room().is_some_and(|room| room < wanted) {
+            return Self::default();
+        }
+        let mut reserve = Self { holes: None, bytes: Some(0) };
+        // A failure shows as a small reserve, which the trial records and the analysis warns of.
+        reserve.fill(wanted).ok();
+        reserve
     }
-    let (bytes, start) = (bytes.min(machine::memory().ok()?.mem_free / 2), Instant::now());
-    let (holes, mut nowhere) =
-        (tempfile::tempfile_in("/var/tmp").ok()?, std::fs::File::options().write(true).open("/dev/null").ok()?);
-    holes.set_len(bytes).ok()?;
-    let mut touched = 0;
-    while touched < bytes && start.elapsed() < patience && interrupt::received().is_none() {
-        touched += copy(&mut (&holes).take(STEP), &mut nowhere).ok().filter(|&copied| copied > 0)?;
+
+    fn fill(&mut self, wanted: u64) -> io::Result<()> {
+        let free = machine::memory().map_err(io::Error::other)?.mem_free;
+        let room = cgroup::memory_room().unwrap_or(u64::MAX);
+        let (wanted, start) = (wanted.saturating_add(AHEAD).min(free / 4 * 3).min(room / 2), Instant::now());
+        let holes = &*self.holes.insert(tempfile::tempfile_in("/var/tmp")?);
+        let (mut nowhere, held) = (File::options().write(true).open("/dev/null")?, self.bytes.insert(0));
+        holes.set_len(wanted)?;
+        // A wider readahead makes larger folios, which are quicker to free.
+        fadvise(holes, 0, None, Advice::Sequential)?;
+        while *held < wanted && start.elapsed() < PATIENCE && interrupt::received().is_none() {
+            *held += Some(copy(&mut holes.take(STEP), &mut nowhere)?)
+                .filter(|&bytes| bytes > 0)
+                .ok_or(io::ErrorKind::UnexpectedEof)?;
+        }
+        Ok(())
     }
-    Some(touched)
+
+    /// Runs `work`, and meanwhile frees the reserve as fast as memory is taken. Also gives the CPU
+    /// seconds that this took.
+    pub fn spend_on<T>(&self, work: impl FnOnce() -> T) -> (T, f64) {
+        let Some((holes, bytes)) = self.holes.as_ref().zip(self.bytes) else { return (work(), 0.0) };
+        let (wanted, mut freed) = (free_bytes() + AHEAD, 0);
+        let mut top_up = move || {
+            let short = wanted.saturating_sub(free_bytes()).next_multiple_of(2 * MIB).min(bytes - freed);
+            if short > 0 && fadvise(holes, freed, NonZeroU64::new(short), Advice::DontNeed).is_ok() {
+                freed += short;
+            }
+            freed < bytes
+        };
+        top_up();
+        std::thread::scope(|scope| {
+            let (running, stopped) = mpsc::channel::<()>();
+            let helper = scope.spawn(move || {
+                while stopped.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) && top_up() {}
+                thread_cpu_seconds()
+            });
+            let outcome = work();
+            drop(running);
+            (outcome, helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })
+    }
+}
+
+/// Takes the reserve's upkeep out of the CPU time of a trial that this process read.
+pub fn discount(trial: &mut Trial, seconds: f64) {
+    // The helper also runs a little before and after the timed part, so never more than the readers left.
+    let others = trial.cpu_seconds.zip(trial.busiest_thread_seconds).map_or(0.0, |(all, busiest)| all - busiest);
+    let seconds = seconds.min(others).min(trial.system_seconds.unwrap_or(0.0)).max(0.0);
+    [&mut trial.cpu_seconds, &mut trial.system_seconds].into_iter().flatten().for_each(|time| *time -= seconds);
 }

@@ -1,10 +1,9 @@
 //! Brings the page cache into the state that a trial asks for, and checks what it really holds.
 
-use super::balloon;
-use crate::dataset::{Dataset, Span, total_bytes};
-use crate::plan::extents::FOLIO;
+use crate::dataset::{DataFile, Dataset, Span, total_bytes};
+use crate::plan::extents::{FOLIO, representatives};
 use crate::record::DataState;
-use crate::settings::{Cache, Io, ReadSettings};
+use crate::settings::{Cache, ReadSettings};
 use crate::units::{KIB, MIB};
 use crate::{interrupt, sys};
 use anyhow::{Context, Result};
@@ -14,15 +13,15 @@ use std::fs::File;
 use std::io;
 use std::num::NonZeroU64;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::Path;
 use std::time::Duration;
 
-const PRIMING_PATIENCE: Duration = Duration::from_secs(10);
+/// Among more spans than this, a check that changes nothing is made on only so many.
+const SPANS_CHECKED: u64 = 64;
 
 /// One span of an open file.
 struct Extent<'a> {
     file: File,
-    path: &'a Path,
+    data: &'a DataFile,
     span: Span,
 }
 
@@ -30,60 +29,62 @@ fn for_each(dataset: &Dataset, spans: &[Span], mut visit: impl FnMut(&Extent) ->
     spans.iter().try_for_each(|&span| {
         interrupt::check()?;
         let data = &dataset.files[span.file];
-        let mut open_and_visit =
-            || data.open(false)?.map_or(Ok(()), |file| visit(&Extent { file, path: &data.path, span }));
+        let mut open_and_visit = || data.open(false)?.map_or(Ok(()), |file| visit(&Extent { file, data, span }));
         open_and_visit().with_context(|| format!("cannot prepare {}", data.path.display()))
     })
 }
 
-/// `reach` and `time` are the most that the trial will read and take, where that is known.
-pub fn prepare(
+/// Each check, made on spans that stand for the rest, as the bytes that it gives for them all.
+fn survey<const N: usize>(
     dataset: &Dataset,
     spans: &[Span],
-    settings: &ReadSettings,
-    reach: Option<u64>,
-    time: Option<Duration>,
-) -> Result<DataState> {
+    mut check: impl FnMut(&Extent) -> Result<[Option<u64>; N]>,
+) -> Result<[Option<u64>; N]> {
+    let mut totals = [Some(0); N];
+    for (span, stands_for) in representatives(spans, SPANS_CHECKED) {
+        for_each(dataset, &[span], |extent| {
+            let scaled = |bytes: u64| (u128::from(bytes) * u128::from(stands_for) / u128::from(span.bytes())) as u64;
+            totals
+                .iter_mut()
+                .zip(check(extent)?)
+                .for_each(|(total, found)| *total = total.zip(found).map(|(sum, bytes)| sum + scaled(bytes)));
+            Ok(())
+        })?;
+    }
+    Ok(totals)
+}
+
+/// `spans` are those that the trial can reach. Nothing else is touched.
+pub fn prepare(dataset: &Dataset, spans: &[Span], settings: &ReadSettings) -> Result<DataState> {
+    let mut left_behind = Some(0);
     let evicts = settings.uses_page_cache() && matches!(settings.cache, Cache::Cold | Cache::Share(_));
-    let mut sparse_bytes = 0;
-    for_each(dataset, spans, |extent| {
-        // Dirty pages cannot be evicted, and a direct read would write them out within its own time.
-        if !matches!(settings.cache, Cache::Warm | Cache::AsIs) {
-            extent.flush()?;
-        }
-        if evicts {
-            extent.evict()?;
-        }
-        sparse_bytes += extent.sparse_bytes();
-        Ok(())
-    })?;
+    if evicts {
+        for_each(dataset, spans, |extent| {
+            left_behind = left_behind.zip(extent.evict()?).map(|(sum, left)| sum + left);
+            Ok(())
+        })?;
+    }
     // Loading comes second, because evicting one span can reach into its neighbour.
     match settings.cache {
         Cache::Warm => for_each(dataset, spans, |extent| extent.load_all())?,
         Cache::Share(share) => load_share(dataset, spans, share, settings.block_size)?,
         Cache::Cold | Cache::AsIs => {}
     }
-    let (extent_bytes, resident_bytes) = (total_bytes(spans), resident_bytes(dataset, spans)?);
-    let to_fetch = (extent_bytes - resident_bytes.unwrap_or(0)).min(reach.unwrap_or(u64::MAX));
-    let patience = time.map_or(PRIMING_PATIENCE, |time| time.min(PRIMING_PATIENCE));
-    let primed_bytes =
-        (settings.io == Io::Buffered && to_fetch > 0).then(|| balloon::take_back(to_fetch, patience)).flatten();
-    Ok(DataState {
-        extent_bytes: Some(extent_bytes),
-        resident_bytes,
-        sparse_bytes: Some(sparse_bytes),
-        primed_bytes,
-        ..DataState::default()
-    })
+    let mut dirty = false;
+    let [resident_bytes, sparse_bytes] = survey(dataset, spans, |extent| {
+        dirty |= !settings.uses_page_cache() && !extent.is_clean();
+        Ok([extent.resident_bytes(), Some(extent.sparse_bytes())])
+    })?;
+    // A direct read would write dirty pages out within its own time.
+    if dirty {
+        for_each(dataset, spans, |extent| extent.flush())?;
+    }
+    let resident_bytes = if evicts && settings.cache == Cache::Cold { left_behind } else { resident_bytes };
+    Ok(DataState { extent_bytes: Some(total_bytes(spans)), resident_bytes, sparse_bytes, ..DataState::default() })
 }
 
 pub fn resident_bytes(dataset: &Dataset, spans: &[Span]) -> Result<Option<u64>> {
-    let mut total = Some(0);
-    for_each(dataset, spans, |extent| {
-        total = total.and_then(|total| Some(total + extent.resident_bytes()?));
-        Ok(())
-    })?;
-    Ok(total)
+    Ok(survey(dataset, spans, |extent| Ok([extent.resident_bytes()]))?[0])
 }
 
 /// Loads stripes spread evenly over the data, so that any part of it has the share.
@@ -113,8 +114,15 @@ pub fn cachestat(file: &File, range: std::ops::Range<u64>) -> Option<sys::CacheS
 }
 
 impl Extent<'_> {
+    fn is_clean(&self) -> bool {
+        // What is dirty on a raw device is a mounted filesystem's, and not ours to write.
+        self.data.is_device
+            || cachestat(&self.file, self.span.start..self.span.end)
+                .is_some_and(|stat| stat.dirty + stat.writeback == 0)
+    }
+
     fn flush(&self) -> Result<()> {
-        if cachestat(&self.file, self.span.start..self.span.end).is_some_and(|stat| stat.dirty + stat.writeback == 0) {
+        if self.is_clean() {
             return Ok(());
         }
         match rustix::fs::fdatasync(&self.file) {
@@ -124,7 +132,13 @@ impl Extent<'_> {
         }
     }
 
-    fn evict(&self) -> Result<()> {
+    /// Returns what stayed, if the kernel tells.
+    fn evict(&self) -> Result<Option<u64>> {
+        if self.resident_bytes() == Some(0) {
+            return Ok(Some(0));
+        }
+        // Dirty pages cannot be evicted.
+        self.flush()?;
         // The kernel keeps a folio that the range covers only in part.
         let (start, end) = (self.span.start - self.span.start % FOLIO, self.span.end.next_multiple_of(FOLIO));
         let mut before = u64::MAX;
@@ -133,7 +147,7 @@ impl Extent<'_> {
             // Pages that readahead is still fetching go on a later try; mapped ones never do.
             match self.resident_bytes() {
                 Some(left) if left > 0 && left < before => before = left,
-                _ => return Ok(()),
+                left => return Ok(left),
             }
             if before >= MIB {
                 interrupt::sleep(Duration::from_millis(20))?;
@@ -164,7 +178,7 @@ impl Extent<'_> {
         let pages = cachestat(&self.file, range.clone()).map(|stat| stat.cached).or_else(|| {
             // mincore tells anyone else that every page is resident.
             let owned = self.file.metadata().ok()?.uid() == rustix::process::geteuid().as_raw();
-            let trusted = owned || rustix::fs::access(self.path, Access::WRITE_OK).is_ok();
+            let trusted = owned || rustix::fs::access(&*self.data.path, Access::WRITE_OK).is_ok();
             trusted.then(|| sys::resident_pages(&self.file, range).ok())?
         })?;
         Some(self.span.bytes().min(pages * rustix::param::page_size() as u64))

@@ -1,5 +1,6 @@
 //! What the process, the machine and the disks did between two moments.
 
+use super::cgroup::CpuQuota;
 use super::read_value;
 use super::storage::Filesystem;
 use crate::record::{DeviceActivity, Trial};
@@ -12,6 +13,7 @@ use std::path::PathBuf;
 #[derive(Clone)]
 pub struct Counters {
     disks: Vec<PathBuf>,
+    quota: Option<CpuQuota>,
     /// The kernel's count of bytes fetched is dependable only for disks, and for memory.
     pub sees_storage: bool,
 }
@@ -20,6 +22,7 @@ pub struct Snapshot {
     machine_cpu: Option<f64>,
     device: Option<DeviceActivity>,
     fetched: Option<u64>,
+    throttled: Option<f64>,
     process_cpu: (f64, f64),
 }
 
@@ -30,6 +33,7 @@ impl Counters {
         disks.dedup();
         Self {
             disks,
+            quota: CpuQuota::find(),
             sees_storage: filesystems.iter().all(|filesystem| filesystem.is_memory() || !filesystem.disks.is_empty()),
         }
     }
@@ -40,6 +44,7 @@ impl Counters {
             machine_cpu: machine_cpu(),
             device: self.device(),
             fetched: self.fetched(),
+            throttled: self.throttled(),
             process_cpu: crate::sys::process_cpu(),
         }
     }
@@ -59,9 +64,14 @@ impl Counters {
                 writes: now.writes.saturating_sub(then.writes),
                 written_bytes: now.written_bytes.saturating_sub(then.written_bytes),
             }),
+            throttled_seconds: self.throttled().zip(start.throttled).map(|(now, then)| now - then),
             machine_cpu_seconds: machine_cpu().zip(start.machine_cpu).map(|(now, then)| (now - then).max(0.0)),
             ..Trial::default()
         }
+    }
+
+    fn throttled(&self) -> Option<f64> {
+        self.quota.as_ref()?.throttled_seconds()
     }
 
     fn fetched(&self) -> Option<u64> {

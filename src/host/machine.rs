@@ -1,5 +1,6 @@
 //! Describes this machine for the record.
 
+use super::cgroup::{self, CpuQuota};
 use super::storage::Filesystem;
 use super::{read_selected, read_value};
 use crate::record::Machine;
@@ -8,6 +9,12 @@ use procfs::{CpuInfo, Current, Meminfo};
 
 pub fn memory() -> Result<Meminfo> {
     Ok(Meminfo::current()?)
+}
+
+/// What this process could take without swapping or being killed.
+pub fn available_memory() -> Result<u64> {
+    let memory = memory()?;
+    Ok(memory.mem_available.unwrap_or(memory.mem_free).min(cgroup::memory_room().unwrap_or(u64::MAX)))
 }
 
 pub fn describe(filesystems: &[Filesystem]) -> Machine {
@@ -23,6 +30,7 @@ pub fn describe(filesystems: &[Filesystem]) -> Machine {
                 .into(),
         ),
         cpus: std::thread::available_parallelism().ok().map(|cpus| cpus.get() as u32),
+        cpu_quota: CpuQuota::find().map(|quota| quota.cores),
         memory_bytes: memory().ok().map(|memory| memory.mem_total),
         virtualisation: cpu.as_ref().and_then(virtualisation),
         transparent_huge_pages: read_selected("/sys/kernel/mm/transparent_hugepage/enabled"),

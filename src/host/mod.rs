@@ -2,6 +2,7 @@
 
 pub mod balloon;
 pub mod cache;
+pub mod cgroup;
 pub mod counters;
 pub mod machine;
 pub mod readahead;

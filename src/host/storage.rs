@@ -10,6 +10,8 @@ use rustix::fs::{AtFlags, CWD, StatxFlags, major, minor};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+const RAW: &str = "raw device";
+
 #[derive(Clone, Debug, Default)]
 pub struct Filesystem {
     pub kind: String,
@@ -49,6 +51,14 @@ impl Filesystem {
             })
         };
         find().with_context(|| format!("cannot find the filesystem of {}", path.display()))
+    }
+
+    /// A block device that is read as it is.
+    pub fn raw(path: &Path, device: u64) -> Self {
+        let (bdi, disks) = backing(Path::new("/sys"), RAW, (major(device), minor(device)), None);
+        let block_size =
+            disks.first().and_then(|disk| read_value(disk.join("queue/logical_block_size"))).unwrap_or(512);
+        Self { kind: RAW.into(), mount_point: path.into(), block_size, bdi, disks, journal_commit_seconds: None }
     }
 
     /// The backing device of a path that may lead into another mount namespace.

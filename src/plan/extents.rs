@@ -10,8 +10,38 @@ pub const FOLIO: u64 = 2 * MIB;
 const WINDOWS_PER_EXTENT: u64 = 48;
 const FEWEST_EXTENTS: u64 = 4;
 
-pub fn extent_bytes(readahead: u64) -> u64 {
-    (WINDOWS_PER_EXTENT * readahead).max(32 * MIB).next_multiple_of(FOLIO)
+/// Readahead starts afresh in each file, so among small files an extent need only hold a few.
+pub fn extent_bytes(readahead: u64, mean_file_bytes: u64) -> u64 {
+    let long = (WINDOWS_PER_EXTENT * readahead).max(32 * MIB);
+    long.min(mean_file_bytes.saturating_mul(WINDOWS_PER_EXTENT)).max(1).next_multiple_of(FOLIO)
+}
+
+/// The first `wanted` bytes or so.
+pub fn prefix(spans: &[Span], wanted: u64) -> Vec<Span> {
+    let mut left = wanted.max(1).next_multiple_of(FOLIO);
+    let cut = |span: &Span| {
+        let bytes = if span.bytes() <= left { span.bytes() } else { left.next_multiple_of(FOLIO).min(span.bytes()) };
+        let wanted = left > 0;
+        left = left.saturating_sub(bytes);
+        wanted.then_some(Span { end: span.start + bytes, ..*span })
+    };
+    spans.iter().map_while(cut).collect()
+}
+
+/// For a check that is too dear to make on every span: at most `count` of them, each with the bytes
+/// that it stands for. The chance of being picked goes by size, so a large span always is.
+pub fn representatives(spans: &[Span], count: u64) -> Vec<(Span, u64)> {
+    if spans.len() as u64 <= count {
+        return spans.iter().map(|&span| (span, span.bytes())).collect();
+    }
+    let (step, mut before) = (total_bytes(spans) / count, 0);
+    let points_below = |bytes: u64| ((bytes + step / 2) / step).min(count);
+    let weigh = |&span: &Span| {
+        let first = points_below(before);
+        before += span.bytes();
+        Some((span, (points_below(before) - first) * step)).filter(|&(_, bytes)| bytes > 0)
+    };
+    spans.iter().filter_map(weigh).collect()
 }
 
 /// About `wanted` bytes: one extent from each equal part of the data, shuffled so that a trial that
@@ -59,17 +89,26 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+            #![proptest_config(crate::seeded())]
 
-        #[test]
-        fn extents_are_disjoint_and_reach_both_ends(sizes in prop::collection::vec(1u64..1 << 30, 40..80), seed: u64) {
-            let spans: Vec<Span> = sizes.iter().enumerate().map(|(file, &end)| Span { file, start: 0, end }).collect();
-            let mut pieces = spread(&spans, 640 * MIB, 32 * MIB, seed);
-            prop_assert!((600 * MIB..680 * MIB).contains(&total_bytes(&pieces)));
-            pieces.sort_by_key(|piece| (piece.file, piece.start));
-            prop_assert!(pieces.iter().all(|piece| piece.start % FOLIO == 0 && piece.end <= sizes[piece.file]));
-            prop_assert!(pieces.windows(2).all(|pair| pair[0].file < pair[1].file || pair[0].end <= pair[1].start));
-            prop_assert!(pieces[0].file < sizes.len() / 4 && pieces[pieces.len() - 1].file > sizes.len() * 3 / 4);
+    #[test]
+            fn a_prefix_and_the_representatives_have_about_the_size_asked_for(sizes in prop::collection::vec(1u64..1 << 26, 1..400), wanted in 0u64..1 << 32) {
+                let spans: Vec<Span> = sizes.iter().enumerate().map(|(file, &end)| Span { file, start: 0, end }).collect();
+                let (total, first) = (total_bytes(&spans), total_bytes(&prefix(&spans, wanted)));
+                prop_assert!((wanted.min(total)..=wanted + 2 * FOLIO).contains(&first));
+                let picked = representatives(&spans, 64);
+                prop_assert!(picked.len() <= 64 && (total - 64.min(total)..=total).contains(&picked.iter().map(|pick| pick.1).sum()));
+            }
+
+            #[test]
+            fn extents_are_disjoint_and_reach_both_ends(sizes in prop::collection::vec(1u64..1 << 30, 40..80), seed: u64) {
+                let spans: Vec<Span> = sizes.iter().enumerate().map(|(file, &end)| Span { file, start: 0, end }).collect();
+                let mut pieces = spread(&spans, 640 * MIB, 32 * MIB, seed);
+                prop_assert!((600 * MIB..680 * MIB).contains(&total_bytes(&pieces)));
+                pieces.sort_by_key(|piece| (piece.file, piece.start));
+                prop_assert!(pieces.iter().all(|piece| piece.start % FOLIO == 0 && piece.end <= sizes[piece.file]));
+                prop_assert!(pieces.windows(2).all(|pair| pair[0].file < pair[1].file || pair[0].end <= pair[1].start));
+                prop_assert!(pieces[0].file < sizes.len() / 4 && pieces[pieces.len() - 1].file > sizes.len() * 3 / 4);
+            }
         }
-    }
 }

@@ -6,6 +6,24 @@ use super::role::{Name, Role};
 use super::trial::{PageCounts, Trial};
 use crate::settings::Settings;
 use crate::stats::Comparison;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A change that was tried on a case, in discarded trials.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Probe {
+    pub tried: Change,
+    /// The rate with the change over the rate without it.
+    pub gain: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Change {
+    MoreInFlight,
+    MoreThreads,
+    LargerBlocks,
+}
 
 #[derive(Clone, Debug)]
 pub struct Case {
@@ -14,6 +32,7 @@ pub struct Case {
     pub trials: Vec<Trial>,
     /// The most damage that a discarded trial met. Its times do not count, but its bad pages do.
     pub warmup_damage: Option<PageCounts>,
+    pub probes: Vec<Probe>,
     pub summary: Summary,
     /// Against case 0.
     pub versus_baseline: Option<Comparison>,
@@ -31,10 +50,21 @@ impl Case {
             settings: settings.into(),
             trials: Vec::new(),
             warmup_damage: None,
+            probes: Vec::new(),
             summary: Summary::default(),
             versus_baseline: None,
             warnings: Vec::new(),
         }
+    }
+
+    /// Keeps a trial, and the depths that it ended with.
+    pub fn add(&mut self, trial: Trial) {
+        if let Settings::Read(read) = &mut self.settings
+            && read.auto.depth
+        {
+            *read = read.clone().with_depths(trial.devices().iter().map(|device| device.depth).collect());
+        }
+        self.trials.push(trial);
     }
 
     pub fn role(&self) -> Option<Role> {

@@ -1,6 +1,7 @@
 //! The parts of a record that are worked out from its trials, and again whenever it is loaded.
 
 use super::Record;
+use super::case::Change;
 use super::latency::Latency;
 use crate::stats::{Comparison, Estimate};
 use crate::units::Price;
@@ -27,6 +28,14 @@ pub struct Summary {
     pub cpu_ceiling_mb_per_s: Option<f64>,
     #[serde(rename = "limit")]
     pub bottleneck: Bottleneck,
+    /// What caps it, where that was shown.
+    pub cap: Option<Cap>,
+    /// What would have to be tried before the storage could be called the bottleneck.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub untried: Vec<Change>,
+    /// Each device's own rate, where there are several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<DeviceRate>,
     /// The price over the headline figure.
     pub price_per_mb_per_s: Option<f64>,
     pub requests_per_s: Option<f64>,
@@ -45,6 +54,23 @@ pub struct Summary {
     pub versus_first_server: Option<Comparison>,
     /// For `write`: the rate with the final fsync counted.
     pub synced_mb_per_s: Option<Estimate>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(tag = "kind", content = "value", rename_all = "kebab-case")]
+pub enum Cap {
+    /// In MB/s.
+    Throughput(f64),
+    Iops(f64),
+    /// In cores.
+    CpuQuota(f64),
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct DeviceRate {
+    pub name: String,
+    pub mb_per_s: Estimate,
+    pub depth: u32,
 }
 
 /// What holds a case back.
@@ -92,6 +118,7 @@ pub enum Code {
     BusyMachine,
     DirtiedPages,
     NotComparable,
+    HypervisorFaults,
     /// From a later release. Such a warning is kept as it was saved.
     #[serde(untagged)]
     Later(String),

@@ -1,15 +1,12 @@
 //! Opens saved records.
 
-use super::role::{Name, Role};
 use super::saved::SavedSettings;
-use super::{FORMAT, Record};
-use crate::command::Command;
+use super::{FORMAT, Record, upgrade};
 use crate::exit::{refusal, refuse};
 use crate::limits;
 use crate::units::size_text;
 use anyhow::Result;
 use serde::Deserialize;
-use serde::de::{IntoDeserializer, value};
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -59,19 +56,8 @@ fn parse(text: &str) -> Result<Record, String> {
     }
     let mut record = serde_json::from_str(text).map_err(explain)?;
     check(&record)?;
-    assign_roles(&mut record);
+    upgrade::complete(&mut record);
     Ok(record)
-}
-
-fn assign_roles(record: &mut Record) {
-    // Only these commands take names from a config file.
-    if !matches!(record.command, Command::Scan | Command::Write) {
-        for name in record.cases.iter_mut().filter_map(|case| case.name.as_mut()) {
-            let role: Result<Role, value::Error> = Role::deserialize(name.to_string().into_deserializer());
-            *name = role.map_or(name.clone(), Name::Role);
-        }
-    }
-    record.candidates.iter_mut().filter_map(|candidate| candidate.record.as_deref_mut()).for_each(assign_roles);
 }
 
 fn check(record: &Record) -> Result<(), String> {

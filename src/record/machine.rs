@@ -1,5 +1,7 @@
 //! The machine that a record was measured on.
 
+use crate::settings::Tuned;
+use crate::units::{KIB, MIB};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +13,8 @@ pub struct Machine {
     pub cpu: Option<String>,
     /// Those that the process could run on.
     pub cpus: Option<u32>,
+    /// In cores, if a cgroup sets one.
+    pub cpu_quota: Option<f64>,
     pub memory_bytes: Option<u64>,
     /// The hypervisor's name, `virtual machine`, or `none`.
     pub virtualisation: Option<String>,
@@ -49,4 +53,48 @@ pub struct DiskFacts {
     pub queue_requests: Option<u64>,
     /// The stripe width of an array.
     pub optimal_request_bytes: Option<u64>,
+}
+
+/// Fills a device of 8 GB/s at 500 µs, or a network volume of 1 GB/s at 4 ms. With the spare
+/// buffers of page work it still fits the 8 MiB of locked memory that an ordinary user has.
+const IN_FLIGHT: u64 = 4 * MIB;
+const LARGEST_BLOCK: u64 = 512 * KIB;
+/// Every block device takes a request of this size.
+const SMALLEST_BLOCK: u64 = 64 * KIB;
+
+/// The request size and depth that suit these disks.
+pub fn tuned(disks: &[DiskFacts]) -> Tuned {
+    // The block layer would only split a request that is larger than the device takes.
+    let largest = disks.iter().filter_map(|disk| disk.max_request_bytes).min().unwrap_or(LARGEST_BLOCK);
+    let block_size = 1 << largest.clamp(SMALLEST_BLOCK, LARGEST_BLOCK).ilog2();
+    // Two stripes in flight keep every member of an array busy.
+    let stripe = disks.iter().filter_map(|disk| disk.optimal_request_bytes).max().unwrap_or(0);
+    let queue = disks.iter().filter_map(|disk| disk.queue_requests).filter(|&requests| requests > 0).min();
+    let depth =
+        (2 * stripe).clamp(IN_FLIGHT, 16 * IN_FLIGHT).div_ceil(block_size).min(queue.unwrap_or(u64::MAX).max(2));
+    Tuned { block_size, depth: depth as u32 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn on(max_kib: u64, queue: u64, stripe: Option<u64>) -> (u64, u32) {
+        let (max_request_bytes, queue_requests) = (Some(max_kib * KIB), Some(queue));
+        let tuned = tuned(&[DiskFacts {
+            max_request_bytes,
+            queue_requests,
+            optimal_request_bytes: stripe,
+            ..DiskFacts::default()
+        }]);
+        (tuned.block_size / KIB, tuned.depth)
+    }
+
+    #[test]
+    fn the_defaults_follow_the_queue_limits() {
+        assert_eq!(on(128, 1023, None), (128, 32), "NVMe with small transfers");
+        assert_eq!(on(256, 63, None), (256, 16), "a network volume");
+        assert_eq!(on(1280, 4, None), (512, 4), "a short queue");
+        assert_eq!(on(512, 128, Some(6 * MIB)), (512, 24), "a wide array");
+    }
 }

@@ -12,20 +12,23 @@ mod machine;
 mod role;
 mod saved;
 mod trial;
+mod upgrade;
 mod write;
 
-pub use case::Case;
+pub use case::{Case, Change, Probe};
 pub use derived::{
-    Advice, Bottleneck, Candidate, Code, Finding, Match, PageCost, PageCostMethod, Ranks, Recommendation, Summary,
-    Warning,
+    Advice, Bottleneck, Candidate, Cap, Code, DeviceRate, Finding, Match, PageCost, PageCostMethod, Ranks,
+    Recommendation, Summary, Warning,
 };
 pub use file::{load, read_text};
 pub use headline::Figure;
 pub use latency::{Latency, PackedHistogram, new_histogram};
-pub use machine::{DiskFacts, FilesystemFacts, Machine};
+pub use machine::{DiskFacts, FilesystemFacts, Machine, tuned};
 pub use role::Role;
 pub use saved::SavedSettings;
-pub use trial::{BadPage, Counts, DataState, DeviceActivity, PageCounts, Series, ServerTrial, Steady, Trial};
+pub use trial::{
+    BadPage, Counts, DataState, DeviceActivity, DeviceShare, PageCounts, Series, ServerTrial, Steady, Trial,
+};
 pub use write::{Cause, KernelState, Stall, WriteTrial, WritebackRules};
 
 use crate::command::Command;
@@ -91,6 +94,8 @@ pub struct Run {
     pub arguments: Vec<String>,
     pub seed: Option<u64>,
     pub lifetime_seconds: f64,
+    /// False in a record whose cases do not say which settings seqscan chose.
+    pub marks_auto: bool,
     /// Flags that were given but mattered to no case.
     pub ignored: Vec<String>,
     /// For `page-cost`: the share of random reads assumed to hit a cache.
@@ -109,6 +114,7 @@ impl Default for Run {
             arguments: Vec::new(),
             seed: None,
             lifetime_seconds: 3.0 * 365.25 * 86_400.0,
+            marks_auto: false,
             ignored: Vec::new(),
             cached: None,
             stall_seconds: None,
@@ -146,6 +152,7 @@ impl Record {
             version: env!("CARGO_PKG_VERSION").into(),
             started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
             arguments: ["seqscan".to_string()].into_iter().chain(arguments).collect(),
+            marks_auto: true,
             ..Run::default()
         };
         run.lifetime_seconds = lifetime.map_or(run.lifetime_seconds, |lifetime| lifetime.as_secs_f64());

@@ -14,6 +14,10 @@ pub enum Role {
     UringBuffered,
     ReadDirect,
     UringDirect,
+    /// In its place where io_uring is denied.
+    LibaioDirect,
+    /// The top rung with more readers, where they help.
+    MoreThreads,
     // The races of `tune`, each with the screening that picks its finalists.
     Readahead,
     ReadaheadScreening,

@@ -1,13 +1,14 @@
 //! Cases as JSON holds them: one flat shape for every kind. That shape is a contract and the
 //! program's types are not, so this is the only place that converts between the two.
 
-use super::case::Case;
+use super::case::{Case, Probe};
 use super::derived::{Summary, Warning, rederived};
 use super::role::Name;
-use super::trial::{Counts, DataState, PageCounts, ServerTrial, Trial};
+use super::trial::{Counts, DataState, DeviceShare, PageCounts, ServerTrial, Trial};
 use super::write::{Stall, WriteTrial};
 use crate::settings::{
-    Cache, Engine, Flush, Hint, Io, Pattern, QuerySettings, ReadSettings, Readahead, Settings, Work, WriteSettings,
+    Auto, Cache, Engine, Flush, Hint, Io, Pattern, QuerySettings, ReadSettings, Readahead, Settings, Work,
+    WriteSettings,
 };
 use crate::stats::Comparison;
 use schemars::JsonSchema;
@@ -40,6 +41,11 @@ pub struct SavedSettings {
     pub run_length: u64,
     pub work: Work,
     pub sqpoll: bool,
+    /// Which of these seqscan chose.
+    auto: Auto,
+    /// Each device's own depth, where they differ.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    device_depths: Vec<u32>,
     /// For `write`: `none`, `background`, `each`, or a number of bytes as text.
     #[schemars(with = "Option<String>")]
     pub flush: Option<Flush>,
@@ -72,6 +78,8 @@ impl SavedSettings {
             run_length: read.run_length,
             work: read.work,
             sqpoll: read.sqpoll,
+            auto: read.auto,
+            device_depths: read.device_depths,
             flush: None,
             directory: None,
             server: BTreeMap::new(),
@@ -127,6 +135,8 @@ impl SavedSettings {
                 run_length,
                 work,
                 sqpoll,
+                auto: self.auto,
+                device_depths: self.device_depths,
             }
             .into(),
         })
@@ -142,6 +152,9 @@ struct SavedTrial {
     pages: PageCounts,
     #[serde(flatten)]
     data: DataState,
+    /// What was read from each device.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    devices: Vec<DeviceShare>,
     /// For `write`: the longest stalls, in order of time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     stalls: Option<Vec<Stall>>,
@@ -155,7 +168,7 @@ impl SavedTrial {
     fn of(trial: &Trial) -> Self {
         let mut common = trial.clone();
         match std::mem::take(&mut common.counts) {
-            Counts::Read { data, pages } => Self { common, data, pages, ..Self::default() },
+            Counts::Read { data, pages, devices } => Self { common, data, pages, devices, ..Self::default() },
             Counts::Write { write, stalls } => {
                 Self { common, write: Some(write), stalls: Some(stalls), ..Self::default() }
             }
@@ -167,9 +180,9 @@ impl SavedTrial {
     }
 
     fn typed(self, settings: &Settings) -> Trial {
-        let Self { common, pages, data, stalls, write, server } = self;
+        let Self { common, pages, data, devices, stalls, write, server } = self;
         let counts = match settings {
-            Settings::Read(_) => Counts::Read { data, pages },
+            Settings::Read(_) => Counts::Read { data, pages, devices },
             Settings::Write(settings) => Counts::Write {
                 write: WriteTrial { flush: Some(settings.flush), ..write.unwrap_or_default() },
                 stalls: stalls.unwrap_or_default(),
@@ -191,6 +204,9 @@ pub struct SavedCase {
     /// The bad pages that a discarded trial met.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     warmup_damage: Option<PageCounts>,
+    /// What was tried before the trials, to see whether it would read faster.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    probes: Vec<Probe>,
     #[serde(default, deserialize_with = "rederived")]
     summary: Summary,
     /// Against case 0, by the headline figure.
@@ -207,6 +223,7 @@ impl SavedCase {
             settings: SavedSettings::of(&case.settings),
             trials: case.trials.iter().map(SavedTrial::of).collect(),
             warmup_damage: case.warmup_damage.clone(),
+            probes: case.probes.clone(),
             summary: case.summary.clone(),
             versus_baseline: case.versus_baseline,
             warnings: case.warnings.clone(),
@@ -219,6 +236,7 @@ impl SavedCase {
         Ok(Case {
             trials: self.trials.into_iter().map(|trial| trial.typed(&settings)).collect(),
             warmup_damage: self.warmup_damage,
+            probes: self.probes,
             warnings: self.warnings,
             ..Case::labelled(self.name, settings)
         })

@@ -23,6 +23,9 @@ pub struct Trial {
     pub busiest_thread_seconds: Option<f64>,
     /// Of everything on the machine, time stolen by a hypervisor included.
     pub machine_cpu_seconds: Option<f64>,
+    /// How long a CPU quota held the process's cgroup still.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub throttled_seconds: Option<f64>,
     /// What the process fetched from storage.
     pub device_bytes: Option<u64>,
     /// What the disks did, for every process.
@@ -33,7 +36,7 @@ pub struct Trial {
     /// The mean number of requests in flight per thread.
     pub achieved_depth: Option<f64>,
     pub series: Option<Series>,
-    /// For the short trials of `tune` and `page-cost`: the part that the rate is taken from.
+    /// The part that the rate is taken from, if not the whole.
     pub steady: Option<Steady>,
     #[serde(default)]
     pub features: Features,
@@ -44,15 +47,41 @@ pub struct Trial {
 /// What only one kind of trial has.
 #[derive(Clone, Debug)]
 pub enum Counts {
-    Read { data: DataState, pages: PageCounts },
+    Read { data: DataState, pages: PageCounts, devices: Vec<DeviceShare> },
     Write { write: WriteTrial, stalls: Vec<Stall> },
     Query { data: DataState, tuples: Option<u64>, server: ServerTrial },
 }
 
 impl Default for Counts {
     fn default() -> Self {
-        Self::Read { data: DataState::default(), pages: PageCounts::default() }
+        Self::Read { data: DataState::default(), pages: PageCounts::default(), devices: Vec::new() }
     }
+}
+
+/// One device's part of a trial. They are all read at once.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct DeviceShare {
+    pub name: String,
+    pub bytes: u64,
+    /// Until its own readers had finished.
+    pub seconds: f64,
+    pub steady: Option<Steady>,
+    /// Of each of its readers, at the end.
+    pub depth: u32,
+    /// If the depth could grow during the trial: whether it stopped because more gave nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filled: Option<bool>,
+}
+
+impl DeviceShare {
+    pub fn mb_per_s(&self) -> Option<f64> {
+        rate(self.steady, self.bytes, self.seconds)
+    }
+}
+
+fn rate(steady: Option<Steady>, bytes: u64, seconds: f64) -> Option<f64> {
+    let Steady { bytes, seconds } = steady.unwrap_or(Steady { bytes, seconds });
+    Some(bytes as f64 / MB / seconds).filter(|rate| rate.is_normal())
 }
 
 /// The files around a trial that read them.
@@ -64,7 +93,7 @@ pub struct DataState {
     pub resident_bytes: Option<u64>,
     /// The same at the end of a direct trial, which should not have added any.
     pub resident_bytes_after: Option<u64>,
-    /// How much of them was holes or unwritten extents.
+    /// How much of them was holes or unwritten extents; on a raw device, zeros.
     pub sparse_bytes: Option<u64>,
     /// Free memory that was taken back from a hypervisor first, for the page cache to grow into.
     pub primed_bytes: Option<u64>,
@@ -123,8 +152,16 @@ impl Trial {
     }
 
     pub fn mb_per_s(&self) -> Option<f64> {
-        let (bytes, seconds) = self.steady.map_or((self.bytes, self.seconds), |steady| (steady.bytes, steady.seconds));
-        Some(bytes as f64 / MB / seconds).filter(|rate| rate.is_normal())
+        rate(self.steady, self.bytes, self.seconds)
+    }
+
+    /// From the same part of the trial as its MB/s.
+    pub fn requests_per_s(&self) -> Option<f64> {
+        Some(self.mb_per_s()? * MB * self.requests? as f64 / self.bytes as f64)
+    }
+
+    pub fn devices(&self) -> &[DeviceShare] {
+        if let Counts::Read { devices, .. } = &self.counts { devices } else { &[] }
     }
 
     /// For `write`: the rate with the final fsync counted.
@@ -133,7 +170,7 @@ impl Trial {
     }
 }
 
-/// From the end of a lead-in to about the deadline. That leaves out the burst that a throttle
+/// A trial less its lead-in and its tail. That leaves out the burst that a throttle
 /// allows at first, the ramp of readahead, and the draining of the queue, any of which would
 /// dominate a short trial.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]

@@ -100,7 +100,9 @@ fn options(case: &ReadSettings) -> Vec<String> {
     let readahead = format!("; first run: blockdev --setra {} DEVICE", case.readahead.bytes().unwrap_or(0) / 512);
     let optional = [
         (ring, "fixedbufs=1\nregisterfiles=1"),
-        (ring, &batches),
+        (case.engine.is_queued(), &batches),
+        (case.auto.depth, "; seqscan searches for the depth, and this is only where it starts"),
+        (case.auto.threads, "; seqscan adds readers while the rate rises"),
         (case.sqpoll, "sqthread_poll=1"),
         (case.io == Io::Dontcache, "uncached=1"),
         (case.cache == Cache::Warm, "pre_read=1"),

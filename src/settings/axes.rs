@@ -3,7 +3,7 @@
 use super::WriteSettings;
 use super::choices::{Cache, Flush, Hint, Io, Pattern, Work};
 use super::engine::Engine;
-use super::parse::{self, choice, choice_among, word_or};
+use super::parse::{self, AutoOr, auto_or, choice, choice_among, word_or};
 use super::read::{ReadSettings, Readahead, Tuned};
 use crate::exit::refuse;
 use crate::limits;
@@ -46,12 +46,14 @@ pub struct ReadAxes {
     /// Bytes in each read [default: suited to the device; 8k for sync and for random reads]
     #[arg(long, value_name = "LIST", help_heading = CASES, value_delimiter = ',', value_parser = parse::block_size)]
     pub block_size: Vec<u64>,
-    /// Reads that each thread keeps in flight [default: suited to the device]
-    #[arg(long, value_name = "LIST", help_heading = CASES, value_delimiter = ',', value_parser = parse::depth)]
-    pub depth: Vec<u32>,
-    /// Readers, each with its own share of the data [default: 1]
-    #[arg(long, value_name = "LIST", help_heading = CASES, value_delimiter = ',', value_parser = parse::threads)]
-    pub threads: Vec<u32>,
+    /// Reads that each thread keeps in flight; auto finds the fewest that fill the storage [default: auto]
+    #[arg(long, value_name = "LIST", help_heading = CASES, value_delimiter = ',')]
+    #[arg(hide_possible_values = true, value_parser = auto_or(parse::depth))]
+    pub depth: Vec<AutoOr>,
+    /// Readers on each device; auto adds them while the rate rises [default: 1]
+    #[arg(long, value_name = "LIST", help_heading = CASES, value_delimiter = ',')]
+    #[arg(hide_possible_values = true, value_parser = auto_or(parse::threads))]
+    pub threads: Vec<AutoOr>,
     /// What is cached at the start: cold, warm, as-is, or a share such as 50% [default: cold]
     #[arg(long, value_name = "LIST", help_heading = CASES, value_delimiter = ',', hide_possible_values = true)]
     #[arg(value_parser = word_or(&["cold", "warm", "as-is"], Cache::parse))]
@@ -138,17 +140,20 @@ impl ReadAxes {
             || self.advice.iter().any(|&hint| hint != Hint::Normal)
             || self.prefetch.iter().any(|&window| window > 0)
             || self.cache.iter().any(|cache| matches!(cache, Cache::Warm | Cache::Share(_)));
-        let mut cases = vec![ReadSettings::ring(tuned)];
+        let mut cases = vec![ReadSettings::automatic(tuned)];
         cross(&mut cases, &self.engine, |case, engine| case.engine = engine)?;
         for case in &mut cases {
             let abilities = case.engine.abilities();
             case.io = if needs_cache && abilities.io.contains(&Io::Buffered) { Io::Buffered } else { abilities.io[0] };
-            case.depth = case.depth.min(abilities.most_depth);
         }
         cross(&mut cases, &self.io, |case, io| case.io = io)?;
-        cross(&mut cases, &self.block_size, |case, bytes| case.block_size = bytes)?;
-        cross(&mut cases, &self.depth, |case, depth| case.depth = depth)?;
-        cross(&mut cases, &self.threads, |case, threads| case.threads = threads)?;
+        cross(&mut cases, &self.block_size, |case, bytes| (case.block_size, case.auto.block_size) = (bytes, false))?;
+        cross(&mut cases, &self.depth, |case, depth| {
+            (case.depth, case.auto.depth) = (depth.unwrap_or(1), depth.is_none())
+        })?;
+        cross(&mut cases, &self.threads, |case, count| {
+            (case.threads, case.auto.threads) = (count.unwrap_or(1), count.is_none())
+        })?;
         cross(&mut cases, &self.cache, |case, cache| case.cache = cache)?;
         cross(&mut cases, &readahead, |case, readahead| case.readahead = readahead)?;
         cross(&mut cases, &self.advice, |case, hint| case.hint = hint)?;
@@ -160,7 +165,10 @@ impl ReadAxes {
         for case in &mut cases {
             // A database reads one page at a random place, whatever the engine.
             if self.block_size.is_empty() && (!case.engine.is_queued() || case.pattern == Pattern::Random) {
-                case.block_size = page_size;
+                (case.block_size, case.auto.block_size) = (page_size, false);
+            }
+            if case.auto.depth {
+                (case.depth, case.auto.depth) = (case.first_depth(tuned), case.engine.is_queued());
             }
         }
         Ok(cases)

@@ -3,7 +3,7 @@
 use super::choices::{Io, choice};
 use crate::limits;
 
-choice!(Engine { Sync, Uring, TokioUring });
+choice!(Engine { Sync, Uring, TokioUring, Libaio });
 
 pub struct Abilities {
     /// Its name in reports.
@@ -55,6 +55,17 @@ impl Engine {
                 spare_buffers: false,
                 descriptors: (8, 2),
                 fio: "io_uring",
+            },
+            Self::Libaio => Abilities {
+                label: "libaio",
+                most_depth: limits::DEPTH,
+                // A buffered read would block in the call that submits it.
+                io: &[Io::Direct],
+                sqpoll: false,
+                writes: false,
+                spare_buffers: true,
+                descriptors: (2, 1),
+                fio: "libaio",
             },
         }
     }

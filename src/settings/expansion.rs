@@ -121,11 +121,17 @@ mod tests {
         assert_eq!(shapes(ReadAxes::default()), [(Engine::Uring, Io::Direct, 1 << 18, 16)]);
         let warm = ReadAxes { cache: vec![Cache::Warm], ..ReadAxes::default() };
         assert_eq!(shapes(warm), [(Engine::Uring, Io::Buffered, 1 << 18, 16)]);
+        let buffered = ReadAxes { io: vec![Io::Buffered], ..ReadAxes::default() };
+        assert_eq!(shapes(buffered), [(Engine::Uring, Io::Buffered, 1 << 18, 1)]);
     }
 
     #[test]
     fn settings_that_cannot_matter_collapse_in_order() {
-        let axes = ReadAxes { engine: vec![Engine::Sync, Engine::Uring], depth: vec![8, 2], ..ReadAxes::default() };
+        let axes = ReadAxes {
+            engine: vec![Engine::Sync, Engine::Uring],
+            depth: vec![Some(8), Some(2)],
+            ..ReadAxes::default()
+        };
         assert!(expand(axes.clone()).unwrap().ignored().is_empty());
         let ring = |depth| (Engine::Uring, Io::Direct, 1 << 18, depth);
         assert_eq!(shapes(axes), [(Engine::Sync, Io::Buffered, 8192, 1), ring(8), ring(2)]);
@@ -133,14 +139,22 @@ mod tests {
 
     #[test]
     fn a_setting_that_matters_to_no_case_is_named() {
-        let axes =
-            ReadAxes { engine: vec![Engine::Sync], depth: vec![8, 32], run_length: vec![4], ..ReadAxes::default() };
+        let axes = ReadAxes {
+            engine: vec![Engine::Sync],
+            depth: vec![Some(8), Some(32)],
+            run_length: vec![4],
+            ..ReadAxes::default()
+        };
         assert_eq!(expand(axes).unwrap().ignored(), ["depth", "run-length"]);
     }
 
     #[test]
     fn too_many_combinations_are_refused() {
-        let axes = ReadAxes { depth: (1..=200).collect(), threads: (1..=200).collect(), ..ReadAxes::default() };
+        let axes = ReadAxes {
+            depth: (1..=200).map(Some).collect(),
+            threads: (1..=200).map(Some).collect(),
+            ..ReadAxes::default()
+        };
         assert!(expand(axes).err().unwrap().to_string().contains("limit of 1000"));
     }
 }

@@ -11,7 +11,7 @@ pub use axes::{CASES, ReadAxes, ReadaheadFlags, WriteAxes, cross};
 pub use choices::{Cache, Flush, Hint, Io, IoMethod, Pattern, Work};
 pub use engine::Engine;
 pub use expansion::Expansion;
-pub use read::{Order, ReadSettings, Readahead, Tuned};
+pub use read::{Auto, Order, ReadSettings, Readahead, Tuned};
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -53,8 +53,8 @@ pub struct Bounds {
     pub time: Option<Duration>,
     /// Runs of `run_length` blocks.
     pub count: Option<u64>,
-    /// Whether to find the trial's steady part, and take its rate from that.
-    pub steady: bool,
+    /// Whether an automatic depth may grow during the trial.
+    pub widens: bool,
 }
 
 macro_rules! kind {
@@ -101,6 +101,12 @@ impl Settings {
             Self::Read(ReadSettings { readahead, .. }) | Self::Query(QuerySettings { readahead, .. }) => *readahead,
             Self::Write(_) => Readahead::NONE,
         }
+    }
+
+    /// What a user asked for, less what seqscan chose or found.
+    pub fn asked(&self) -> Self {
+        let own = self.read().map_or(self.clone(), |read| read.asked().into());
+        if own.readahead().is_set() { own } else { own.with_readahead(Readahead::NONE) }
     }
 
     /// No change for a kind of case that does not read.

@@ -94,6 +94,16 @@ pub fn threads(text: &str) -> Parsed<u32> {
     parse_count(text, 1, limits::THREADS.into()).map(|threads| threads as u32)
 }
 
+pub fn auto_or(number: fn(&str) -> Parsed<u32>) -> impl TypedValueParser<Value = AutoOr> {
+    word_or(&["auto"], move |text: &str| match text.trim().eq_ignore_ascii_case("auto") {
+        true => Ok(None),
+        false => number(text).map(Some).map_err(|why| format!("{why}; or write auto")),
+    })
+}
+
+/// `None` for `auto`.
+pub type AutoOr = Option<u32>;
+
 pub fn run_length(text: &str) -> Parsed<u64> {
     parse_count(text, 1, limits::RUN_LENGTH)
 }

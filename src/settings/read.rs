@@ -2,14 +2,16 @@
 
 use super::choices::{Cache, Hint, Io, Pattern, Work};
 use super::engine::Engine;
-use crate::exit::{refuse, refused};
+use crate::exit::refused;
 use crate::remedy::Flag;
 use crate::sys::Buffers;
 use crate::units::{KIB, listed, size_text};
 use crate::{limits, page};
 use anyhow::Result;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-/// The queued engines' defaults on the devices at hand.
+/// What suits the queue limits of the devices at hand. A search starts from it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Tuned {
     pub block_size: u64,
@@ -49,6 +51,15 @@ impl Readahead {
     }
 }
 
+/// The settings that were left to seqscan. The values beside them are the ones that it chose.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Auto {
+    pub block_size: bool,
+    pub depth: bool,
+    pub threads: bool,
+}
+
 /// The order in which blocks are visited, and how many threads share them.
 #[derive(Clone, Copy)]
 pub struct Order {
@@ -72,6 +83,9 @@ pub struct ReadSettings {
     pub run_length: u64,
     pub work: Work,
     pub sqpoll: bool,
+    pub auto: Auto,
+    /// Each device's own depth, where they differ. `depth` is then the largest.
+    pub device_depths: Vec<u32>,
 }
 
 /// Cold, buffered 8 KiB read(2), as PostgreSQL long did it.
@@ -91,6 +105,8 @@ impl Default for ReadSettings {
             run_length: 1,
             work: Work::None,
             sqpoll: false,
+            auto: Auto::default(),
+            device_depths: Vec::new(),
         }
     }
 }
@@ -101,6 +117,41 @@ impl ReadSettings {
         Self { engine: Engine::Uring, io: Io::Direct, block_size, depth, ..Self::default() }
     }
 
+    /// The same, with the block size and the depth left to seqscan.
+    pub fn automatic(tuned: Tuned) -> Self {
+        Self { auto: Auto { block_size: true, depth: true, threads: false }, ..Self::ring(tuned) }
+    }
+
+    /// With 0 for whatever seqscan chose, so that cases that were asked for alike are equal.
+    pub fn asked(&self) -> Self {
+        let unless = |auto: bool, value: u32| if auto { 0 } else { value };
+        Self {
+            block_size: if self.auto.block_size { 0 } else { self.block_size },
+            depth: unless(self.auto.depth, self.depth),
+            threads: unless(self.auto.threads, self.threads),
+            device_depths: Vec::new(),
+            ..self.clone()
+        }
+    }
+
+    /// Where a search for the depth begins. Buffered sequential reads have readahead to keep the device
+    /// busy, and a queue of them only confuses it. Small reads need more in flight than large ones.
+    pub fn first_depth(&self, tuned: Tuned) -> u32 {
+        let in_flight = tuned.block_size * u64::from(tuned.depth);
+        let depth = (in_flight / self.block_size).clamp(2, tuned.depth.max(32).into()) as u32;
+        let reads_ahead = self.uses_page_cache() && self.pattern == Pattern::Sequential && self.cache != Cache::Warm;
+        if reads_ahead { 1 } else { depth.min(self.engine.abilities().most_depth) }
+    }
+
+    pub fn depth_on(&self, device: usize) -> u32 {
+        self.device_depths.get(device).copied().unwrap_or(self.depth)
+    }
+
+    pub fn with_depths(self, depths: Vec<u32>) -> Self {
+        let depth = depths.iter().copied().max().unwrap_or(self.depth);
+        Self { depth, device_depths: if depths.iter().all(|&own| own == depth) { Vec::new() } else { depths }, ..self }
+    }
+
     pub fn uses_page_cache(&self) -> bool {
         self.io != Io::Direct
     }
@@ -109,10 +160,10 @@ impl ReadSettings {
         Order { pattern: self.pattern, run_length: self.run_length, threads: self.threads }
     }
 
-    /// Buffers per thread.
-    pub fn slots(&self) -> usize {
+    /// The buffers that a thread needs at `depth`.
+    pub fn slots(&self, depth: u32) -> usize {
         let spare = self.engine.abilities().spare_buffers && self.work != Work::None;
-        self.depth as usize + if spare { self.work_batch() } else { 0 }
+        depth as usize + if spare { self.work_batch() } else { 0 }
     }
 
     /// How many finished reads are worked on between two visits to the queue.
@@ -120,9 +171,9 @@ impl ReadSettings {
         (1024 * KIB / self.block_size).clamp(1, self.depth.into()) as usize
     }
 
-    /// The memory that all threads' buffers take.
+    /// The memory that the buffers of one device's threads take.
     pub fn buffer_bytes(&self) -> u64 {
-        Buffers::footprint(self.slots(), self.block_size as usize) as u64 * u64::from(self.threads)
+        Buffers::footprint(self.slots(self.depth), self.block_size as usize) as u64 * u64::from(self.threads)
     }
 
     /// Refuses what the engine cannot do on any machine.
@@ -130,10 +181,11 @@ impl ReadSettings {
         let (engine, abilities) = (self.engine, self.engine.abilities());
         if !abilities.io.contains(&self.io) {
             let modes = listed(abilities.io.iter().map(Io::to_string));
-            refuse!(
-                "{engine} cannot pass the {} flag: it has only {modes} I/O; choose another engine or mode",
-                self.io
-            );
+            let cause = match self.io {
+                Io::Dontcache => format!("{engine} cannot pass the dontcache flag"),
+                _ => format!("{engine} has only {modes} I/O"),
+            };
+            return Err(refused(cause, [Flag::Engine.set(Engine::Uring), Flag::Io.set(abilities.io[0])]));
         }
         if self.depth > abilities.most_depth {
             let cause = format!("the limit on the depth of {engine} is {}", abilities.most_depth);

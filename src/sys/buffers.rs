@@ -22,6 +22,7 @@ pub struct Buffers {
     start: usize,
     stride: usize,
     slots: usize,
+    ready: usize,
 }
 
 impl Buffers {
@@ -30,8 +31,9 @@ impl Buffers {
         (slots * slot_bytes.next_multiple_of(SLOT_ALIGNMENT)).next_multiple_of(HUGE_PAGE)
     }
 
-    pub fn new(slots: usize, slot_bytes: usize, features: &mut Features) -> Result<Self> {
-        let bytes = Self::footprint(slots, slot_bytes);
+    /// The first `ready` slots are touched now. The rest take memory only if they come to be used.
+    pub fn new(ready: usize, slots: usize, slot_bytes: usize, features: &mut Features) -> Result<Self> {
+        let (bytes, touched) = (Self::footprint(slots, slot_bytes), Self::footprint(ready, slot_bytes));
         let mut map = MmapOptions::new().len(bytes + 2 * HUGE_PAGE).map_anon().map_err(|error| {
             let remedies = [
                 Flag::Depth.lower(),
@@ -46,13 +48,17 @@ impl Buffers {
         // A kernel without huge pages refuses the advice, which the check below reports.
         map.advise_range(Advice::HugePage, start, bytes).ok();
         // Page faults belong outside the timed part.
-        map[start..start + bytes].iter_mut().step_by(4096).for_each(|byte| *byte = 1);
-        features.note("huge-pages", check_huge_pages(map.as_ptr().addr() + start, bytes));
-        Ok(Self { map: map.into(), start, stride: slot_bytes.next_multiple_of(SLOT_ALIGNMENT), slots })
+        map[start..start + touched].iter_mut().step_by(4096).for_each(|byte| *byte = 1);
+        features.note("huge-pages", check_huge_pages(map.as_ptr().addr() + start, touched));
+        Ok(Self { map: map.into(), start, stride: slot_bytes.next_multiple_of(SLOT_ALIGNMENT), slots, ready })
     }
 
     pub fn slots(&self) -> usize {
         self.slots
+    }
+
+    pub fn ready(&self) -> usize {
+        self.ready
     }
 
     pub(super) fn stride(&self) -> usize {

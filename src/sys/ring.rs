@@ -2,6 +2,7 @@
 
 use super::buffers::Buffers;
 use super::features::{Features, retry_while_memory_is_locked};
+use super::queue::{Direction, Queue, Transfer};
 use crate::exit::failed;
 use crate::remedy::{Flag, Remedy};
 use anyhow::Result;
@@ -10,31 +11,14 @@ use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 
-#[derive(Clone, Copy)]
-pub enum Direction {
-    /// With these `RWF_*` flags.
-    Read(i32),
-    Write,
-}
-
-/// One request: `len` bytes at `offset` of a file, to or from a slot's buffer after `skip` bytes.
-pub struct Transfer {
-    pub direction: Direction,
-    pub slot: usize,
-    pub skip: usize,
-    pub len: usize,
-    /// A place filled by [`Ring::set_file`].
-    pub file: usize,
-    pub offset: u64,
-}
-
 pub struct Ring {
     ring: IoUring,
     buffers: ManuallyDrop<Buffers>,
     busy: Vec<bool>,
     in_flight: usize,
     files: Vec<RawFd>,
-    fixed_buffers: bool,
+    /// The first slots, which are registered with the kernel.
+    fixed_slots: usize,
     fixed_files: bool,
 }
 
@@ -54,7 +38,7 @@ pub fn setup_error(error: io::Error) -> anyhow::Error {
         }
         _ => ("it needs Linux 5.6, and 5.13 to poll its queue", vec![Remedy::plain("use a newer kernel")]),
     };
-    remedies.push(Flag::Engine.set("sync"));
+    remedies.push(Flag::Engine.set("libaio or --engine sync"));
     failed(format!("io_uring is not available ({error}): {cause}"), remedies)
 }
 
@@ -97,25 +81,27 @@ impl Ring {
         sqpoll: bool,
         features: &mut Features,
     ) -> Result<Self> {
-        let ring = build(buffers.slots() as u32, sqpoll, features).map_err(setup_error)?;
-        let all = [libc::iovec { iov_base: buffers.address(0).cast(), iov_len: buffers.slots() * buffers.stride() }];
+        let ring = build(buffers.slots().min(8 * buffers.ready()) as u32, sqpoll, features).map_err(setup_error)?;
+        let all = [libc::iovec { iov_base: buffers.address(0).cast(), iov_len: buffers.ready() * buffers.stride() }];
         // SAFETY: the buffers stay mapped until `drop` has unregistered them.
         let fixed_buffers =
             features.register_buffers(locked_bytes, || unsafe { ring.submitter().register_buffers(&all) });
+        let fixed_slots = if fixed_buffers { buffers.ready() } else { 0 };
         let files = vec![-1; file_places];
         let registered = ring.submitter().register_files(&files);
         let reason = |error| format!("the kernel answered: {error}; a newer kernel may allow it");
         let fixed_files = features.note("registered-files", registered.map_err(reason));
         let busy = vec![false; buffers.slots()];
-        Ok(Self { ring, buffers: ManuallyDrop::new(buffers), busy, in_flight: 0, files, fixed_buffers, fixed_files })
+        Ok(Self { ring, buffers: ManuallyDrop::new(buffers), busy, in_flight: 0, files, fixed_slots, fixed_files })
     }
+}
 
-    pub fn in_flight(&self) -> usize {
+impl Queue for Ring {
+    fn in_flight(&self) -> usize {
         self.in_flight
     }
 
-    /// The caller keeps `file` open while transfers use its place.
-    pub fn set_file(&mut self, place: usize, file: BorrowedFd) -> io::Result<()> {
+    fn set_file(&mut self, place: usize, file: BorrowedFd) -> io::Result<()> {
         self.files[place] = file.as_raw_fd();
         if self.fixed_files {
             self.ring.submitter().register_files_update(place as u32, &self.files[place..=place])?;
@@ -123,14 +109,13 @@ impl Ring {
         Ok(())
     }
 
-    pub fn buffer(&mut self, slot: usize) -> &mut [u8] {
+    fn buffer(&mut self, slot: usize) -> &mut [u8] {
         assert!(!self.busy[slot], "the kernel is using this buffer");
         self.buffers.slot(slot)
     }
 
-    /// Queues a transfer. The kernel sees it at the next [`Ring::enter`].
     #[inline]
-    pub fn push(&mut self, transfer: Transfer) {
+    fn push(&mut self, transfer: Transfer) {
         let Transfer { direction, slot, skip, len, file, offset } = transfer;
         assert!(!self.busy[slot] && skip + len <= self.buffers.stride());
         let (address, len) = (self.buffers.address(slot).wrapping_add(skip), len as u32);
@@ -138,7 +123,7 @@ impl Ring {
             true => (types::Fd(file as RawFd), squeue::Flags::FIXED_FILE),
             false => (types::Fd(self.files[file]), squeue::Flags::empty()),
         };
-        let entry = match (direction, self.fixed_buffers) {
+        let entry = match (direction, slot < self.fixed_slots) {
             (Direction::Read(rw), true) => {
                 opcode::ReadFixed::new(fd, address, len, 0).offset(offset).rw_flags(rw).build()
             }
@@ -150,24 +135,24 @@ impl Ring {
         // SAFETY: the range lies within the slot, which is marked busy until its completion is
         // popped. Until then `buffer` will not lend it and `drop` will not unmap it.
         while unsafe { self.ring.submission().push(&entry) }.is_err() {
-            // Only under SQPOLL, which can complete an entry before it frees its place.
+            // When the depth has grown past the queue, or under SQPOLL, which can complete an entry
+            // before it frees its place.
+            self.ring.submit().ok();
             std::thread::yield_now();
         }
         self.busy[slot] = true;
         self.in_flight += 1;
     }
 
-    /// Submits what is queued and waits for `completions`. It may return with fewer.
-    pub fn enter(&mut self, completions: usize) -> io::Result<()> {
+    fn enter(&mut self, completions: usize) -> io::Result<()> {
         match self.ring.submit_and_wait(completions) {
             Err(error) if !matches!(error.raw_os_error(), Some(libc::EINTR | libc::EAGAIN | libc::EBUSY)) => Err(error),
             _ => Ok(()),
         }
     }
 
-    /// The next finished transfer: its slot, and the bytes moved.
     #[inline]
-    pub fn pop(&mut self) -> Option<(usize, io::Result<usize>)> {
+    fn pop(&mut self) -> Option<(usize, io::Result<usize>)> {
         let completion = self.ring.completion().next()?;
         let (slot, result) = (completion.user_data() as usize, completion.result());
         self.busy[slot] = false;
@@ -178,12 +163,8 @@ impl Ring {
 
 impl Drop for Ring {
     fn drop(&mut self) {
-        // Closing a ring does not stop I/O that the device already has.
-        while self.in_flight > 0 {
-            if self.enter(1).is_err() {
-                return; // Leaking the buffers is the only safe choice left.
-            }
-            while self.pop().is_some() {}
+        if self.drain().is_err() {
+            return;
         }
         // Closing would release these only later, and the next trial needs the locked memory, and
         // a written file's space, at once.

@@ -1,6 +1,8 @@
 //! The data with the storage under it: where it lies, who else uses it, and which ways of reading it allows.
 
-mod tuned;
+mod devices;
+
+pub use devices::Device;
 
 use crate::dataset::{DataFile, Dataset, total_bytes};
 use crate::exit::{refuse, refused};
@@ -15,16 +17,20 @@ use crate::units::size_text;
 use crate::{engine, page};
 use anyhow::Result;
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 pub struct Volume {
     pub dataset: Dataset,
     pub filesystems: Vec<Filesystem>,
+    pub devices: Vec<Device>,
     pub pages: Option<PageRules>,
     /// The index of the largest file on each filesystem, which stands for the others there.
     specimens: Vec<usize>,
     /// A running server that owns some of the files.
     owner: Option<Server>,
+    /// The kernel drops what it has cached of a raw device when the last descriptor closes.
+    _kept_open: Vec<File>,
 }
 
 impl Volume {
@@ -40,13 +46,25 @@ impl Volume {
             }
         }
         let specimens: Vec<usize> = largest.into_values().collect();
-        let filesystems =
-            specimens.iter().map(|&index| Filesystem::of(&dataset.files[index].path)).collect::<Result<_>>()?;
-        Ok(Self { dataset, filesystems, pages: None, specimens, owner })
+        let files = || specimens.iter().map(|&index| &dataset.files[index]);
+        let under = |file: &DataFile| {
+            if file.is_device { Ok(Filesystem::raw(&file.path, file.id.0)) } else { Filesystem::of(&file.path) }
+        };
+        let filesystems: Vec<Filesystem> = files().map(under).collect::<Result<_>>()?;
+        let devices = devices::group(&dataset, files().map(|file| file.id.0).zip(&filesystems));
+        let _kept_open = files().filter(|file| file.is_device).filter_map(|file| file.open(false).ok()?).collect();
+        Ok(Self { dataset, filesystems, devices, pages: None, specimens, owner, _kept_open })
     }
 
     /// Learns the page size, and refuses files that hold no pages.
     pub fn expect_pages(&mut self) -> Result<()> {
+        if let Some((device, _)) = self.specimens().find(|(file, _)| file.is_device) {
+            let cause = format!(
+                "{} is a raw device, and pages can be verified only in PostgreSQL's files",
+                device.path.display()
+            );
+            return Err(refused(cause, [Flag::Work.set(Work::None), Remedy::plain("mount it and name the files")]));
+        }
         self.pages = Some(PageRules::of(&mut self.dataset)?);
         Ok(())
     }
@@ -111,6 +129,12 @@ impl Volume {
                  pass --allow-live to accept that, or use `seqscan scan --io direct`, which leaves the cache alone"
             );
         }
+        if let Some((device, _)) = self.specimens().find(|(file, _)| !allow_live && file.is_held()) {
+            refuse!(
+                "{} is mounted or in use, and reading it flat out would slow whatever uses it; pass --allow-live to accept that",
+                device.path.display()
+            );
+        }
         if cases.clone().any(|case| case.readahead().is_set()) {
             readahead::settable(&self.filesystems)?;
             if !allow_live {
@@ -130,9 +154,14 @@ impl Volume {
         Ok(())
     }
 
+    /// Whether there is the memory for a case's buffers, and descriptors for its readers.
+    pub fn check_room(&self, case: &ReadSettings) -> Result<()> {
+        check_memory(case.buffer_bytes().saturating_mul(self.devices.len().max(1) as u64))?;
+        engine::places_per_thread(case, self.devices.len()).map(drop)
+    }
+
     fn check_sizes(&self, case: &ReadSettings) -> Result<()> {
-        check_memory(case.buffer_bytes())?;
-        engine::places_per_thread(case)?;
+        self.check_room(case)?;
         if case.io == Io::Direct {
             check_aligned(case.block_size, self.direct_alignment()?)?;
         }
@@ -200,8 +229,7 @@ pub fn check_aligned(block_size: u64, alignment: u64) -> Result<()> {
 
 /// Buffers must leave room for whatever else the machine runs.
 pub fn check_memory(buffer_bytes: u64) -> Result<()> {
-    let memory = machine::memory()?;
-    let limit = memory.mem_available.unwrap_or(memory.mem_free) / 2;
+    let limit = machine::available_memory()? / 2;
     if buffer_bytes > limit {
         let (needed, limit) = (size_text(buffer_bytes), size_text(limit));
         let cause = format!("the buffers would take {needed}, and the limit is half the available memory, {limit}");

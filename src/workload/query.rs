@@ -4,6 +4,7 @@
 //! it opened them.
 
 use crate::exit::refuse;
+use crate::host::balloon::Reserve;
 use crate::host::cache;
 use crate::host::counters::Counters;
 use crate::interrupt;
@@ -108,14 +109,16 @@ pub fn measure(
         session.run(if evictor.function.ends_with("_relation") { EVICT_RELATIONS } else { EVICT_BUFFERS })?;
     }
     let (shared, case) = (Arc::clone(volume), ReadSettings { io: settings.io, ..ReadSettings::default() });
-    let data =
-        interrupt::abandonable(move || cache::prepare(&shared.dataset, &shared.dataset.spans, &case, None, None))?;
+    let (reserve, data) = interrupt::abandonable(move || {
+        let data = cache::prepare(&shared.dataset, &shared.dataset.spans, &case)?;
+        Ok((Reserve::take(data.extent_bytes.filter(|_| case.io == Io::Buffered).unwrap_or(0)), data))
+    })?;
     let parallel = plan(&mut session)?;
     let before: Progress = session.query(PROGRESS)?;
 
     let counters = Counters::new(&volume.filesystems);
     let (census, snapshot, start) = (backend.census(parallel), counters.start(), Instant::now());
-    let tuples = session.query(COUNT).context("the server's count(*) failed")?;
+    let tuples = reserve.spend_on(|| session.query(COUNT)).0.context("the server's count(*) failed")?;
     let (seconds, counted) = (start.elapsed().as_secs_f64(), counters.since(&snapshot));
     let (used, busiest_thread_seconds) = census.and_then(|census| backend.used_since(&census, parallel)).unzip();
 
@@ -144,6 +147,7 @@ pub fn measure(
             data: DataState {
                 changed_files: volume.dataset.files.iter().filter(|file| file.changed()).count() as u64,
                 readahead: volume.readahead().filter(|_| settings.io != Io::Direct),
+                primed_bytes: reserve.bytes,
                 ..data
             },
             server: ServerTrial {

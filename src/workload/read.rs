@@ -1,7 +1,8 @@
 //! One read trial, in order: set readahead, choose extents, prepare the cache, read, check.
 
-use crate::dataset::Span;
-use crate::engine::{self, Job};
+use crate::dataset::{Span, total_bytes};
+use crate::engine::{self, Job, Lane};
+use crate::host::balloon::{self, Reserve};
 use crate::host::cache;
 use crate::host::counters::Counters;
 use crate::host::readahead::{self, Claim};
@@ -10,16 +11,18 @@ use crate::plan::{Blocks, extents};
 use crate::record::{Counts, DataState, Trial};
 use crate::settings::{Bounds, Cache, Io, Pattern, ReadSettings, Readahead, Settings};
 use crate::units::{GIB, MB, MIB};
-use crate::volume::Volume;
+use crate::volume::{Device, Volume};
 use anyhow::Result;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Assumed until a way of reading has been measured once.
+/// Assumed of a device until a way of reading has been measured once.
 const GUESSED_MB_PER_S: f64 = 2000.0;
+const GUESSED_FILES_PER_S: f64 = 20_000.0;
 
 /// What random reads are drawn from: larger than a controller's cache, and quick to evict.
-pub const RANDOM_EXTENT_BYTES: u64 = 4 * GIB;
+const RANDOM_EXTENT_BYTES: u64 = 4 * GIB;
+const RANDOM_EXTENT_FILES: u64 = 16_384;
 
 /// Which bytes a trial with a deadline may read.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,8 +38,26 @@ pub struct Scanner {
     pub volume: Arc<Volume>,
     coverage: Coverage,
     claims: Vec<Claim>,
-    /// The best rate of each way of reading so far, which sizes its next extents.
-    rates: Vec<(ReadSettings, f64)>,
+    /// The best MB/s of each way of reading so far on each device, which sizes its next extents.
+    rates: Vec<(ReadSettings, Vec<f64>)>,
+}
+
+/// What a trial may read of one device.
+struct Portion {
+    /// `None` for all of it.
+    spans: Option<Vec<Span>>,
+    count: Option<u64>,
+    /// About the most that the trial will read of it.
+    reach: u64,
+}
+
+fn mean_file_bytes(device: &Device) -> u64 {
+    total_bytes(&device.spans) / device.spans.len() as u64
+}
+
+/// How much of a device a timed trial draws its random reads from.
+pub fn random_extent_bytes(device: &Device) -> u64 {
+    RANDOM_EXTENT_BYTES.min(RANDOM_EXTENT_FILES.saturating_mul(mean_file_bytes(device))).min(total_bytes(&device.spans))
 }
 
 impl Scanner {
@@ -52,36 +73,79 @@ impl Scanner {
     }
 
     pub fn measure(&mut self, settings: &Settings, bounds: Bounds, seed: u64) -> Result<Trial> {
+        self.read(settings, self.coverage, bounds, seed)
+    }
+
+    /// A short look at the rate, which must not read the same bytes each time.
+    pub fn probe(&mut self, settings: &Settings, bounds: Bounds, seed: u64) -> Result<Trial> {
+        self.read(settings, Coverage::Spread, bounds, seed)
+    }
+
+    fn read(&mut self, settings: &Settings, coverage: Coverage, bounds: Bounds, seed: u64) -> Result<Trial> {
         let settings = settings.read().expect("only cases that read are given to a scanner");
         self.set_readahead(settings.readahead)?;
-        let known = self.rates.iter().position(|(known, _)| known == settings);
-        let mb_per_s = known.map_or(GUESSED_MB_PER_S, |at| self.rates[at].1);
-        let reach = bounds.time.map(|time| (1.25 * mb_per_s * MB * time.as_secs_f64()) as u64);
-        let spread =
-            reach.filter(|_| self.coverage == Coverage::Spread).map(|reach| self.spread(settings, reach, seed));
+        let known = self.rates.iter().position(|(known, _)| *known == settings.asked()).unwrap_or_else(|| {
+            self.rates.push((settings.asked(), vec![0.0; self.volume.devices.len()]));
+            self.rates.len() - 1
+        });
+        let portions = self.portions(settings, coverage, bounds, &self.rates[known].1, seed);
         let (volume, case) = (Arc::clone(&self.volume), settings.clone());
-        let trial = interrupt::abandonable(move || {
-            run(&volume, spread.as_deref().unwrap_or(&volume.dataset.spans), &case, bounds, reach, seed)
-        })?;
-        match (known, trial.mb_per_s()) {
-            (Some(at), Some(rate)) => self.rates[at].1 = rate.max(self.rates[at].1),
-            (None, Some(rate)) => self.rates.push((settings.clone(), rate)),
-            (_, None) => {}
+        let trial = interrupt::abandonable(move || run(&volume, &portions, &case, bounds, seed))?;
+        for (best, device) in self.rates[known].1.iter_mut().zip(trial.devices()) {
+            *best = best.max(device.mb_per_s().unwrap_or(0.0));
         }
         interrupt::sleep(readahead_in_flight(&trial, settings))?;
         Ok(trial)
     }
 
-    /// `reach` is about how much the trial can read in its time.
-    fn spread(&self, settings: &ReadSettings, reach: u64, seed: u64) -> Vec<Span> {
-        let windows = self.volume.filesystems.iter().filter_map(|filesystem| filesystem.readahead());
+    fn portions(
+        &self,
+        settings: &ReadSettings,
+        coverage: Coverage,
+        bounds: Bounds,
+        rates: &[f64],
+        seed: u64,
+    ) -> Vec<Portion> {
+        let (total, mut before) = (u128::from(total_bytes(&self.volume.dataset.spans)), 0);
+        let portion = |(device, &mb_per_s): (&Device, &f64)| {
+            let (bytes, mean_file) = (total_bytes(&device.spans), mean_file_bytes(device));
+            let runs_below = |runs: u64, bytes: u64| (u128::from(runs) * u128::from(bytes) / total) as u64;
+            let count = bounds.count.map(|runs| runs_below(runs, before + bytes) - runs_below(runs, before));
+            before += bytes;
+
+            let guess = GUESSED_MB_PER_S.min(GUESSED_FILES_PER_S * mean_file as f64 / MB);
+            // A depth that is still being chosen can go much faster than it has so far.
+            let headroom = if settings.auto.depth && (bounds.widens || coverage != self.coverage) { 3.0 } else { 1.5 };
+            let per_second = MB * if mb_per_s > 0.0 { headroom * mb_per_s } else { 1.25 * guess };
+            let timed = bounds.time.map(|time| (per_second * time.as_secs_f64()) as u64);
+            let counted = count.map(|runs| runs.saturating_mul(settings.run_length * settings.block_size));
+            let reach = timed.into_iter().chain(counted).fold(bytes, u64::min);
+
+            let evicts = settings.uses_page_cache() && settings.cache == Cache::Cold;
+            let spans = match (coverage, timed) {
+                (Coverage::Spread, Some(_)) => Some(self.spread(device, settings, reach, seed)),
+                _ if evicts && settings.pattern == Pattern::Sequential && reach < bytes => {
+                    // Room for a case that has not been measured to be faster than the guess.
+                    let margin = if mb_per_s > 0.0 || counted == Some(reach) { 1 } else { 4 };
+                    Some(extents::prefix(&device.spans, margin * reach))
+                }
+                _ => None,
+            };
+            Portion { spans, count, reach }
+        };
+        self.volume.devices.iter().zip(rates).map(portion).collect()
+    }
+
+    fn spread(&self, device: &Device, settings: &ReadSettings, reach: u64, seed: u64) -> Vec<Span> {
+        let window = self.volume.filesystems.iter().filter_map(|filesystem| filesystem.readahead()).max();
+        let extent = |window| extents::extent_bytes(window, mean_file_bytes(device));
         let (wanted, extent) = match (settings.pattern, settings.cache) {
             // Larger than a CPU's cache, and quick to load.
-            (_, Cache::Warm) => (64 * MIB, 16 * MIB),
-            (Pattern::Random, _) => (RANDOM_EXTENT_BYTES, 32 * MIB),
-            _ => (reach, extents::extent_bytes(windows.max().unwrap_or(0))),
+            (_, Cache::Warm) => (64 * MIB, extent(0).min(16 * MIB)),
+            (Pattern::Random, _) => (random_extent_bytes(device), extent(0)),
+            _ => (reach, extent(window.filter(|_| settings.uses_page_cache()).unwrap_or(0))),
         };
-        extents::spread(&self.volume.dataset.spans, wanted, extent, seed)
+        extents::spread(&device.spans, wanted, extent, seed)
     }
 }
 
@@ -97,41 +161,61 @@ fn readahead_in_flight(trial: &Trial, settings: &ReadSettings) -> Duration {
     Duration::from_secs_f64((trial.seconds * unread as f64 / (fetched - unread).max(1) as f64).min(2.0))
 }
 
-fn run(
-    volume: &Volume,
-    spans: &[Span],
-    settings: &ReadSettings,
-    bounds: Bounds,
-    reach: Option<u64>,
-    seed: u64,
-) -> Result<Trial> {
-    let dataset = &volume.dataset;
-    let direct = settings.io == Io::Direct;
-    let counted = bounds.count.map(|runs| runs.saturating_mul(settings.run_length * settings.block_size));
-    let before = cache::prepare(dataset, spans, settings, reach.into_iter().chain(counted).min(), bounds.time)?;
+fn run(volume: &Volume, portions: &[Portion], settings: &ReadSettings, bounds: Bounds, seed: u64) -> Result<Trial> {
+    let (dataset, direct) = (&volume.dataset, settings.io == Io::Direct);
+    let parts: Vec<&[Span]> = portions
+        .iter()
+        .zip(&volume.devices)
+        .map(|(portion, device)| portion.spans.as_deref().unwrap_or(&device.spans))
+        .collect();
+    let spans = parts.concat();
+    let before = cache::prepare(dataset, &spans, settings)?;
+    let uncached = total_bytes(&spans).saturating_sub(before.resident_bytes.unwrap_or(0));
+    let reach = portions.iter().map(|portion| portion.reach).sum::<u64>();
+    let reserve = Reserve::take(if settings.io == Io::Buffered { uncached.min(reach) } else { 0 });
+
+    let most_depth = (bounds.widens && settings.auto.depth).then(|| volume.most_depth(settings));
+    let lane = |index: usize| Lane {
+        name: &volume.devices[index].name,
+        blocks: Blocks::new(parts[index], settings.block_size),
+        count: portions[index].count,
+        depth: settings.depth_on(index),
+        most_depth: most_depth.unwrap_or(0),
+    };
     let job = Job {
         dataset,
-        blocks: Blocks::new(spans, settings.block_size),
+        lanes: (0..parts.len()).map(lane).collect(),
         settings,
         bounds,
         seed,
         alignment: if direct { volume.direct_alignment()? as usize } else { 1 },
         prefetch_step: volume.prefetch_step(),
-        file_places: engine::places_per_thread(settings)?,
+        file_places: engine::places_per_thread(settings, portions.len())?,
         pages: volume.pages.as_ref(),
         #[cfg(test)]
         tamper: None,
     };
-    let readahead = volume.readahead().filter(|_| !direct);
-    let mut trial = engine::run(&job, &Counters::new(&volume.filesystems))?;
+    let (readahead, counters) = (volume.readahead().filter(|_| !direct), Counters::new(&volume.filesystems));
+    let (trial, upkeep) = reserve.spend_on(|| engine::run(&job, &counters));
+    let mut trial = trial?;
+    balloon::discount(&mut trial, upkeep);
 
     let mut files: Vec<usize> = spans.iter().map(|span| span.file).collect();
     files.sort_unstable();
     files.dedup();
     let changed = files.into_iter().filter(|&file| dataset.files[file].changed()).count() as u64;
-    let resident_bytes_after = if direct { cache::resident_bytes(dataset, spans)? } else { None };
+    let resident_bytes_after = if direct { cache::resident_bytes(dataset, &spans)? } else { None };
     if let Counts::Read { data, .. } = &mut trial.counts {
-        *data = DataState { resident_bytes_after, changed_files: data.changed_files.max(changed), readahead, ..before };
+        // The zeros among what was read stand for those among what could have been.
+        let zeros = data.sparse_bytes.unwrap_or(0) as f64 / trial.bytes.max(1) as f64 * total_bytes(&spans) as f64;
+        *data = DataState {
+            resident_bytes_after,
+            sparse_bytes: before.sparse_bytes.map(|holes| holes + zeros as u64),
+            primed_bytes: reserve.bytes,
+            changed_files: data.changed_files.max(changed),
+            readahead,
+            ..before
+        };
     }
     Ok(trial)
 }

@@ -5,9 +5,10 @@ use crate::support::*;
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use std::os::unix::ffi::OsStrExt;
 
-/// Runs `test` on a thread whose children get `errno` from a system call, as under Docker's profile.
-fn denying(call: i64, errno: i32, test: impl FnOnce() + Send) {
-    let (rules, architecture) = ([(call, Vec::new())].into(), std::env::consts::ARCH.try_into().unwrap());
+/// Runs `test` on a thread whose children get `errno` from these system calls, as under Docker's profile.
+pub fn denying(calls: &[i64], errno: i32, test: impl FnOnce() + Send) {
+    let (rules, architecture) =
+        (calls.iter().map(|&call| (call, Vec::new())).collect(), std::env::consts::ARCH.try_into().unwrap());
     let filter =
         SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Errno(errno as u32), architecture).unwrap();
     std::thread::scope(|scope| {
@@ -23,15 +24,16 @@ fn without_io_uring_scan_fails_and_bench_goes_on() {
     need!(root());
     let dir = Dir::with_table("8M");
     for errno in [libc::EPERM, libc::ENOSYS] {
-        denying(libc::SYS_io_uring_setup, errno, || {
+        denying(&[libc::SYS_io_uring_setup], errno, || {
             for engine in ["uring", "tokio-uring", "uring --sqpoll"] {
                 let message = seqscan(&format!("scan {dir}/t --engine {engine}")).exits(1).err;
                 ["seccomp", "io_uring_disabled", "--engine sync"].iter().for_each(|part| assert_has(&message, part));
             }
-            let record = seqscan(&format!("bench {dir}/t {ONCE}")).record();
+            let (record, report) = seqscan(&format!("bench {dir}/t {ONCE}")).record_and_report();
+            assert_has(&report, "used libaio instead");
             assert_eq!(
-                cases(&record).iter().map(|case| &case["name"]).collect::<Vec<_>>(),
-                ["read-8k", "read-large", "read-direct"]
+                cases(&record).iter().map(|case| &case["name"]).take(4).collect::<Vec<_>>(),
+                ["read-8k", "read-large", "read-direct", "libaio-direct"]
             );
             assert_has(&warning(&cases(&record)[0], "feature-unavailable"), "io_uring");
             for line in ["bench", "page-cost", "tune --budget 2s"] {
@@ -111,7 +113,7 @@ fn for_files_of_another_user_the_cold_check_tells_the_truth() {
 #[test]
 fn without_cachestat_residency_is_still_known_to_the_owner() {
     let dir = Dir::with_table("16M");
-    denying(451, libc::ENOSYS, || {
+    denying(&[451], libc::ENOSYS, || {
         let record = seqscan(&format!("scan {dir}/t --engine sync --cache warm,cold {ONCE}")).record();
         assert_eq!(trials(&record).iter().map(|trial| &trial["resident_bytes"]).collect::<Vec<_>>(), [16 * MIB, 0]);
     });
@@ -147,7 +149,7 @@ fn io_that_is_not_what_it_is_called_is_refused_or_warned_of() {
 #[test]
 fn files_that_change_mid_scan_are_read_as_far_as_they_go() {
     let disk = need!(need!(Disk::new(128)).capped(10_000, 16_000_000));
-    for engine in ["sync", "uring", "tokio-uring"] {
+    for engine in ["sync", "uring", "tokio-uring", "libaio"] {
         sh(&format!(
             "cd {disk}; mkdir -p t; for name in 1 2 3 4; do head -c 16M /dev/urandom > t/$name; done; sync -f ."
         ));

@@ -16,4 +16,5 @@ mod records;
 mod reports;
 mod support;
 mod usage;
+mod volumes;
 mod writing;

@@ -18,6 +18,8 @@ fn each_mistake_is_refused_with_its_cause() {
         ("scan t --block-size 4k --work count", "whole pages"),
         ("scan text --work checksum", "does not hold PostgreSQL pages"),
         ("scan t --engine tokio-uring --io dontcache", "cannot pass the dontcache flag"),
+        ("scan t --engine libaio --io buffered", "libaio has only direct I/O"),
+        ("scan t --depth most", "or write auto"),
         ("scan t --engine aio", "the choices are sync, uring"),
         ("scan t --readahead 16384", "could mean sectors"),
         ("scan t --io direct --readahead 1M", "matters to no case"),

@@ -3,15 +3,26 @@
 use super::common::{self, Answer, Contest, effect};
 use crate::analysis::ranking::{best_of, versus};
 use crate::analysis::words::cpu_ms_per_gb;
-use crate::record::{Case, Finding, Record, Role};
+use crate::record::{Bottleneck, Case, Finding, Record, Role};
 use crate::stats::{Comparison, Verdict};
-use crate::units::{figure, percent};
+use crate::units::{counted, figure, percent};
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     let read = record.case(Role::Read8k)?;
-    let queued =
-        best_of(record.cases.iter().filter(|case| case.settings.read().is_some_and(|read| read.engine.is_queued())));
+    let queued = best_of(record.cases.iter().filter(|case| {
+        !case.is(Role::MoreThreads) && case.settings.read().is_some_and(|read| read.engine.is_queued())
+    }));
     let ways: Vec<_> = queued.into_iter().chain([read]).map(|case| (case, engine(case))).collect();
+    let capped = record.best_case().and_then(common::cap);
+    let nothing_helps = capped.is_some()
+        && read.summary.bottleneck == Bottleneck::Storage
+        && !record.cases.iter().any(|case| case.versus_baseline.is_some_and(|gap| gap.faster()));
+    answer.say(
+        capped.map(|cap| Finding {
+            text: cap.text + if nothing_helps { " No read setting will help." } else { "" },
+            ..cap
+        }),
+    );
     match queued {
         Some(queued) => speed_up(record, queued, read, answer)?,
         None => {
@@ -19,10 +30,33 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
             answer.say(Finding::new("rate", text).with("mb_per_s", read.rate()));
         }
     }
-    answer.say(common::bottleneck("read(2)", read));
+    answer.say(record.case(Role::LibaioDirect).map(|_| {
+        Finding::new(
+            "io-uring-denied",
+            "io_uring is not available here, so the asynchronous reads used libaio instead.",
+        )
+    }));
+    answer.say(threads(record));
+    answer.say(record.best_case().and_then(common::devices));
+    answer.say(common::bottleneck("read(2)", read).filter(|_| !nothing_helps));
     steps(record, answer);
     answer.say(common::price(record, &ways));
     Some(())
+}
+
+fn top(record: &Record) -> Option<&Case> {
+    record.case(Role::UringDirect).or(record.case(Role::LibaioDirect))
+}
+
+fn threads(record: &Record) -> Option<Finding> {
+    let (case, baseline) = (record.case(Role::MoreThreads)?, top(record).or(record.cases.iter().rev().nth(1))?);
+    let [more, fewer] =
+        [case, baseline].map(|case| counted(case.settings.read().map_or(1, |read| read.threads).into(), "thread"));
+    Some(Contest { record, case, baseline, gap: versus(case, baseline)? }.finding(
+        "more-threads",
+        &format!("Reading with {more}"),
+        &format!("with {fewer}"),
+    ))
 }
 
 fn engine(case: &Case) -> &'static str {
@@ -61,8 +95,10 @@ fn steps(record: &Record, answer: &mut Answer) {
     let finding = text.map(|text| Finding::new("without-async", format!("With read(2), {text}.")));
     answer.say(finding.map(|finding| finding.with("larger_reads", large).with("direct_io", direct)));
 
-    let both @ [direct, buffered] =
-        [step(Role::UringDirect, Role::ReadDirect), step(Role::UringBuffered, Role::ReadLarge)];
+    let both @ [direct, buffered] = [
+        top(record).and_then(|top| versus(top, record.case(Role::ReadDirect)?)),
+        step(Role::UringBuffered, Role::ReadLarge),
+    ];
     let text = clauses(both, [&|gain| format!("{gain} for direct reads"), &|gain| format!("{gain} for buffered ones")]);
     let same = both.iter().flatten().all(|gap| gap.verdict == Verdict::Same);
     let text = text.map(|text| {

@@ -3,9 +3,9 @@
 use crate::analysis::labels::Named;
 use crate::analysis::ranking::{challenger, rivals};
 use crate::analysis::words::{some_of, times};
-use crate::record::{Advice, Bottleneck, Case, Code, Finding, Record};
+use crate::record::{Advice, Bottleneck, Cap, Case, Change, Code, Finding, Record};
 use crate::stats::{self, Comparison, Verdict};
-use crate::units::{money, percent, seconds_text};
+use crate::units::{figure, listed, money, percent, seconds_text};
 
 #[derive(Default)]
 pub struct Answer {
@@ -102,18 +102,55 @@ pub fn sweep<'a>(
     Some(contest)
 }
 
-/// What holds `subject` back, where that is known.
+pub fn cap(case: &Case) -> Option<Finding> {
+    let several = case.summary.devices.len() > 1;
+    let subject = if several { "Together, these volumes are" } else { "This volume is" };
+    let (code, value, text) = match case.summary.cap? {
+        Cap::Throughput(rate) => ("throughput-cap", rate, format!("{subject} capped at about {} MB/s.", figure(rate))),
+        Cap::Iops(iops) => ("iops-cap", iops, format!("{subject} capped at about {} IOPS.", figure(iops))),
+        Cap::CpuQuota(cores) => (
+            "cpu-quota",
+            cores,
+            format!(
+                "A CPU quota of {} of a core caps this run, not the storage. Raise it to see what the disk can do.",
+                percent(cores)
+            ),
+        ),
+    };
+    Some(Finding::new(code, text).with("value", value))
+}
+
+/// What holds `subject` back, or what would have to be tried to know.
 pub fn bottleneck(subject: &str, case: &Case) -> Option<Finding> {
-    let text = match case.summary.bottleneck {
+    let summary = &case.summary;
+    let threads = case.probes.iter().find(|probe| probe.tried == Change::MoreThreads && probe.gain > 1.15);
+    let threads =
+        threads.map(|probe| format!(" Twice the readers were {} as fast: try --threads auto.", times(probe.gain)));
+    let text = match summary.bottleneck {
         Bottleneck::Cpu => format!("The bottleneck of {subject} is the CPU, so a faster disk would not help it."),
         Bottleneck::Storage => format!("The bottleneck of {subject} is the storage."),
         Bottleneck::Latency => {
             format!("The bottleneck of {subject} is latency: it keeps too little in flight to fill the disk.")
         }
-        Bottleneck::Unknown => return None,
+        Bottleneck::Unknown if summary.untried.is_empty() => return None,
+        Bottleneck::Unknown => {
+            let word =
+                |change: &Change| if *change == Change::MoreThreads { "more threads" } else { "more reads in flight" };
+            let untried = summary.untried.iter().map(word).collect::<Vec<_>>().join(" or ");
+            format!(
+                "The disk may be able to do more: this run did not try {untried}. A `seqscan scan` with no other flags does."
+            )
+        }
     };
-    let finding = Finding::new("bottleneck", text).with("limit", case.summary.bottleneck);
-    Some(finding.with("cpu_ceiling_mb_per_s", case.summary.cpu_ceiling_mb_per_s))
+    let finding = Finding::new("bottleneck", text + &threads.unwrap_or_default()).with("limit", summary.bottleneck);
+    Some(finding.with("cpu_ceiling_mb_per_s", summary.cpu_ceiling_mb_per_s).with("untried", &summary.untried))
+}
+
+pub fn devices(case: &Case) -> Option<Finding> {
+    let devices = Some(&case.summary.devices).filter(|devices| !devices.is_empty())?;
+    let each = devices.iter().map(|device| format!("{} gives {} MB/s", device.name, figure(device.mb_per_s.mean)));
+    let text = format!("The {} devices were read at once: {}.", devices.len(), listed(each));
+    Some(Finding::new("devices", text).with("devices", devices).with("mb_per_s", case.rate()))
 }
 
 /// What a MB/s costs each way, in the terms that the price was given in.

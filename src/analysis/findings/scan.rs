@@ -11,10 +11,12 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     let (named, first) = (Named::new(&record.cases), record.cases.first()?);
     if record.cases.len() == 1 {
         answer.say(rate(first));
-        answer.say(common::bottleneck("this scan", first));
+        answer.say(common::cap(first).or_else(|| common::bottleneck("this scan", first)));
     } else {
         common::sweep(record, &named, first, answer);
+        answer.say(record.best_case().and_then(common::cap));
     }
+    answer.say(common::devices(record.best_case().unwrap_or(first)));
     answer.say(common::price(record, &[(record.best_case()?, "")]));
     Some(())
 }

@@ -1,8 +1,8 @@
 //! `seqscan pg TABLE`, on a server that it must leave as it found it.
 
-use super::{Pg, cross_settings, prepare, server_case};
+use super::{Pg, cross_settings, prepare, server_case, sweep};
 use crate::exit::refuse;
-use crate::experiment::lab::{Lab, REPEAT, WARMUP};
+use crate::experiment::lab::Lab;
 use crate::postgres::Connector;
 use crate::postgres::conninfo::Conninfo;
 use crate::postgres::table::Table;
@@ -46,15 +46,8 @@ pub fn measure(lab: &mut Lab, args: &Pg, conninfo: Conninfo) -> Result<()> {
     if let Some((name, _)) = args.set.iter().find(|(name, _)| !table.settings[name].is_per_connection()) {
         refuse!("{name} cannot be set for one connection: it needs a restart or a change of configuration, {RESTART}");
     }
-    let mut scanner = prepare(lab, args, &table, &servers)?;
+    let scanner = prepare(lab, args, &table, &servers)?;
     servers.iter().try_for_each(|case| query::check(&connector, &table, &case.server))?;
 
-    let bounds = lab.options.bounds();
-    lab.sweep(REPEAT, WARMUP, &mut |case, turn| match case.settings.query() {
-        Some(server) => {
-            scanner.set_readahead(server.readahead)?;
-            query::measure(&connector, &table, &scanner.volume, server, &server.server)
-        }
-        None => scanner.measure(&case.settings, turn.within(bounds), turn.seed),
-    })
+    sweep(lab, scanner, |volume, server| query::measure(&connector, &table, volume, server, &server.server))
 }

@@ -3,12 +3,12 @@
 mod live;
 mod scratch;
 
-use super::lab::{Experiment, Lab};
+use super::lab::{self, Experiment, Lab, REPEAT, WARMUP};
 use crate::command::Command;
 use crate::exit::refusal;
 use crate::postgres::conninfo::Conninfo;
 use crate::postgres::table::Table;
-use crate::record::{Case, Role, ServerFacts};
+use crate::record::{Case, Role, ServerFacts, Trial};
 use crate::settings::parse::{choice, choice_among};
 use crate::settings::{
     Expansion, Io, IoMethod, QuerySettings, ReadSettings, Readahead, ReadaheadFlags, Settings, cross,
@@ -18,6 +18,7 @@ use crate::volume::Volume;
 use crate::workload::read::{Coverage, Scanner};
 use anyhow::Result;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 const LIVE: &str = "On a running server";
 const SCRATCH: &str = "On a throwaway cluster";
@@ -121,13 +122,10 @@ fn prepare(lab: &mut Lab, args: &Pg, table: &Table, servers: &[QuerySettings]) -
     let mut volume = Volume::new(&table.files)?;
     // The user named a table, so its segments are no surprise.
     volume.dataset.notes.clear();
-    let ring = Some(ReadSettings::ring(volume.tuned())).filter(|ring| lab.offers(&volume, ring));
+    let queued = lab.asynchronous(&volume).map(|(role, read)| (role, vec![Settings::from(read)]));
     let (mut expansion, mut cases) = (Expansion::default(), Vec::new());
-    for (role, mut all) in [
-        (Role::Read8k, vec![Settings::from(ReadSettings::default())]),
-        (Role::UringDirect, ring.into_iter().map(Into::into).collect()),
-        (Role::Server, servers.iter().cloned().map(Into::into).collect()),
-    ] {
+    let (plain, queries) = (vec![ReadSettings::default().into()], servers.iter().cloned().map(Into::into).collect());
+    for (role, mut all) in [(Role::Read8k, plain)].into_iter().chain(queued).chain([(Role::Server, queries)]) {
         cross(&mut all, &args.readahead.values(), |case, readahead| *case = case.clone().with_readahead(readahead))?;
         cases.extend(expansion.add(all)?.into_iter().map(|settings| Case::new(role, settings)));
     }
@@ -156,4 +154,18 @@ fn prepare(lab: &mut Lab, args: &Pg, table: &Table, servers: &[QuerySettings]) -
 
     // Each caller has already settled whether a live server may be disturbed.
     lab.scanner(volume, cases, Coverage::Whole, true)
+}
+
+/// Interleaves the raw scans with the server's trials, which `query` runs.
+fn sweep(
+    lab: &mut Lab,
+    mut scanner: Scanner,
+    mut query: impl FnMut(&Arc<Volume>, &QuerySettings) -> Result<Trial>,
+) -> Result<()> {
+    let (volume, options) = (Arc::clone(&scanner.volume), lab.options);
+    let measure = &mut |case: &Case, turn| match case.settings.query() {
+        Some(server) => scanner.set_readahead(server.readahead).and_then(|()| query(&volume, server)),
+        None => lab::read(&mut scanner, options, case, options.bounds(), turn),
+    };
+    lab.sweep((REPEAT, WARMUP), measure, |scheduler| lab::fit_all(scheduler, &volume, options))
 }

@@ -1,8 +1,8 @@
 //! `seqscan pg --scratch DIR`, on a cluster that is restarted for every trial.
 
-use super::{Pg, cross_settings, prepare, server_case};
+use super::{Pg, cross_settings, prepare, server_case, sweep};
 use crate::exit::{refusal, refuse};
-use crate::experiment::lab::{Lab, REPEAT, WARMUP};
+use crate::experiment::lab::Lab;
 use crate::host::storage::Filesystem;
 use crate::host::{machine, readahead};
 use crate::interrupt;
@@ -112,19 +112,14 @@ pub fn measure(lab: &mut Lab, args: &Pg, directory: &Path) -> Result<()> {
     let connector = cluster.connector();
     let table = Table::find(&connector, scratch::TABLE)?;
     let servers = server_cases(lab, args, &table, &mut cluster)?;
-    let mut scanner = prepare(lab, args, &table, &servers)?;
+    let scanner = prepare(lab, args, &table, &servers)?;
     for (start, connection) in servers.iter().filter(|_| !args.set.is_empty()).map(|case| split(case, &table)) {
         cluster.restart(&start).map_err(|error| refusal!("{error:#}; check the values of --set"))?;
         query::check(&connector, &table, &connection)?;
     }
-    let bounds = lab.options.bounds();
-    lab.sweep(REPEAT, WARMUP, &mut |case, turn| match case.settings.query() {
-        Some(server) => {
-            let (start, connection) = split(server, &table);
-            scanner.set_readahead(server.readahead)?;
-            cluster.restart(&start)?;
-            query::measure(&connector, &table, &scanner.volume, server, &connection)
-        }
-        None => scanner.measure(&case.settings, turn.within(bounds), turn.seed),
+    sweep(lab, scanner, |volume, server| {
+        let (start, connection) = split(server, &table);
+        cluster.restart(&start)?;
+        query::measure(&connector, &table, volume, server, &connection)
     })
 }

@@ -58,7 +58,7 @@ impl Experiment for Tune {
         volume.admit([Settings::from(search.present.clone()).with_readahead(readahead)].iter(), options.allow_live)?;
         lab.adopt(&volume)?;
         let mut scanner = Scanner::new(volume, Coverage::Spread, tunes_readahead)?;
-        let bounds = Bounds { time: None, count: options.count, steady: true };
+        let bounds = Bounds { time: None, ..options.bounds() };
         lab.schedule(&mut |case, turn| scanner.measure(&case.settings, turn.within(bounds), turn.seed), |scheduler| {
             race::run(&search, scheduler)
         })

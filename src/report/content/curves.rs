@@ -4,7 +4,7 @@ use super::evidence::Rows;
 use crate::analysis::{labels, ranking};
 use crate::record::Case;
 use crate::report::document::{Axis, Block, Chart, Curves};
-use crate::settings::{Readahead, Settings};
+use crate::settings::{ReadSettings, Readahead, Settings};
 use crate::units::{grouped, size_text};
 
 /// A numeric setting.
@@ -42,7 +42,10 @@ const READAHEAD: Dimension = Dimension {
     text: size_text,
 };
 const BLOCK_SIZE: Dimension = dimension!("block size", block_size of Read | Write, size_text);
-pub const DEPTH: Dimension = dimension!("depth", depth of Read | Write, grouped);
+/// A depth that seqscan chose is a result, not a place on the axis.
+pub const DEPTH: Dimension =
+    Dimension { value: |settings| (ANY_DEPTH.value)(&settings.asked()).filter(|&depth| depth > 0), ..ANY_DEPTH };
+const ANY_DEPTH: Dimension = dimension!("depth", depth of Read | Write, grouped);
 pub const RUN_LENGTH: Dimension = dimension!("run length", run_length of Read | Write, grouped);
 const THREADS: Dimension = dimension!("threads", threads of Read, grouped);
 const PREFETCH: Dimension = dimension!("prefetch", prefetch of Read, size_text);
@@ -69,7 +72,9 @@ impl Dimension {
     fn families<'a>(&self, cases: &[&'a Case]) -> Vec<(Case, Vec<&'a Case>)> {
         let mut families: Vec<(Case, Vec<&Case>)> = Vec::new();
         for &case in cases.iter().filter(|case| (self.value)(&case.settings).is_some()) {
-            let mut settings = case.settings.clone();
+            let mut settings = case.settings.read().map_or(case.settings.clone(), |read| {
+                ReadSettings { block_size: read.block_size, ..read.asked() }.into()
+            });
             (self.clear)(&mut settings);
             match families.iter_mut().find(|(family, _)| family.settings == settings) {
                 Some((_, members)) => members.push(case),

@@ -61,6 +61,7 @@ pub fn facts(record: &Record) -> Vec<(&'static str, Option<String>)> {
         ("kernel", machine.kernel.clone()),
         ("CPU", machine.cpu.clone()),
         ("cores", machine.cpus.map(|cpus| cpus.to_string())),
+        ("CPU quota", machine.cpu_quota.map(|cores| format!("{cores} cores"))),
         ("memory", machine.memory_bytes.map(size_text)),
         ("virtualisation", machine.virtualisation.clone()),
         ("huge pages", machine.transparent_huge_pages.clone()),

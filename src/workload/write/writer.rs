@@ -7,7 +7,7 @@ use crate::engine::clock;
 use crate::interrupt;
 use crate::plan::{Blocks, Plan, Request};
 use crate::settings::{Bounds, WriteSettings};
-use crate::sys::{Buffers, Direction, Features, Ring, Transfer};
+use crate::sys::{Buffers, Direction, Features, Queue, Ring, Transfer};
 use crate::units::MIB;
 use anyhow::Result;
 use std::collections::VecDeque;
@@ -42,7 +42,7 @@ impl<'a> Writer<'a> {
     pub fn new(file: &'a File, settings: &'a WriteSettings, seed: u64, features: &mut Features) -> Result<Self> {
         let block_size = settings.block_size as usize;
         let slots = (POOL as usize / block_size.next_multiple_of(4096)).max(settings.depth as usize);
-        let mut buffers = Buffers::new(slots, block_size, features)?;
+        let mut buffers = Buffers::new(slots, slots, block_size, features)?;
         let mut random = fastrand::Rng::with_seed(seed);
         (0..slots).for_each(|slot| random.fill(buffers.slot(slot)));
         let device = match settings.engine.is_queued() {

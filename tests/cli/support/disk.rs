@@ -1,5 +1,6 @@
 //! A loop device and a cgroup of the test's own, so that no test changes the machine's disk.
 
+use super::model::Model;
 use super::{Dir, Run, available, root, seqscan, sh, under};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,20 +8,33 @@ use std::path::{Path, PathBuf};
 /// A loop device keeps these after it is detached.
 const KEPT: [&str; 4] = ["bdi/max_ratio", "bdi/strict_limit", "queue/stable_writes", "queue/read_ahead_kb"];
 
+const EXT4: &str = "mkfs.ext4 -q -b 4096 -m0 -E lazy_itable_init=0,lazy_journal_init=0 $DEVICE; mount $DEVICE $MOUNT";
+
 /// Shows as its mount point.
 pub struct Disk {
     pub dir: Dir,
     pub device: String,
     saved: Vec<(&'static str, String)>,
-    cgroup: Option<PathBuf>,
+    cgroups: Vec<PathBuf>,
+    server: Option<fuser::BackgroundSession>,
 }
 
 impl Disk {
     pub fn new(megabytes: u64) -> Option<Self> {
-        Self::made_by(
-            megabytes,
-            "mkfs.ext4 -q -b 4096 -m0 -E lazy_itable_init=0,lazy_journal_init=0 $DEVICE; mount $DEVICE $MOUNT",
-        )
+        Self::made_by(megabytes, EXT4)
+    }
+
+    /// A disk of known speed, with a table of this size if that is not 0.
+    pub fn modelled(model: Model, megabytes: u64) -> Option<Self> {
+        let disk = Self::build(
+            Some(model),
+            megabytes + megabytes / 8 + 320,
+            "mkfs.xfs -q $DEVICE; mount $DEVICE $MOUNT; chmod 777 $MOUNT",
+        )?;
+        if megabytes > 0 {
+            seqscan(&format!("generate {disk}/t --size {megabytes}M")).succeeds();
+        }
+        Some(disk)
     }
 
     pub fn with_table(megabytes: u64) -> Option<Self> {
@@ -31,13 +45,23 @@ impl Disk {
 
     /// `script` formats `$DEVICE` and mounts it at `$MOUNT`.
     pub fn made_by(megabytes: u64, script: &str) -> Option<Self> {
+        Self::build(None, megabytes, script)
+    }
+
+    pub fn build(model: Option<Model>, megabytes: u64, script: &str) -> Option<Self> {
         root()?;
         available(Path::new("/dev/loop-control").exists().then_some(()), "there are no loop devices")?;
         let dir = Dir::new();
-        let device = sh(&format!(
-            "truncate -s {megabytes}M {dir}/image; mkdir {dir}/mnt; losetup -fP --show --direct-io=on {dir}/image"
-        ));
-        let mut disk = Self { dir, device, saved: Vec::new(), cgroup: None };
+        let (server, image) = match model {
+            Some(model) => {
+                available(Path::new("/dev/fuse").exists().then_some(()), "there is no FUSE")?;
+                fs::create_dir(dir.join("model")).unwrap();
+                (Some(model.serve(&dir.join("model"), megabytes << 20).unwrap()), format!("{dir}/model/image"))
+            }
+            None => (None, sh(&format!("truncate -s {megabytes}M {dir}/image; echo {dir}/image"))),
+        };
+        let device = sh(&format!("mkdir {dir}/mnt; losetup -fP --show --direct-io=on {image}"));
+        let mut disk = Self { dir, device, saved: Vec::new(), cgroups: Vec::new(), server };
         disk.saved =
             KEPT.into_iter().filter_map(|name| Some((name, fs::read_to_string(disk.sysfs(name)).ok()?))).collect();
         sh(&format!("DEVICE={}; MOUNT={disk}; {script}", disk.device));
@@ -57,15 +81,35 @@ impl Disk {
         fs::read_to_string(self.sysfs("queue/read_ahead_kb")).unwrap().trim().parse().unwrap()
     }
 
+    /// A cgroup for what `run` starts, and whether it is of version 2. `names` are the controller's in each version.
+    fn cgroup(&mut self, names: [&str; 2]) -> Option<(PathBuf, bool)> {
+        let version_2 = fs::read_to_string("/sys/fs/cgroup/cgroup.subtree_control")
+            .is_ok_and(|enabled| enabled.split_whitespace().any(|name| name == names[1]));
+        let parent = Some(Path::new("/sys/fs/cgroup").join(if version_2 { "" } else { names[0] }))
+            .filter(|parent| parent.exists());
+        let cgroup = available(parent, "a cgroup controller is missing")?.join(self.dir.file_name().unwrap());
+        fs::create_dir_all(&cgroup).unwrap();
+        self.cgroups.extend((!self.cgroups.contains(&cgroup)).then_some(cgroup.clone()));
+        Some((cgroup, version_2))
+    }
+
+    pub fn with_cpu_quota(mut self, percent: u64) -> Option<Self> {
+        let (cgroup, version_2) = self.cgroup(["cpu", "cpu"])?;
+        fs::write(cgroup.join(if version_2 { "cpu.max" } else { "cpu.cfs_quota_us" }), (percent * 1000).to_string())
+            .unwrap();
+        Some(self)
+    }
+
+    pub fn with_memory(mut self, megabytes: u64) -> Option<Self> {
+        let (cgroup, version_2) = self.cgroup(["memory", "memory"])?;
+        fs::write(cgroup.join(if version_2 { "memory.max" } else { "memory.limit_in_bytes" }), format!("{megabytes}M"))
+            .unwrap();
+        Some(self)
+    }
+
     /// Caps the reads of what `run` starts, in requests and in bytes a second.
     pub fn capped(mut self, requests: u64, bytes: u64) -> Option<Self> {
-        let version_2 = fs::read_to_string("/sys/fs/cgroup/cgroup.subtree_control")
-            .is_ok_and(|enabled| enabled.split_whitespace().any(|name| name == "io"));
-        let parent = Some(Path::new(if version_2 { "/sys/fs/cgroup" } else { "/sys/fs/cgroup/blkio" }))
-            .filter(|parent| parent.exists());
-        let cgroup = available(parent, "there is no I/O cgroup controller")?.join(self.dir.file_name().unwrap());
-        fs::create_dir_all(&cgroup).unwrap();
-        self.cgroup = Some(cgroup.clone());
+        let (cgroup, version_2) = self.cgroup(["blkio", "io"])?;
         let numbers = fs::read_to_string(self.sysfs("dev")).unwrap();
         let write =
             |name: &str, caps: String| fs::write(cgroup.join(name), format!("{} {caps}", numbers.trim())).unwrap();
@@ -80,9 +124,9 @@ impl Disk {
 
     /// What to put before a command so that it runs under the caps.
     pub fn wrapper(&self) -> String {
-        self.cgroup
+        self.cgroups
             .iter()
-            .map(|cgroup| format!(r#"sh -c 'echo $$ > {}/cgroup.procs; exec "$@"' sh"#, cgroup.display()))
+            .map(|cgroup| format!(r#"sh -c 'echo $$ > {}/cgroup.procs; exec "$@"' sh "#, cgroup.display()))
             .collect()
     }
 
@@ -101,7 +145,7 @@ impl Drop for Disk {
     fn drop(&mut self) {
         // Reads that a test left queued behind a cap keep the cgroup and the mount busy for a while.
         let retry = |step: String| format!("for _ in $(seq 300); do {step} 2>/dev/null && break; sleep 0.1; done");
-        if let Some(cgroup) = &self.cgroup {
+        for cgroup in &self.cgroups {
             sh(&retry(format!("rmdir {}", cgroup.display())));
         }
         sh(&retry(format!("{{ ! mountpoint -q {self} || umount -R {self}; }}")));
@@ -109,5 +153,9 @@ impl Drop for Disk {
             fs::write(self.sysfs(name), value).ok();
         }
         sh(&format!("losetup -d {}", self.device));
+        // The loop device lets go of its file a moment after it is told to.
+        if self.server.is_some() {
+            sh(&retry(format!("umount {}/model", self.dir)));
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod cluster;
 pub mod disk;
+pub mod model;
 mod run;
 mod skip;
 

@@ -1,19 +1,20 @@
-//! A full io_uring queue. One system call submits every new read and waits for the next result.
+//! The loop of io_uring and libaio, which keeps a queue full. With io_uring, one system call submits
+//! every new read and waits for the next result.
 //!
 //! Page work would leave the queue running down meanwhile, so there are spare buffers: a finished
 //! read is replaced first, and its pages are verified afterwards, a small batch at a time.
 
 use super::reader::{Progress, Read, Reader, clock};
 use super::{Timer, Timing};
-use crate::sys::{Direction, Ring, Transfer};
+use crate::sys::{Aio, Direction, Queue, Ring, Transfer};
 use anyhow::{Context, Result};
 use std::collections::VecDeque;
 use std::os::fd::AsFd;
 use std::time::Instant;
 
-struct Queue<'r, 'a> {
+struct Pump<'r, 'a, Q> {
     reader: &'r mut Reader<'a>,
-    ring: Ring,
+    queue: Q,
     /// The read in each slot.
     reads: Vec<Read>,
     free: Vec<usize>,
@@ -21,26 +22,35 @@ struct Queue<'r, 'a> {
     finished: VecDeque<usize>,
 }
 
-pub(super) fn run(reader: &mut Reader, timer: Timer) -> Result<Timing> {
-    let settings = reader.job.settings;
-    let (buffers, places, slots) = (reader.buffers()?, reader.files.places(), settings.slots());
-    let ring = Ring::new(buffers, settings.buffer_bytes(), places, settings.sqpoll, &mut reader.features)?;
-    let (reads, free) = (vec![Read::default(); slots], (0..slots).rev().collect());
-    let mut queue = Queue { reader, ring, reads, free, finished: VecDeque::with_capacity(slots) };
-    (0..places).try_for_each(|place| queue.register(place))?;
-    timer.time(|start| queue.read_all(start))
+pub(super) fn uring(reader: &mut Reader, timer: Timer) -> Result<Timing> {
+    let (job, buffers, places) = (reader.job, reader.buffers()?, reader.files.places());
+    let ring = Ring::new(buffers, job.buffer_bytes(), places, job.settings.sqpoll, &mut reader.features)?;
+    run(reader, ring, timer)
 }
 
-impl Queue<'_, '_> {
+pub(super) fn libaio(reader: &mut Reader, timer: Timer) -> Result<Timing> {
+    let aio = Aio::new(reader.buffers()?, reader.files.places())?;
+    run(reader, aio, timer)
+}
+
+fn run(reader: &mut Reader, queue: impl Queue, timer: Timer) -> Result<Timing> {
+    let (places, slots) = (reader.files.places(), reader.job.settings.slots(reader.window.most));
+    let (reads, free) = (vec![Read::default(); slots], (0..slots).rev().collect());
+    let mut pump = Pump { reader, queue, reads, free, finished: VecDeque::with_capacity(slots) };
+    (0..places).try_for_each(|place| pump.register(place))?;
+    timer.time(|start| pump.read_all(start))
+}
+
+impl<Q: Queue> Pump<'_, '_, Q> {
     fn read_all(&mut self, start: Instant) -> Result<()> {
         let batch = self.reader.job.settings.work_batch();
         let mut now = 0;
         loop {
             self.refill(now)?;
-            if self.ring.in_flight() == 0 && self.finished.is_empty() {
+            if self.queue.in_flight() == 0 && self.finished.is_empty() {
                 return Ok(());
             }
-            self.ring.enter(usize::from(self.finished.is_empty())).context("io_uring_enter failed")?;
+            self.queue.enter(usize::from(self.finished.is_empty())).context("cannot submit reads")?;
             if !self.finished.is_empty() {
                 self.work(batch);
             }
@@ -51,7 +61,11 @@ impl Queue<'_, '_> {
 
     #[inline]
     fn refill(&mut self, now: u64) -> Result<()> {
-        while self.ring.in_flight() < self.reader.depth
+        // Slots beyond those of the present depth have not been touched, and must stay so.
+        let depth = self.reader.window.depth;
+        let slots = self.reader.job.settings.slots(depth);
+        while self.queue.in_flight() < depth as usize
+            && self.queue.in_flight() + self.finished.len() < slots
             && let Some(&slot) = self.free.last()
             && let Some(read) = self.reader.next(now)?
         {
@@ -66,7 +80,7 @@ impl Queue<'_, '_> {
     #[inline]
     fn register(&mut self, place: usize) -> Result<()> {
         match self.reader.files.take_fresh(place) {
-            Some(file) => self.ring.set_file(place, file.as_fd()).context("cannot register a file with io_uring"),
+            Some(file) => self.queue.set_file(place, file.as_fd()).context("cannot register a file with io_uring"),
             None => Ok(()),
         }
     }
@@ -75,16 +89,19 @@ impl Queue<'_, '_> {
     fn issue(&mut self, slot: usize) {
         let read = &self.reads[slot];
         let (direction, len) = (Direction::Read(self.reader.flags()), self.reader.wanted(read));
-        self.ring.push(Transfer { direction, slot, skip: read.done, len, file: read.place, offset: read.offset() });
+        self.queue.push(Transfer { direction, slot, skip: read.done, len, file: read.place, offset: read.offset() });
     }
 
     #[inline]
     fn reap(&mut self, now: u64) -> Result<()> {
-        while let Some((slot, result)) = self.ring.pop() {
+        while let Some((slot, result)) = self.queue.pop() {
             match self.reader.advance(&mut self.reads[slot], result, now)? {
                 Progress::Again => self.issue(slot),
                 Progress::Finished if self.reader.pages.is_some() => self.finished.push_back(slot),
-                Progress::Finished => self.free.push(slot),
+                Progress::Finished => {
+                    self.reader.consume(&self.reads[slot], self.queue.buffer(slot));
+                    self.free.push(slot);
+                }
             }
         }
         Ok(())
@@ -92,7 +109,7 @@ impl Queue<'_, '_> {
 
     fn work(&mut self, batch: usize) {
         for slot in self.finished.drain(..batch.min(self.finished.len())) {
-            self.reader.consume(&self.reads[slot], self.ring.buffer(slot));
+            self.reader.consume(&self.reads[slot], self.queue.buffer(slot));
             self.free.push(slot);
         }
     }

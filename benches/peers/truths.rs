@@ -1,0 +1,155 @@
+//! Figures that have a true value or a fixed target: whole runs with no flags, on disks of known speed.
+
+use crate::model::Model;
+use crate::setup::Bench;
+use crate::tools::shell;
+use anyhow::{Context, Result};
+use serde_json::Value;
+use std::ops::RangeInclusive;
+use std::time::Instant;
+
+type Rows = Result<Vec<String>>;
+type Measure = fn(&Bench) -> Rows;
+
+pub const ALL: [(&str, Measure); 9] = [
+    ("model: 20 ms, 256 channels, 450 MB/s", |bench| fills(bench, &[Model::FAR], true, 0.95)),
+    ("model: 2 ms, 64 channels, 200 MB/s", |bench| fills(bench, &[Model::NEAR], true, 0.95)),
+    ("model: spinning, 100 MB/s", |bench| fills(bench, &[Model::SPINNING], true, 0.95)),
+    ("model: raw device, 200 MB/s", |bench| fills(bench, &[Model::NEAR], false, 0.95)),
+    ("model: two disks of 100 MB/s", |bench| fills(bench, &[Model { mb_per_s: 100.0, ..Model::NEAR }; 2], true, 0.9)),
+    ("cgroup: 131 MB/s and 3,000 IOPS", capped),
+    ("24 cold read(2) trials", |bench| {
+        let (record, _) = run(bench, "", &format!("scan {} --engine sync --repeat 24", bench.table()))?;
+        let cost = |trial: &Value| Some(trial["cpu_seconds"].as_f64()? / trial["bytes"].as_f64()?);
+        let costs: Vec<f64> = record["cases"][0]["trials"].as_array().into_iter().flatten().filter_map(cost).collect();
+        let least = costs.iter().copied().reduce(f64::min).context("no trials")?;
+        let slowed = costs.iter().filter(|&&cost| cost > 2.5 * least).count();
+        Ok(vec![row("trials over 2.5× the least CPU per byte", slowed as f64, 0.0..=1.0)])
+    }),
+    ("100,000 files", |bench| {
+        let line = format!("bench {} --repeat 2 --time 200ms --warmup 0s", bench.small_files(100_000)?);
+        Ok(vec![row("ten trials of 200 ms, seconds in all", run(bench, "", &line)?.1, 0.0..=6.0)])
+    }),
+    ("a million files", |bench| {
+        let line = format!("bench {}", bench.small_files(1_000_000)?);
+        Ok(vec![row("`bench`, seconds in all", run(bench, "", &line)?.1, 0.0..=150.0)])
+    }),
+];
+
+fn row(figure: &str, value: f64, wanted: RangeInclusive<f64>) -> String {
+    let target = if *wanted.start() == 0.0 {
+        format!("≤ {}", wanted.end())
+    } else {
+        format!("{:.0}–{:.0}", wanted.start(), wanted.end())
+    };
+    format!("{figure} | {value:.1} | {target} | {} |", if wanted.contains(&value) { "met" } else { "missed" })
+}
+
+/// The record, and the seconds that the process took.
+fn run(bench: &Bench, first: &str, arguments: &str) -> Result<(Value, f64)> {
+    let start = Instant::now();
+    let (out, _) = shell(&format!("{first} exec {}/seqscan {arguments} --json -", bench.root()))?;
+    Ok((serde_json::from_str(&out)?, start.elapsed().as_secs_f64()))
+}
+
+fn best(record: &Value) -> Result<&Value> {
+    Ok(&record["cases"][record["best"].as_u64().context("nothing was read from storage")? as usize])
+}
+
+fn number(value: &Value) -> Result<f64> {
+    value.as_f64().context("a figure is missing")
+}
+
+/// A loop device with a GiB of data. Dropping it undoes everything.
+struct Disk {
+    /// The table, or the device if it has no filesystem.
+    data: String,
+    device: String,
+    undo: Vec<String>,
+    _server: Option<fuser::BackgroundSession>,
+    _home: tempfile::TempDir,
+}
+
+impl Disk {
+    fn new(bench: &Bench, model: Option<Model>, formatted: bool) -> Result<Self> {
+        let home = tempfile::tempdir_in(bench.root().to_string())?;
+        let (path, megabytes) = (home.path().display().to_string(), if formatted { 1400 } else { 1024 });
+        shell(&format!("mkdir {path}/disk {path}/mount; truncate -s {megabytes}M {path}/disk/image"))?;
+        let server = model.map(|model| model.serve(&home.path().join("disk"), megabytes << 20)).transpose()?;
+        let undo = server.iter().map(|_| format!("umount {path}/disk")).collect();
+        let device = shell(&format!("losetup -f --show --direct-io=on {path}/disk/image"))?.0.trim().to_string();
+        let mut disk = Self { data: device.clone(), device: device.clone(), undo, _server: server, _home: home };
+        disk.undo.push(format!("losetup -d {device}"));
+        if formatted {
+            shell(&format!("mkfs.xfs -q {device}; mount {device} {path}/mount"))?;
+            disk.undo.push(format!("umount {path}/mount"));
+            disk.data = format!("{path}/mount/t");
+            shell(&format!("{}/seqscan generate {} --size 1GiB", bench.root(), disk.data))?;
+        } else {
+            shell(&format!("dd if={} of={device} bs=8M oflag=direct", bench.table()))?;
+        }
+        Ok(disk)
+    }
+}
+
+impl Drop for Disk {
+    fn drop(&mut self) {
+        // Not through `shell`, which does nothing after an interrupt. Each step may find the last still under way.
+        for step in self.undo.iter().rev() {
+            let patient = format!("for _ in $(seq 100); do {step} 2>/dev/null && exit; sleep 0.1; done; {step}");
+            std::process::Command::new("sh").args(["-c", &patient]).status().ok();
+        }
+    }
+}
+
+fn fills(bench: &Bench, models: &[Model], formatted: bool, share: f64) -> Rows {
+    let disks = models.iter().map(|&model| Disk::new(bench, Some(model), formatted)).collect::<Result<Vec<_>>>()?;
+    let paths = disks.iter().map(|disk| disk.data.as_str()).collect::<Vec<_>>().join(" ");
+    let (truth, mut rows) = (models.iter().map(|model| model.mb_per_s).sum::<f64>(), Vec::new());
+    for command in ["scan", "bench"] {
+        let (record, _) = run(bench, "", &format!("{command} {paths}"))?;
+        let case = best(&record)?;
+        rows.push(row(
+            &format!("`{command}`, MB/s"),
+            number(&case["summary"]["mb_per_s"]["mean"])?,
+            share * truth..=1.02 * truth,
+        ));
+        if command == "scan" && formatted && truth == Model::NEAR.mb_per_s && models.len() == 1 {
+            let in_flight = number(&case["settings"]["depth"])? * number(&case["settings"]["block_size"])?;
+            rows.push(row("MiB in flight", in_flight / 1_048_576.0, 0.0..=2.0));
+        }
+    }
+    Ok(rows)
+}
+
+fn capped(bench: &Bench) -> Rows {
+    let mut disk = Disk::new(bench, None, true)?;
+    let numbers = format!("$(cat /sys/block/{}/dev)", disk.device.trim_start_matches("/dev/"));
+    let version_1 = std::path::Path::new("/sys/fs/cgroup/blkio").exists();
+    let cgroup =
+        format!("/sys/fs/cgroup/{}seqscan-bench-{}", if version_1 { "blkio/" } else { "" }, std::process::id());
+    let caps = match version_1 {
+        true => format!(
+            "echo {numbers} 131072000 > blkio.throttle.read_bps_device; echo {numbers} 3000 > blkio.throttle.read_iops_device"
+        ),
+        false => format!("echo {numbers} rbps=131072000 riops=3000 > io.max"),
+    };
+    disk.undo.push(format!("rmdir {cgroup}"));
+    shell(&format!("mkdir {cgroup}; cd {cgroup}; {caps}"))?;
+    let named = |(line, kind, truth, within): (&str, &str, f64, f64)| {
+        let (record, _) = run(bench, &format!("echo $$ > {cgroup}/cgroup.procs;"), &format!("{line} {}", disk.data))?;
+        let cap = &best(&record)?["summary"]["cap"];
+        let value = cap["value"].as_f64().filter(|_| cap["kind"] == kind).unwrap_or(f64::NAN);
+        Ok(row(
+            &format!("`{line}`, the {kind} cap that it names"),
+            value,
+            (1.0 - within) * truth..=(1.0 + within) * truth,
+        ))
+    };
+    let runs = [
+        ("scan", "throughput", 131.072, 0.03),
+        ("bench", "throughput", 131.072, 0.03),
+        ("scan --pattern random --time 2s", "iops", 3000.0, 0.05),
+    ];
+    runs.into_iter().map(named).collect()
+}

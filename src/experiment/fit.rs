@@ -1,0 +1,386 @@
+//! Chooses the settings that were left to seqscan, in short trials that do not count.
+//!
+//! The depth doubles while the rate rises, then steps back as far as the rate holds: more in flight
+//! than that only queues in front of other readers. Each device finds its own. Then larger blocks and
+//! more threads are tried. Whatever is tried and not taken stays in the record, since only that earns
+//! the verdict that the storage is the bottleneck.
+
+use crate::limits;
+use crate::record::{Change, Probe, Trial};
+use crate::schedule::Scheduler;
+use crate::settings::{Bounds, Pattern, ReadSettings, Settings};
+use crate::stats;
+use crate::units::MIB;
+use crate::volume::Volume;
+use anyhow::Result;
+use std::time::Duration;
+
+const SHORTEST_PROBE: Duration = Duration::from_millis(120);
+const LONGEST_PROBE: Duration = Duration::from_millis(1500);
+/// A probe lasts this many times the longest wait, so that it spans several of a throttle's bursts.
+const WAITS_PER_PROBE: f64 = 5.0;
+/// The gains that are worth twice the depth, twice the threads and twice the block size.
+const DEEPER: f64 = 1.04;
+const MORE_THREADS: f64 = 1.1;
+const LARGER: f64 = 1.25;
+/// The share of the rate that a smaller depth must keep.
+const AS_GOOD: f64 = 0.975;
+const LARGEST_BLOCK: u64 = 4 * MIB;
+
+/// What the search needs to know of the machine.
+pub trait Room {
+    fn devices(&self) -> usize;
+    fn most_depth(&self, read: &ReadSettings) -> u32;
+    fn allows(&self, read: &ReadSettings) -> bool;
+    fn largest_request(&self) -> Option<u64>;
+}
+
+impl Room for Volume {
+    fn devices(&self) -> usize {
+        self.devices.len()
+    }
+
+    fn most_depth(&self, read: &ReadSettings) -> u32 {
+        self.most_depth(read)
+    }
+
+    fn allows(&self, read: &ReadSettings) -> bool {
+        read.threads <= limits::THREADS
+            && read.block_size <= limits::BLOCK_SIZE
+            && read.validate().and_then(|()| self.check_room(read)).is_ok()
+    }
+
+    fn largest_request(&self) -> Option<u64> {
+        self.largest_request()
+    }
+}
+
+pub struct Fitter<'a, 's> {
+    scheduler: &'a mut Scheduler<'s>,
+    room: &'a dyn Room,
+    index: usize,
+    /// The best settings so far.
+    pub read: ReadSettings,
+    /// Their latest MB/s on each device.
+    rates: Vec<f64>,
+    time: Duration,
+    probes: Vec<Probe>,
+}
+
+fn rates(trial: &Trial) -> Vec<f64> {
+    trial.devices().iter().map(|device| device.mb_per_s().unwrap_or(0.0)).collect()
+}
+
+impl<'a, 's> Fitter<'a, 's> {
+    /// Starts from the settings of a case that reads.
+    pub fn new(scheduler: &'a mut Scheduler<'s>, room: &'a dyn Room, index: usize) -> Self {
+        let case = &scheduler.record.cases[index];
+        let (read, probes) = (case.settings.read().cloned().unwrap_or_default(), case.probes.clone());
+        Self { scheduler, room, index, read, rates: Vec::new(), time: SHORTEST_PROBE, probes }
+    }
+
+    /// Gives the case what was found.
+    pub fn finish(self) {
+        let case = &mut self.scheduler.record.cases[self.index];
+        (case.settings, case.probes) = (Settings::Read(self.read), self.probes);
+    }
+
+    /// Without a warm-up the depth is left to grow during the trials, and only threads are searched.
+    pub fn fit(&mut self, warms_up: bool) -> Result<()> {
+        let (auto, searches_depth) = (self.read.auto, warms_up && self.read.auto.depth);
+        if searches_depth {
+            self.widen()?;
+            self.step_back()?;
+        }
+        if auto.threads {
+            let fewer = self.read.threads;
+            self.add_threads(warms_up)?;
+            if searches_depth && self.read.threads > fewer {
+                self.step_back()?;
+            }
+        }
+        // Only reads that reach the device as they were made can show what caps it.
+        if searches_depth && (!self.read.uses_page_cache() || self.read.pattern == Pattern::Random) {
+            self.enlarge_blocks()?;
+            if !auto.threads {
+                self.try_change(
+                    Change::MoreThreads,
+                    ReadSettings { threads: 2 * self.read.threads, ..self.read.clone() },
+                    MORE_THREADS,
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, read: &ReadSettings, widens: bool) -> Result<Trial> {
+        loop {
+            let bounds = Bounds { time: Some(self.time * if widens { 4 } else { 1 }), count: None, widens };
+            let trial = self.scheduler.probe(self.index, read.clone().into(), bounds)?;
+            let wait = trial.latency.map_or(0.0, |latency| latency.max_us / 1e6);
+            let needed = Duration::from_secs_f64(WAITS_PER_PROBE * wait).clamp(SHORTEST_PROBE, LONGEST_PROBE);
+            if std::mem::replace(&mut self.time, needed) >= needed / 2 || widens {
+                return Ok(trial);
+            }
+        }
+    }
+
+    fn measure(&mut self, read: &ReadSettings) -> Result<Vec<f64>> {
+        Ok(rates(&self.run(read, false)?))
+    }
+
+    fn depths(&self) -> Vec<u32> {
+        (0..self.room.devices()).map(|device| self.read.depth_on(device)).collect()
+    }
+
+    /// The gain of `other` on each device, then in all. A result that noise could have made is measured
+    /// again, in turn with the present settings, and the median counts.
+    fn gains(&mut self, other: &ReadSettings, bar: f64) -> Result<Vec<f64>> {
+        let mut gains = vec![Vec::new(); self.room.devices() + 1];
+        for pair in 0..3 {
+            if self.rates.is_empty() || pair > 0 {
+                self.rates = self.measure(&self.read.clone())?;
+            }
+            let theirs = self.measure(other)?;
+            let total = (theirs.iter().sum(), self.rates.iter().sum());
+            let pairs = theirs.into_iter().zip(self.rates.clone()).chain([total]);
+            gains
+                .iter_mut()
+                .zip(pairs)
+                .for_each(|(all, (theirs, own))| all.push(if own > 0.0 { theirs / own } else { 1.0 }));
+            let clear = |all: &Vec<f64>| match all[..] {
+                [only] => (only - 1.0).abs() < 0.015 || !(0.7..1.6).contains(&only),
+                [first, second] => (first >= bar) == (second >= bar),
+                _ => true,
+            };
+            if gains.iter().all(clear) {
+                break;
+            }
+        }
+        Ok(gains.iter().map(|all| stats::median(all).unwrap_or(1.0)).collect())
+    }
+
+    fn take(&mut self, read: ReadSettings) {
+        if read != self.read {
+            (self.read, self.rates) = (read, Vec::new());
+        }
+    }
+
+    fn note(&mut self, tried: Change, gain: Option<f64>) {
+        self.probes.retain(|probe| probe.tried != tried);
+        self.probes.extend(gain.map(|gain| Probe { tried, gain }));
+    }
+
+    fn try_change(&mut self, change: Change, other: ReadSettings, bar: f64) -> Result<bool> {
+        let gain = if self.room.allows(&other) { self.gains(&other, bar)?.pop() } else { None };
+        self.note(change, gain);
+        Ok(gain.is_some_and(|gain| gain >= bar))
+    }
+
+    fn widen(&mut self) -> Result<()> {
+        let most = self.room.most_depth(&self.read);
+        // Readahead already has two windows in flight, so a second buffered read adds nothing by itself.
+        let factor = if self.read.uses_page_cache() && self.read.pattern == Pattern::Sequential { 4 } else { 2 };
+        // For each device, the gain that ended its widening.
+        let mut ended: Vec<Option<f64>> = vec![None; self.room.devices()];
+        loop {
+            let mut depths = self.depths();
+            let grow = |(&depth, ended): (&u32, &Option<f64>)| {
+                if ended.is_none() { (factor * depth).min(most).max(depth) } else { depth }
+            };
+            let wider: Vec<u32> = depths.iter().zip(&ended).map(grow).collect();
+            if wider == depths {
+                let gains: Option<Vec<f64>> = ended.into_iter().collect();
+                self.note(Change::MoreInFlight, gains.and_then(|gains| gains.into_iter().reduce(f64::max)));
+                return Ok(());
+            }
+            let gains = self.gains(&self.read.clone().with_depths(wider.clone()), DEEPER)?;
+            for device in (0..wider.len()).filter(|&device| wider[device] > self.read.depth_on(device)) {
+                if gains[device] >= DEEPER {
+                    depths[device] = wider[device]
+                } else {
+                    ended[device] = Some(gains[device])
+                }
+            }
+            self.take(self.read.clone().with_depths(depths));
+        }
+    }
+
+    /// Every step is set against the full depth, so that small losses cannot add up.
+    fn step_back(&mut self) -> Result<()> {
+        let (full, mut depths) = (self.depths(), self.depths());
+        if full.iter().all(|&depth| depth == 1) {
+            return Ok(());
+        }
+        if self.rates.is_empty() {
+            self.rates = self.measure(&self.read.clone())?;
+        }
+        // Half as often as that holds, then a quarter less once.
+        for (quarters, most_steps) in [(2, u32::MAX), (3, 1)] {
+            let mut open = vec![true; depths.len()];
+            for _ in 0..most_steps {
+                let fewer: Vec<u32> = depths
+                    .iter()
+                    .zip(&open)
+                    .map(|(&depth, &open)| if open { (depth * quarters).div_ceil(4) } else { depth })
+                    .collect();
+                if fewer == depths {
+                    break;
+                }
+                let rates = self.measure(&self.read.clone().with_depths(fewer.clone()))?;
+                for device in 0..depths.len() {
+                    open[device] &= rates[device] >= AS_GOOD * self.rates[device];
+                    depths[device] = if open[device] { fewer[device] } else { depths[device] };
+                }
+            }
+        }
+        // One lucky probe must not leave the storage short, so the choice has to hold a second time.
+        while depths != full {
+            self.rates.clear();
+            let gains = self.gains(&self.read.clone().with_depths(depths.clone()), AS_GOOD)?;
+            let short: Vec<usize> =
+                (0..depths.len()).filter(|&device| depths[device] < full[device] && gains[device] < AS_GOOD).collect();
+            if short.is_empty() {
+                break;
+            }
+            short.into_iter().for_each(|device| depths[device] = full[device].min(2 * depths[device]));
+        }
+        self.take(self.read.clone().with_depths(depths));
+        Ok(())
+    }
+
+    /// A cap on requests lets larger ones carry more, and a cap on bytes does not.
+    fn enlarge_blocks(&mut self) -> Result<()> {
+        loop {
+            let larger = ReadSettings { block_size: 2 * self.read.block_size, ..self.read.clone() };
+            let fits = larger.block_size <= self.room.largest_request().unwrap_or(u64::MAX).min(LARGEST_BLOCK);
+            if !(self.try_change(Change::LargerBlocks, larger.clone(), LARGER)? && self.read.auto.block_size && fits) {
+                return Ok(());
+            }
+            self.take(larger);
+            self.step_back()?;
+        }
+    }
+
+    /// The settings with as many more readers as help, if any do, and what was tried on those. The case's
+    /// own threads stay as they are.
+    pub fn more_threads(&mut self, depth_is_fitted: bool) -> Result<Option<(ReadSettings, Vec<Probe>)>> {
+        let tried = self.probes.iter().find(|probe| probe.tried == Change::MoreThreads);
+        if tried.is_some_and(|probe| probe.gain < MORE_THREADS) {
+            return Ok(None);
+        }
+        let (own, probes) = (self.read.clone(), self.probes.clone());
+        self.add_threads(depth_is_fitted)?;
+        if self.read.threads == own.threads {
+            return Ok(None);
+        }
+        self.read.auto.threads = true;
+        self.rates.clear();
+        Ok(Some((std::mem::replace(&mut self.read, own), std::mem::replace(&mut self.probes, probes))))
+    }
+
+    /// Doubles the readers while the rate rises.
+    fn add_threads(&mut self, depth_is_fitted: bool) -> Result<()> {
+        // Or more threads would get the credit for what more in flight can do.
+        if self.read.auto.depth && !depth_is_fitted {
+            let trial = self.run(&self.read.clone(), true)?;
+            self.take(self.read.clone().with_depths(trial.devices().iter().map(|device| device.depth).collect()));
+        }
+        loop {
+            let more = ReadSettings { threads: 2 * self.read.threads, ..self.read.clone() };
+            if !self.try_change(Change::MoreThreads, more.clone(), MORE_THREADS)? {
+                return Ok(());
+            }
+            self.take(more);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::{Case, Counts, DeviceShare, Record};
+    use crate::schedule::tests::Nobody;
+    use crate::settings::Tuned;
+
+    /// Disks, each with its MB/s, its latency in ms and its requests a second; and the most MB/s that one thread moves.
+    struct Model(Vec<(f64, f64, f64)>, f64);
+
+    impl Room for Model {
+        fn devices(&self) -> usize {
+            self.0.len()
+        }
+
+        fn most_depth(&self, _: &ReadSettings) -> u32 {
+            256
+        }
+
+        fn allows(&self, _: &ReadSettings) -> bool {
+            true
+        }
+
+        fn largest_request(&self) -> Option<u64> {
+            Some(MIB)
+        }
+    }
+
+    impl Model {
+        fn rate(&self, device: usize, read: &ReadSettings) -> f64 {
+            let ((mb_per_s, ms, iops), mb) = (self.0[device], read.block_size as f64 / 1e6);
+            let in_flight = f64::from(read.depth_on(device) * read.threads) * mb;
+            (in_flight / (ms / 1e3 + mb / mb_per_s)).min(mb_per_s).min(iops * mb).min(self.1 * f64::from(read.threads))
+        }
+
+        fn fit(&self, auto_threads: bool, mut noise: impl FnMut() -> f64) -> Case {
+            let mut read = ReadSettings::automatic(Tuned { block_size: MIB / 2, depth: 8 });
+            read.auto.threads = auto_threads;
+            let mut record = Record { cases: vec![Case::labelled(None, read)], ..Record::default() };
+            let mut measure = |case: &Case, _| {
+                let share = |device| {
+                    let bytes = (noise() * 1e6 * self.rate(device, case.settings.read().unwrap())) as u64;
+                    DeviceShare { name: String::new(), bytes, seconds: 1.0, steady: None, depth: 0, filled: None }
+                };
+                let devices = (0..self.0.len()).map(share).collect();
+                Ok(Trial {
+                    counts: Counts::Read { data: Default::default(), pages: Default::default(), devices },
+                    ..Trial::default()
+                })
+            };
+            let (mut nobody, clock) = (Nobody, Duration::default);
+            let mut scheduler = Scheduler::new(&mut record, &mut nobody, &mut measure, &clock);
+            let mut fitter = Fitter::new(&mut scheduler, self, 0);
+            fitter.fit(true).unwrap();
+            fitter.finish();
+            record.cases.remove(0)
+        }
+    }
+
+    #[test]
+    fn each_device_gets_the_least_depth_that_fills_it() {
+        let case = Model(vec![(450.0, 20.0, 1e6), (200.0, 2.0, 1e6)], 1e6).fit(false, || 1.0);
+        let read = case.settings.read().unwrap();
+        assert_eq!(
+            (read.depth, &read.device_depths[..], read.threads, read.block_size),
+            (24, &[24, 2][..], 1, MIB / 2)
+        );
+        assert!(case.probes.len() == 3 && case.probes.iter().all(|probe| probe.gain < 1.01));
+    }
+
+    #[test]
+    fn threads_and_blocks_grow_while_the_rate_does() {
+        let threads = |auto| Model(vec![(7000.0, 0.1, 1e6)], 2000.0).fit(auto, || 1.0).settings.read().unwrap().threads;
+        assert_eq!([threads(true), threads(false)], [4, 1]);
+        assert_eq!(Model(vec![(1000.0, 1.0, 300.0)], 1e6).fit(false, || 1.0).settings.read().unwrap().block_size, MIB);
+    }
+
+    #[test]
+    fn noise_seldom_leaves_the_storage_short() {
+        let fills = |&seed: &u64| {
+            let (model, mut random) =
+                (Model(vec![(2500.0, 0.2 * 1.02f64.powi(seed as i32), 1e6)], 1e6), fastrand::Rng::with_seed(seed));
+            model.rate(0, model.fit(false, || 0.85 + 0.3 * random.f64()).settings.read().unwrap()) >= 0.9 * 2500.0
+        };
+        let filled = (0..200).filter(fills).count();
+        assert!(filled >= 190, "{filled} of 200");
+    }
+}

@@ -1,0 +1,110 @@
+//! What this process's cgroups allow it, in either version of their interface.
+
+use super::read_value;
+use procfs::process::Process;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+static CPU: LazyLock<Vec<PathBuf>> = LazyLock::new(|| directories("cpu"));
+static MEMORY: LazyLock<Vec<PathBuf>> = LazyLock::new(|| directories("memory"));
+
+/// The cgroup that has a controller, and those above it, whose settings bind it too.
+fn directories(controller: &str) -> Vec<PathBuf> {
+    let groups = Process::myself().and_then(|process| process.cgroups()).map_or(Vec::new(), |groups| groups.0);
+    let own = groups.iter().find(|group| group.controllers.iter().any(|name| name == controller));
+    let Some(group) = own.or_else(|| groups.iter().find(|group| group.hierarchy == 0)) else { return Vec::new() };
+    let root = Path::new("/sys/fs/cgroup").join(if own.is_some() { controller } else { "" });
+    // In a container the path may not exist, and the root is then the container's own cgroup.
+    let path = root.join(group.pathname.trim_start_matches('/'));
+    path.ancestors()
+        .take_while(|above| above.starts_with(&root))
+        .filter(|above| above.is_dir())
+        .map(Into::into)
+        .collect()
+}
+
+/// The number after `key` in a file of such lines.
+fn keyed(file: PathBuf, key: &str) -> Option<u64> {
+    read_value::<String>(file)?.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.parse().ok())
+}
+
+/// The tightest quota on CPU time.
+#[derive(Clone)]
+pub struct CpuQuota {
+    pub cores: f64,
+    directory: PathBuf,
+}
+
+impl CpuQuota {
+    pub fn find() -> Option<Self> {
+        Self::tightest(&CPU)
+    }
+
+    fn tightest(directories: &[PathBuf]) -> Option<Self> {
+        let quota = |directory: &PathBuf| {
+            let (time, period): (f64, f64) = match read_value::<String>(directory.join("cpu.max")) {
+                Some(both) => {
+                    both.split_once(' ').and_then(|(time, period)| time.parse().ok().zip(period.parse().ok()))?
+                }
+                None => {
+                    (read_value(directory.join("cpu.cfs_quota_us"))?, read_value(directory.join("cpu.cfs_period_us"))?)
+                }
+            };
+            (time > 0.0).then(|| Self { cores: time / period, directory: directory.clone() })
+        };
+        directories.iter().filter_map(quota).min_by(|a, b| a.cores.total_cmp(&b.cores))
+    }
+
+    /// How long it has held the cgroup still so far.
+    pub fn throttled_seconds(&self) -> Option<f64> {
+        let stat = |key| keyed(self.directory.join("cpu.stat"), key).map(|time| time as f64);
+        stat("throttled_usec").map(|us| us / 1e6).or_else(|| Some(stat("throttled_time")? / 1e9))
+    }
+}
+
+/// How much more memory the cgroups allow, counting their page cache as free.
+pub fn memory_room() -> Option<u64> {
+    room(&MEMORY)
+}
+
+fn room(directories: &[PathBuf]) -> Option<u64> {
+    let room = |directory: &PathBuf| {
+        let allowed =
+            ["memory.max", "memory.high", "memory.limit_in_bytes"].map(|name| read_value::<u64>(directory.join(name)));
+        let allowed = allowed.into_iter().flatten().min()?;
+        let stat = |key| keyed(directory.join("memory.stat"), key);
+        Some(allowed.saturating_sub(stat("anon").or_else(|| stat("total_rss")).unwrap_or(0)))
+    };
+    directories.iter().filter_map(room).min()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The test machine's kernel may offer only one version.
+    #[test]
+    fn both_versions_are_read_and_the_tightest_level_binds() {
+        let root = tempfile::tempdir().unwrap();
+        let group = |name: &str, files: &[(&str, &str)]| {
+            let directory = root.path().join(name);
+            std::fs::create_dir(&directory).unwrap();
+            files.iter().for_each(|(file, text)| std::fs::write(directory.join(file), text).unwrap());
+            directory
+        };
+        let free = group("free", &[("cpu.max", "max 100000\n"), ("memory.max", "max\n")]);
+        let two = [
+            ("cpu.max", "50000 100000\n"),
+            ("cpu.stat", "throttled_usec 2500000\n"),
+            ("memory.max", "900\n"),
+            ("memory.stat", "anon_thp 7\nanon 100\n"),
+        ];
+        let one =
+            [("cpu.cfs_quota_us", "5000\n"), ("cpu.cfs_period_us", "100000\n"), ("memory.limit_in_bytes", "500\n")];
+        let all = [free, group("two", &two), group("one", &one)];
+        let quota = |levels: usize| CpuQuota::tightest(&all[..levels]);
+        assert_eq!([1, 2, 3].map(|levels| quota(levels).map(|quota| quota.cores)), [None, Some(0.5), Some(0.05)]);
+        assert_eq!(quota(2).unwrap().throttled_seconds(), Some(2.5));
+        assert_eq!([1, 2, 3].map(|levels| room(&all[..levels])), [None, Some(800), Some(500)]);
+    }
+}

@@ -1,0 +1,183 @@
+//! Linux's native AIO, the interface under libaio. It is asynchronous only for direct I/O.
+
+use super::buffers::Buffers;
+use super::queue::{Direction, Queue, Transfer};
+use crate::exit::failed;
+use crate::remedy::{Flag, Remedy};
+use anyhow::Result;
+use std::io;
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+
+/// The kernel's `struct iocb`. The two halves of `key_and_flags` swap with the byte order.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Request {
+    data: u64,
+    key_and_flags: u64,
+    opcode: u16,
+    priority: i16,
+    file: u32,
+    buffer: u64,
+    len: u64,
+    offset: u64,
+    unused: [u64; 2],
+}
+
+/// The kernel's `struct io_event`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Event {
+    data: u64,
+    request: u64,
+    result: i64,
+    unused: i64,
+}
+
+pub struct Aio {
+    context: libc::c_ulong,
+    buffers: ManuallyDrop<Buffers>,
+    files: Vec<RawFd>,
+    /// One for each slot. It never grows, so the addresses in `unsubmitted` hold.
+    requests: Box<[Request]>,
+    unsubmitted: Vec<*const Request>,
+    events: Box<[Event]>,
+    /// The events that have been fetched and not yet popped.
+    fetched: std::ops::Range<usize>,
+    /// Slots that the kernel turned down, each with its error number.
+    rejected: Vec<(usize, i32)>,
+    busy: Vec<bool>,
+    in_flight: usize,
+}
+
+fn count(result: libc::c_long) -> io::Result<usize> {
+    usize::try_from(result).map_err(|_| io::Error::last_os_error())
+}
+
+fn setup_error(error: io::Error) -> anyhow::Error {
+    let remedies = match error.raw_os_error() {
+        Some(libc::EAGAIN) => [Remedy::plain("raise the sysctl fs.aio-max-nr"), Flag::Depth.lower()],
+        _ => [Remedy::plain("allow io_setup in the seccomp profile"), Flag::Engine.set("sync")],
+    };
+    failed(format!("libaio is not available ({error})"), remedies)
+}
+
+impl Aio {
+    /// Checks that this process may use it. Destroying a context takes tens of milliseconds, so this
+    /// asks for an empty one, which a kernel that allows the call finds invalid.
+    pub fn probe() -> Result<()> {
+        let mut context: libc::c_ulong = 0;
+        // SAFETY: the pointer is to a live value of the kernel's type.
+        match count(unsafe { libc::syscall(libc::SYS_io_setup, 0, &raw mut context) }) {
+            Err(error) if error.raw_os_error() != Some(libc::EINVAL) => Err(setup_error(error)),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn new(buffers: Buffers, file_places: usize) -> Result<Self> {
+        let (slots, mut context) = (buffers.slots(), 0 as libc::c_ulong);
+        // SAFETY: the pointer is to a live value of the kernel's type.
+        count(unsafe { libc::syscall(libc::SYS_io_setup, slots, &raw mut context) }).map_err(setup_error)?;
+        Ok(Self {
+            context,
+            buffers: ManuallyDrop::new(buffers),
+            files: vec![-1; file_places],
+            requests: vec![Request::default(); slots].into(),
+            unsubmitted: Vec::with_capacity(slots),
+            events: vec![Event::default(); slots].into(),
+            fetched: 0..0,
+            rejected: Vec::new(),
+            busy: vec![false; slots],
+            in_flight: 0,
+        })
+    }
+
+    fn submit(&mut self) {
+        while let Some(&first) = self.unsubmitted.first() {
+            let (list, len) = (self.unsubmitted.as_ptr(), self.unsubmitted.len());
+            // SAFETY: each address is that of a live request, whose buffer `push` checked and marked busy.
+            let taken = count(unsafe { libc::syscall(libc::SYS_io_submit, self.context, len, list) });
+            // An error is that of the first request. It becomes that request's result, as in io_uring.
+            let taken = taken.unwrap_or_else(|error| {
+                let slot = (first.addr() - self.requests.as_ptr().addr()) / size_of::<Request>();
+                self.rejected.push((slot, error.raw_os_error().unwrap_or(libc::EIO)));
+                1
+            });
+            self.unsubmitted.drain(..taken);
+        }
+    }
+}
+
+impl Queue for Aio {
+    fn in_flight(&self) -> usize {
+        self.in_flight
+    }
+
+    fn set_file(&mut self, place: usize, file: BorrowedFd) -> io::Result<()> {
+        self.files[place] = file.as_raw_fd();
+        Ok(())
+    }
+
+    fn buffer(&mut self, slot: usize) -> &mut [u8] {
+        assert!(!self.busy[slot], "the kernel is using this buffer");
+        self.buffers.slot(slot)
+    }
+
+    fn push(&mut self, Transfer { direction, slot, skip, len, file, offset }: Transfer) {
+        assert!(!self.busy[slot] && skip + len <= self.buffers.stride());
+        let (opcode, flags) = match direction {
+            Direction::Read(flags) => (0, flags as u64),
+            Direction::Write => (1, 0),
+        };
+        self.requests[slot] = Request {
+            data: slot as u64,
+            key_and_flags: flags << 32,
+            opcode,
+            file: self.files[file] as u32,
+            buffer: self.buffers.address(slot).wrapping_add(skip).expose_provenance() as u64,
+            len: len as u64,
+            offset,
+            ..Request::default()
+        };
+        self.unsubmitted.push(self.requests.as_ptr().wrapping_add(slot));
+        self.busy[slot] = true;
+        self.in_flight += 1;
+    }
+
+    fn enter(&mut self, completions: usize) -> io::Result<()> {
+        self.submit();
+        if !self.fetched.is_empty() || !self.rejected.is_empty() {
+            return Ok(());
+        }
+        let (events, room, forever) = (self.events.as_mut_ptr(), self.events.len(), std::ptr::null::<libc::timespec>());
+        // SAFETY: `events` has the kernel's layout, and the room that is stated.
+        match count(unsafe { libc::syscall(libc::SYS_io_getevents, self.context, completions, room, events, forever) })
+        {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            fetched => self.fetched = 0..fetched?,
+        }
+        Ok(())
+    }
+
+    fn pop(&mut self) -> Option<(usize, io::Result<usize>)> {
+        let (slot, result) = match self.rejected.pop() {
+            Some((slot, errno)) => (slot, -i64::from(errno)),
+            None => self.fetched.next().map(|at| (self.events[at].data as usize, self.events[at].result))?,
+        };
+        self.busy[slot] = false;
+        self.in_flight -= 1;
+        Some((slot, usize::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result as i32))))
+    }
+}
+
+impl Drop for Aio {
+    fn drop(&mut self) {
+        if self.drain().is_ok() {
+            // SAFETY: the context is ours, nothing is in flight, and neither it nor the buffers are used again.
+            unsafe {
+                libc::syscall(libc::SYS_io_destroy, self.context);
+                ManuallyDrop::drop(&mut self.buffers);
+            }
+        }
+    }
+}

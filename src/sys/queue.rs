@@ -1,0 +1,51 @@
+//! What io_uring and native AIO have in common: a queue that owns its buffers, and lends one out only
+//! while the kernel is not using it.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+
+#[derive(Clone, Copy)]
+pub enum Direction {
+    /// With these `RWF_*` flags.
+    Read(i32),
+    Write,
+}
+
+/// One request: `len` bytes at `offset` of a file, to or from a slot's buffer after `skip` bytes.
+pub struct Transfer {
+    pub direction: Direction,
+    pub slot: usize,
+    pub skip: usize,
+    pub len: usize,
+    /// A place filled by [`Queue::set_file`].
+    pub file: usize,
+    pub offset: u64,
+}
+
+pub trait Queue {
+    fn in_flight(&self) -> usize;
+
+    /// The caller keeps `file` open while transfers use its place.
+    fn set_file(&mut self, place: usize, file: BorrowedFd) -> io::Result<()>;
+
+    fn buffer(&mut self, slot: usize) -> &mut [u8];
+
+    /// Queues a transfer. The kernel sees it at the next [`Queue::enter`].
+    fn push(&mut self, transfer: Transfer);
+
+    /// Submits what is queued and waits for `completions`. It may return with fewer.
+    fn enter(&mut self, completions: usize) -> io::Result<()>;
+
+    /// The next finished transfer: its slot, and the bytes moved.
+    fn pop(&mut self) -> Option<(usize, io::Result<usize>)>;
+
+    /// Waits for everything in flight, since closing a queue does not stop I/O that the device already
+    /// has. If this fails, leaking the buffers is the only safe choice left.
+    fn drain(&mut self) -> io::Result<()> {
+        while self.in_flight() > 0 {
+            self.enter(1)?;
+            while self.pop().is_some() {}
+        }
+        Ok(())
+    }
+}
