@@ -46,6 +46,11 @@ macro_rules! refuse {
 
 pub(crate) use {refusal, refuse};
 
+/// Whether it is a foreseen obstacle, such as a limit of the host, and no fault of the disk's.
+pub fn is_foreseen(error: &anyhow::Error) -> bool {
+    error.is::<Problem>()
+}
+
 pub fn is_refusal(error: &anyhow::Error) -> bool {
     error.downcast_ref::<Problem>().is_some_and(|problem| problem.refused)
 }

@@ -53,7 +53,7 @@ pub fn of(case: &Case, record: &Record) -> Diagnosis {
     let near = |peer: &Case| peer.rate().is_some_and(|theirs| rate >= NEAR * theirs);
     // Noise can open a small gap, but hardly a twofold one.
     let beats = |peer: &Case| !near(peer) && versus(peer, case).is_some_and(|gap| gap.significant || gap.ratio > 2.0);
-    let more_helped = case.probes.iter().any(|probe| probe.tried != Change::LargerBlocks && probe.gain * NEAR > 1.0);
+    let more_helped = case.probes.iter().any(|probe| probe.tried != Change::LargerBlocks && probe.gain >= NOTHING);
     if more_helped || peers.iter().any(|peer| beats(peer) && (!size_matters || in_flight(peer) > in_flight(case))) {
         return named(Bottleneck::Latency, None);
     }
@@ -108,7 +108,10 @@ fn cap(witness: &Case, record: &Record) -> Option<Cap> {
     let all: Vec<&Case> = record.cases.iter().filter(|case| read_from_storage(case)).collect();
     let by_requests = gain(witness, Change::LargerBlocks, &all)
         .map_or(reads(witness).block_size < LARGE_BLOCK, |gain| gain >= PER_REQUEST);
-    if by_requests { witness.summary.requests_per_s.map(Cap::Iops) } else { witness.rate().map(Cap::Throughput) }
+    // Where one device has less data, it falls idle early, and the scan gets less than their caps together.
+    let (rate, devices) = (witness.rate()?, &witness.summary.devices);
+    let all = devices.iter().map(|device| device.mb_per_s.mean).sum::<f64>().max(rate);
+    Some(if by_requests { Cap::Iops(witness.summary.requests_per_s? * all / rate) } else { Cap::Throughput(all) })
 }
 
 /// A server reads in order, a page at a time.

@@ -168,7 +168,7 @@ fn aspects(case: &Case) -> Vec<(&'static str, String)> {
             ("cache state", read.cache.to_string()),
             ("pattern", read.pattern.to_string()),
             // Readers that seqscan added are a result, not a difference in method.
-            ("thread count", if read.auto.threads { 1 } else { read.threads }.to_string()),
+            ("thread count", if read.auto.threads { String::new() } else { read.threads.to_string() }),
         ],
         Settings::Write(write) => vec![("pattern", write.pattern.to_string())],
         Settings::Query(_) => Vec::new(),
@@ -211,7 +211,10 @@ fn doubts(candidates: &[Candidate], warner: &mut Warner) {
         if activity(case) != activity(first_case) {
             differs("what was measured", activity(case), activity(first_case));
         } else if !same_sweep {
-            let pairs = aspects(case).into_iter().zip(aspects(first_case)).filter(|(own, theirs)| own != theirs);
+            let pairs = aspects(case)
+                .into_iter()
+                .zip(aspects(first_case))
+                .filter(|(own, theirs)| own != theirs && !own.1.is_empty() && !theirs.1.is_empty());
             pairs.for_each(|((aspect, own), (_, theirs))| differs(aspect, &own, &theirs));
         }
         let (own, theirs) = (record.dataset.bytes, first_record.dataset.bytes);

@@ -156,8 +156,10 @@ fn hypervisor(case: &Case, warner: &mut Warner) {
     let costs = case.values(|trial| trial.data()?.primed_bytes.and(Some(trial.cpu_seconds? / trial.bytes as f64)));
     let least = costs.iter().copied().fold(f64::INFINITY, f64::min);
     let slowed = costs.iter().filter(|&&cost| cost > 2.5 * least).count();
-    let unready =
-        worst(case, |trial, data| Some((trial.device_bytes?.saturating_sub(data.primed_bytes?), trial.bytes)));
+    let unready = worst(case, |trial, data| {
+        let grown = trial.device_bytes?.min(data.free_bytes.unwrap_or(u64::MAX));
+        Some((grown.saturating_sub(data.primed_bytes?), trial.bytes))
+    });
     let cause = match unready.filter(|&share| share > 0.5) {
         Some(share) => {
             format!("{} of the page cache grew into memory that the host may have taken away", percent(share.min(1.0)))

@@ -13,12 +13,23 @@ const MOST_PLACES: u64 = 1 << 14;
 const CLOSED: u32 = u32::MAX;
 const GONE: u32 = u32::MAX - 1;
 
-/// Raises the limit on open files as far as allowed, and shares it out.
-pub fn places_per_thread(settings: &ReadSettings, devices: usize) -> Result<usize> {
-    let readers = u64::from(settings.threads) * devices.max(1) as u64;
+/// Raises the limit on open files as far as allowed, and returns it.
+fn raise_limit() -> u64 {
     let hard = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: hard, maximum: hard }).ok();
-    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+}
+
+/// Grows the table of descriptors in one step. Once there are threads, each doubling of it waits about 10 ms.
+pub fn expect_files(files: usize) {
+    let highest = (files as u64).min(MOST_PLACES).saturating_add(64).min(raise_limit().saturating_sub(1));
+    rustix::io::fcntl_dupfd_cloexec(std::io::stderr(), highest as i32).ok();
+}
+
+/// Shares out the limit on open files.
+pub fn places_per_thread(settings: &ReadSettings, devices: usize) -> Result<usize> {
+    let readers = u64::from(settings.threads) * devices.max(1) as u64;
+    let limit = raise_limit();
     let in_use = procfs::process::Process::myself()?.fd_count()? as u64;
     // Some are kept back for counters, rings and second reads.
     let (kept_back, per_file) = settings.engine.abilities().descriptors;

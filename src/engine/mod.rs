@@ -10,7 +10,7 @@ mod sync;
 mod tokio;
 mod window;
 
-pub use files::places_per_thread;
+pub use files::{expect_files, places_per_thread};
 pub use reader::clock;
 
 use crate::dataset::Dataset;
@@ -28,6 +28,7 @@ use std::sync::RwLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
 use std::time::Instant;
+use window::Window;
 
 /// Checks that this kernel lets this process use the engine.
 pub fn probe(engine: Engine, sqpoll: bool) -> Result<()> {
@@ -172,14 +173,19 @@ fn seconds_of(shares: &[(Reader, Timing)]) -> f64 {
     span.map_or(0.0, |(end, start)| (end - start).as_secs_f64())
 }
 
-/// Steady rates add up only if the readers were all at work to the end.
+/// Each reader counts at its steady rate, if it has one, for as long as it was at work.
 fn steady_of(shares: &[(Reader, Timing)]) -> Option<Steady> {
-    let together = shares.len() == 1 || shares.iter().all(|(reader, _)| reader.steady.ran_out_of_time());
-    let parts: Vec<Steady> =
-        shares.iter().map(|(reader, _)| reader.steady.finish()).collect::<Option<_>>().filter(|_| together)?;
-    let seconds = parts.iter().map(|part| part.seconds).sum::<f64>() / parts.len() as f64;
-    let bytes = parts.iter().map(|part| part.bytes as f64 * (seconds / part.seconds)).sum::<f64>().round() as u64;
-    (!parts.is_empty()).then_some(Steady { bytes, seconds })
+    let (whole, mut bytes_per_s, mut lengths) = (seconds_of(shares), 0.0, Vec::new());
+    for (reader, timing) in shares {
+        let at_work = if reader.steady.ran_out_of_time() { whole } else { (timing.end - timing.start).as_secs_f64() };
+        let part = reader.steady.finish().inspect(|part| lengths.push(part.seconds));
+        bytes_per_s +=
+            part.map_or(reader.meter.bytes() as f64, |part| part.bytes as f64 / part.seconds * at_work) / whole;
+    }
+    lengths
+        .into_iter()
+        .reduce(f64::max)
+        .map(|seconds| Steady { bytes: (bytes_per_s * seconds).round() as u64, seconds })
 }
 
 fn device_share(lane: &Lane, shares: &[(Reader, Timing)]) -> DeviceShare {
@@ -189,7 +195,7 @@ fn device_share(lane: &Lane, shares: &[(Reader, Timing)]) -> DeviceShare {
         bytes: shares.iter().map(|(reader, _)| reader.meter.bytes()).sum(),
         seconds: seconds_of(shares),
         steady: steady_of(shares),
-        depth: windows().map(|window| window.depth).max().unwrap_or(lane.depth),
+        depth: windows().map(Window::earned_depth).max().unwrap_or(lane.depth),
         filled: windows().filter_map(|window| window.filled).min(),
     }
 }

@@ -48,13 +48,14 @@ pub(super) fn run(reader: &mut Reader, timer: Timer) -> Result<Timing> {
     let registry = FixedBufRegistry::new(slots);
     let fixed =
         runtime.block_on(async { reader.features.register_buffers(job.buffer_bytes(), || registry.register()) });
-    let buffers: Vec<Buffer> = match fixed {
-        true => (0..ready)
-            .filter_map(|slot| registry.check_out(slot))
-            .map(Buffer::Fixed)
-            .chain(spare.into_iter().map(Buffer::Plain))
-            .collect(),
-        false => reader.buffers()?.split().into_iter().map(Buffer::Plain).collect(),
+    // A registry keeps its slots even if the kernel refused them, so then the whole mapping has to go first.
+    let (registry, buffers): (_, Vec<Buffer>) = if fixed {
+        let registered = (0..ready).filter_map(|slot| registry.check_out(slot)).map(Buffer::Fixed);
+        let buffers = registered.chain(spare.into_iter().map(Buffer::Plain)).collect();
+        (Some(registry), buffers)
+    } else {
+        drop((registry, spare));
+        (None, reader.buffers()?.split().into_iter().map(Buffer::Plain).collect())
     };
     let mut shared = Shared { reader, files: vec![None; places] };
     (0..places).try_for_each(|place| shared.file(place).map(drop))?;
@@ -62,7 +63,7 @@ pub(super) fn run(reader: &mut Reader, timer: Timer) -> Result<Timing> {
     let mut free: Vec<Buffer> = buffers.into_iter().rev().collect();
     let timing = timer.time(|start| runtime.block_on(read_all(&shared, start, &mut free)));
     drop(free);
-    if fixed {
+    if let Some(registry) = registry {
         runtime.block_on(async { registry.unregister() })?;
     }
     timing

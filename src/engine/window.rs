@@ -17,6 +17,7 @@ pub struct Window {
     /// Reads since the depth last changed, and when the timing of them began.
     reads: u32,
     since: u64,
+    latest: u64,
     /// The depth before this one, and its reads a nanosecond.
     before: Option<(u32, f64)>,
 }
@@ -31,6 +32,7 @@ impl Window {
             growing,
             reads: 0,
             since: 0,
+            latest: 0,
             before: None,
         }
     }
@@ -41,11 +43,23 @@ impl Window {
         if !self.growing {
             return;
         }
-        self.reads += 1;
+        (self.reads, self.latest) = (self.reads + 1, now);
         if self.reads == self.depth {
             self.since = now;
         } else if self.reads >= 3 * self.depth && self.reads.is_multiple_of(self.depth) && now - self.since >= STEP_NS {
-            self.step(f64::from(self.reads - self.depth) / (now - self.since) as f64);
+            self.step(self.rate());
+        }
+    }
+
+    fn rate(&self) -> f64 {
+        f64::from(self.reads - self.depth) / (self.latest - self.since) as f64
+    }
+
+    /// The depth for the next trial. A doubling that the end of this one cut short must have looked good.
+    pub fn earned_depth(&self) -> u32 {
+        match self.before.filter(|_| self.growing) {
+            Some((narrower, before)) if self.reads < 2 * self.depth || self.rate() < WORTH_ANOTHER * before => narrower,
+            _ => self.depth,
         }
     }
 
@@ -76,6 +90,13 @@ mod tests {
             window.observe(now);
         }
         (window.depth, window.filled)
+    }
+
+    #[test]
+    fn a_doubling_that_was_not_judged_is_not_kept() {
+        let mut window = Window::new(8, 256);
+        (1..=30).for_each(|read| window.observe(read * 10_000_000));
+        assert_eq!((window.depth, window.earned_depth()), (16, 8));
     }
 
     #[test]

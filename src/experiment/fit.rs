@@ -5,13 +5,12 @@
 //! more threads are tried. Whatever is tried and not taken stays in the record, since only that earns
 //! the verdict that the storage is the bottleneck.
 
-use crate::limits;
 use crate::record::{Change, Probe, Trial};
 use crate::schedule::Scheduler;
-use crate::settings::{Bounds, Pattern, ReadSettings, Settings};
-use crate::stats;
+use crate::settings::{Bounds, Pattern, ReadSettings, Settings, Work};
 use crate::units::MIB;
 use crate::volume::Volume;
+use crate::{exit, limits, stats};
 use anyhow::Result;
 use std::time::Duration;
 
@@ -25,6 +24,8 @@ const MORE_THREADS: f64 = 1.1;
 const LARGER: f64 = 1.25;
 /// The share of the rate that a smaller depth must keep.
 const AS_GOOD: f64 = 0.975;
+/// The share of its depth that a probe must reach, for no gain to mean that the storage is full.
+const KEPT_FULL: f64 = 0.55;
 const LARGEST_BLOCK: u64 = 4 * MIB;
 
 /// What the search needs to know of the machine.
@@ -47,6 +48,7 @@ impl Room for Volume {
     fn allows(&self, read: &ReadSettings) -> bool {
         read.threads <= limits::THREADS
             && read.block_size <= limits::BLOCK_SIZE
+            && (!read.auto.depth || read.depth <= self.most_depth(read))
             && read.validate().and_then(|()| self.check_room(read)).is_ok()
     }
 
@@ -61,14 +63,27 @@ pub struct Fitter<'a, 's> {
     index: usize,
     /// The best settings so far.
     pub read: ReadSettings,
-    /// Their latest MB/s on each device.
+    /// Their latest MB/s on each device, then in all.
     rates: Vec<f64>,
+    /// Whether the latest trial of other settings kept its queue full.
+    fair: bool,
     time: Duration,
     probes: Vec<Probe>,
 }
 
+/// In the total, a device that ran out of data counts only for the time that it was at work.
 fn rates(trial: &Trial) -> Vec<f64> {
-    trial.devices().iter().map(|device| device.mb_per_s().unwrap_or(0.0)).collect()
+    let whole = trial.devices().iter().map(|device| device.seconds).fold(f64::MIN_POSITIVE, f64::max);
+    let each = trial.devices().iter().map(|device| (device.mb_per_s().unwrap_or(0.0), device.seconds / whole));
+    each.clone().map(|(rate, _)| rate).chain([each.map(|(rate, share)| rate * share).sum()]).collect()
+}
+
+/// Whether it had about as much in flight as it asked for. Too little data, or too few descriptors, prevent that.
+fn kept_full(trial: &Trial, read: &ReadSettings) -> bool {
+    let asked =
+        (0..).zip(trial.devices()).map(|(at, device)| f64::from(read.depth_on(at)) * device.seconds).sum::<f64>();
+    let readers = trial.devices().len() as f64;
+    trial.achieved_depth.is_none_or(|depth| depth * readers * trial.seconds >= KEPT_FULL * asked)
 }
 
 impl<'a, 's> Fitter<'a, 's> {
@@ -76,7 +91,7 @@ impl<'a, 's> Fitter<'a, 's> {
     pub fn new(scheduler: &'a mut Scheduler<'s>, room: &'a dyn Room, index: usize) -> Self {
         let case = &scheduler.record.cases[index];
         let (read, probes) = (case.settings.read().cloned().unwrap_or_default(), case.probes.clone());
-        Self { scheduler, room, index, read, rates: Vec::new(), time: SHORTEST_PROBE, probes }
+        Self { scheduler, room, index, read, rates: Vec::new(), fair: true, time: SHORTEST_PROBE, probes }
     }
 
     /// Gives the case what was found.
@@ -141,9 +156,17 @@ impl<'a, 's> Fitter<'a, 's> {
             if self.rates.is_empty() || pair > 0 {
                 self.rates = self.measure(&self.read.clone())?;
             }
-            let theirs = self.measure(other)?;
-            let total = (theirs.iter().sum(), self.rates.iter().sum());
-            let pairs = theirs.into_iter().zip(self.rates.clone()).chain([total]);
+            let trial = match self.run(other, false) {
+                // Nobody asked for these settings, so a limit of the host only rules them out.
+                Err(error) if exit::is_foreseen(&error) => {
+                    self.fair = false;
+                    return Ok(vec![0.0; gains.len()]);
+                }
+                trial => trial?,
+            };
+            // Page work and cached reads finish out of the queue's sight.
+            self.fair = kept_full(&trial, other) || other.work != Work::None && trial.bytes > 16 * other.buffer_bytes();
+            let pairs = rates(&trial).into_iter().zip(self.rates.clone());
             gains
                 .iter_mut()
                 .zip(pairs)
@@ -173,7 +196,7 @@ impl<'a, 's> Fitter<'a, 's> {
 
     fn try_change(&mut self, change: Change, other: ReadSettings, bar: f64) -> Result<bool> {
         let gain = if self.room.allows(&other) { self.gains(&other, bar)?.pop() } else { None };
-        self.note(change, gain);
+        self.note(change, gain.filter(|&gain| self.fair || gain >= bar));
         Ok(gain.is_some_and(|gain| gain >= bar))
     }
 
@@ -190,7 +213,7 @@ impl<'a, 's> Fitter<'a, 's> {
             };
             let wider: Vec<u32> = depths.iter().zip(&ended).map(grow).collect();
             if wider == depths {
-                let gains: Option<Vec<f64>> = ended.into_iter().collect();
+                let gains = ended.into_iter().collect::<Option<Vec<f64>>>().filter(|_| self.fair);
                 self.note(Change::MoreInFlight, gains.and_then(|gains| gains.into_iter().reduce(f64::max)));
                 return Ok(());
             }

@@ -8,7 +8,7 @@ use crate::host::machine;
 use crate::record::{Case, Record, Role, Trial};
 use crate::remedy::Flag;
 use crate::schedule::{Measure, Observer, Scheduler, Turn};
-use crate::settings::{Bounds, Engine, ReadSettings, Readahead};
+use crate::settings::{Bounds, Engine, ReadSettings, Readahead, Settings};
 use crate::units::DataSize;
 use crate::volume::Volume;
 use crate::workload::read::{Coverage, Scanner};
@@ -135,6 +135,13 @@ impl<'a> Lab<'a> {
         coverage: Coverage,
         allow_live: bool,
     ) -> Result<Scanner> {
+        for case in &mut cases {
+            if let Settings::Read(read) = &mut case.settings
+                && read.auto.depth
+            {
+                read.depth = read.depth.min(volume.most_depth(read));
+            }
+        }
         volume.admit(cases.iter().map(|case| &case.settings), allow_live)?;
         self.adopt(&volume)?;
         let found = Readahead::Found(volume.readahead());

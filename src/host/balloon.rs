@@ -8,7 +8,7 @@
 //! would leave it to the next report; it is freed just ahead of the reader instead.
 
 use super::counters::thread_cpu_seconds;
-use super::{cgroup, machine, read_value};
+use super::{cgroup, read_value};
 use crate::interrupt;
 use crate::record::Trial;
 use crate::units::MIB;
@@ -46,6 +46,7 @@ pub struct Reserve {
     holes: Option<File>,
     /// `None` where there is no need.
     pub bytes: Option<u64>,
+    pub free_before: Option<u64>,
 }
 
 impl Reserve {
@@ -55,14 +56,14 @@ impl Reserve {
         if wanted == 0 || !reports_free_pages() || cgroup::memory_room().is_some_and(|room| room < wanted) {
             return Self::default();
         }
-        let mut reserve = Self { holes: None, bytes: Some(0) };
+        let mut reserve = Self { holes: None, bytes: Some(0), free_before: Some(free_bytes()) };
         // A failure shows as a small reserve, which the trial records and the analysis warns of.
         reserve.fill(wanted).ok();
         reserve
     }
 
     fn fill(&mut self, wanted: u64) -> io::Result<()> {
-        let free = machine::memory().map_err(io::Error::other)?.mem_free;
+        let free = free_bytes();
         let room = cgroup::memory_room().unwrap_or(u64::MAX);
         let (wanted, start) = (wanted.saturating_add(AHEAD).min(free / 4 * 3).min(room / 2), Instant::now());
         let holes = &*self.holes.insert(tempfile::tempfile_in("/var/tmp")?);

@@ -73,7 +73,10 @@ fn room(directories: &[PathBuf]) -> Option<u64> {
             ["memory.max", "memory.high", "memory.limit_in_bytes"].map(|name| read_value::<u64>(directory.join(name)));
         let allowed = allowed.into_iter().flatten().min()?;
         let stat = |key| keyed(directory.join("memory.stat"), key);
-        Some(allowed.saturating_sub(stat("anon").or_else(|| stat("total_rss")).unwrap_or(0)))
+        // Shared memory, such as a server's buffers, is counted as page cache but cannot be dropped.
+        let held = [["total_rss", "anon"], ["total_shmem", "shmem"]]
+            .map(|[first, second]| stat(first).or_else(|| stat(second)));
+        Some(allowed.saturating_sub(held.into_iter().flatten().sum()))
     };
     directories.iter().filter_map(room).min()
 }

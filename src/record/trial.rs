@@ -97,6 +97,9 @@ pub struct DataState {
     pub sparse_bytes: Option<u64>,
     /// Free memory that was taken back from a hypervisor first, for the page cache to grow into.
     pub primed_bytes: Option<u64>,
+    /// The memory that was free before that. Beyond it, the page cache recycles its own pages.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub free_bytes: Option<u64>,
     /// Files that grew, shrank or vanished.
     #[serde(default)]
     pub changed_files: u64,

@@ -5,6 +5,7 @@ use super::queue::{Direction, Queue, Transfer};
 use crate::exit::failed;
 use crate::remedy::{Flag, Remedy};
 use anyhow::Result;
+use std::cell::UnsafeCell;
 use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
@@ -38,9 +39,9 @@ pub struct Aio {
     context: libc::c_ulong,
     buffers: ManuallyDrop<Buffers>,
     files: Vec<RawFd>,
-    /// One for each slot. It never grows, so the addresses in `unsubmitted` hold.
-    requests: Box<[Request]>,
-    unsubmitted: Vec<*const Request>,
+    /// One for each slot. It never grows, so the addresses in `unsubmitted` hold. The kernel writes to them.
+    requests: Box<[UnsafeCell<Request>]>,
+    unsubmitted: Vec<*mut Request>,
     events: Box<[Event]>,
     /// The events that have been fetched and not yet popped.
     fetched: std::ops::Range<usize>,
@@ -82,7 +83,7 @@ impl Aio {
             context,
             buffers: ManuallyDrop::new(buffers),
             files: vec![-1; file_places],
-            requests: vec![Request::default(); slots].into(),
+            requests: (0..slots).map(|_| UnsafeCell::default()).collect(),
             unsubmitted: Vec::with_capacity(slots),
             events: vec![Event::default(); slots].into(),
             fetched: 0..0,
@@ -129,7 +130,7 @@ impl Queue for Aio {
             Direction::Read(flags) => (0, flags as u64),
             Direction::Write => (1, 0),
         };
-        self.requests[slot] = Request {
+        *self.requests[slot].get_mut() = Request {
             data: slot as u64,
             key_and_flags: flags << 32,
             opcode,
@@ -139,7 +140,7 @@ impl Queue for Aio {
             offset,
             ..Request::default()
         };
-        self.unsubmitted.push(self.requests.as_ptr().wrapping_add(slot));
+        self.unsubmitted.push(self.requests[slot].get());
         self.busy[slot] = true;
         self.in_flight += 1;
     }

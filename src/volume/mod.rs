@@ -37,6 +37,7 @@ impl Volume {
     /// Looks at names and sizes only.
     pub fn new(paths: &[PathBuf]) -> Result<Self> {
         let mut dataset = Dataset::list(paths)?;
+        engine::expect_files(dataset.files.len());
         let owner = find_owner(&mut dataset);
         let mut largest = BTreeMap::new();
         for (index, file) in dataset.files.iter().enumerate() {

@@ -148,6 +148,7 @@ pub fn measure(
                 changed_files: volume.dataset.files.iter().filter(|file| file.changed()).count() as u64,
                 readahead: volume.readahead().filter(|_| settings.io != Io::Direct),
                 primed_bytes: reserve.bytes,
+                free_bytes: reserve.free_before,
                 ..data
             },
             server: ServerTrial {

@@ -106,12 +106,16 @@ impl Scanner {
         rates: &[f64],
         seed: u64,
     ) -> Vec<Portion> {
-        let (total, mut before) = (u128::from(total_bytes(&self.volume.dataset.spans)), 0);
+        let blocks = |spans: &[Span]| spans.iter().map(|span| span.bytes().div_ceil(settings.block_size)).sum::<u64>();
+        let (total, mut before) = (u128::from(blocks(&self.volume.dataset.spans)), 0);
         let portion = |(device, &mb_per_s): (&Device, &f64)| {
             let (bytes, mean_file) = (total_bytes(&device.spans), mean_file_bytes(device));
-            let runs_below = |runs: u64, bytes: u64| (u128::from(runs) * u128::from(bytes) / total) as u64;
-            let count = bounds.count.map(|runs| runs_below(runs, before + bytes) - runs_below(runs, before));
-            before += bytes;
+            let count = bounds.count.map(|runs| {
+                let runs_below = |blocks: u64| (u128::from(runs) * u128::from(blocks) / total) as u64;
+                let first = runs_below(before);
+                before += blocks(&device.spans);
+                runs_below(before) - first
+            });
 
             let guess = GUESSED_MB_PER_S.min(GUESSED_FILES_PER_S * mean_file as f64 / MB);
             // A depth that is still being chosen can go much faster than it has so far.
@@ -212,6 +216,7 @@ fn run(volume: &Volume, portions: &[Portion], settings: &ReadSettings, bounds: B
             resident_bytes_after,
             sparse_bytes: before.sparse_bytes.map(|holes| holes + zeros as u64),
             primed_bytes: reserve.bytes,
+            free_bytes: reserve.free_before,
             changed_files: data.changed_files.max(changed),
             readahead,
             ..before

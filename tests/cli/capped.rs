@@ -20,7 +20,7 @@ fn bench_finds_a_cap_of_100_mb_per_s_and_evicts_only_its_extents() {
     sh(&format!("cat {disk}/t/* > /dev/null"));
     disk.run(&format!("bench {disk}/t --time 20ms {ONCE}")).succeeds();
     let after = seqscan(&format!("scan {disk}/t --count 1 {ONCE}")).record();
-    assert!(trials(&after)[0]["resident_bytes"].as_u64() > Some(700 * MIB));
+    assert_within(&trials(&after)[0]["resident_bytes"], (700 * MIB) as f64..(1201 * MIB) as f64);
 }
 
 #[test]

@@ -41,6 +41,9 @@ fn a_far_volume_is_filled_by_every_queued_engine_with_or_without_a_warm_up() {
         assert_within(&case["settings"]["depth"], 32.0..257.0);
     }
 
+    let record = disk.run(&format!("scan {disk}/t/16384:0-4MiB --repeat 1")).record();
+    assert_eq!((&cases(&record)[0]["summary"]["limit"], cap(&cases(&record)[0]).0), (&"unknown".into(), "none"));
+
     let (record, report) = disk.run(&format!("scan {disk}/t --depth 8 --time 1s {ONCE}")).record_and_report();
     let case = &cases(&record)[0];
     assert_within(rate(case), 80.0..110.0);
@@ -75,6 +78,10 @@ fn files_on_two_disks_are_read_together() {
         assert_within(&device["mb_per_s"]["mean"], 0.8 * truth..1.05 * truth);
     }
     assert_has(&report, "The 2 devices were read at once");
+    let (record, report) = seqscan(&format!("scan {slow}/t/16384:0-32MiB {fast}/t --repeat 1")).record_and_report();
+    assert_within(rate(&cases(&record)[0]), 95.0..125.0);
+    assert_within(cap(&cases(&record)[0]).1, 130.0..160.0);
+    assert_has(&report, "less than their sum");
     let counted =
         seqscan(&format!("scan {slow}/t {fast}/t --pattern random --count 333 --work checksum {ONCE}")).record();
     assert_eq!(trials(&counted)[0]["checksummed_pages"], 333);

@@ -123,7 +123,7 @@ pub fn cap(case: &Case) -> Option<Finding> {
 /// What holds `subject` back, or what would have to be tried to know.
 pub fn bottleneck(subject: &str, case: &Case) -> Option<Finding> {
     let summary = &case.summary;
-    let threads = case.probes.iter().find(|probe| probe.tried == Change::MoreThreads && probe.gain > 1.15);
+    let threads = case.probes.iter().find(|probe| probe.tried == Change::MoreThreads && probe.gain >= 1.1);
     let threads =
         threads.map(|probe| format!(" Twice the readers were {} as fast: try --threads auto.", times(probe.gain)));
     let text = match summary.bottleneck {
@@ -137,9 +137,15 @@ pub fn bottleneck(subject: &str, case: &Case) -> Option<Finding> {
             let word =
                 |change: &Change| if *change == Change::MoreThreads { "more threads" } else { "more reads in flight" };
             let untried = summary.untried.iter().map(word).collect::<Vec<_>>().join(" or ");
-            format!(
-                "The disk may be able to do more: this run did not try {untried}. A `seqscan scan` with no other flags does."
-            )
+            let searched = case.settings.read().is_some_and(|read| read.auto.depth) && !case.probes.is_empty();
+            match searched {
+                true => {
+                    format!("The disk may be able to do more: there was too little data or memory to try {untried}.")
+                }
+                false => format!(
+                    "The disk may be able to do more: this run did not try {untried}. A scan with no flags does."
+                ),
+            }
         }
     };
     let finding = Finding::new("bottleneck", text + &threads.unwrap_or_default()).with("limit", summary.bottleneck);
@@ -149,7 +155,10 @@ pub fn bottleneck(subject: &str, case: &Case) -> Option<Finding> {
 pub fn devices(case: &Case) -> Option<Finding> {
     let devices = Some(&case.summary.devices).filter(|devices| !devices.is_empty())?;
     let each = devices.iter().map(|device| format!("{} gives {} MB/s", device.name, figure(device.mb_per_s.mean)));
-    let text = format!("The {} devices were read at once: {}.", devices.len(), listed(each));
+    let idle = case.rate()? < 0.9 * devices.iter().map(|device| device.mb_per_s.mean).sum::<f64>();
+    let uneven =
+        if idle { " The scan gets less than their sum, because some run out of data before the others." } else { "" };
+    let text = format!("The {} devices were read at once: {}.{uneven}", devices.len(), listed(each));
     Some(Finding::new("devices", text).with("devices", devices).with("mb_per_s", case.rate()))
 }
 
