@@ -46,13 +46,17 @@ pub const ALL: [(&str, Make); 16] = [
         let shapes = sizes.flat_map(|size| {
             [8, 16, 32, 64].map(|depth| tuned_ring(&format!("--rw=read --direct=1 --bs={size}"), depth, depth / 4))
         });
-        Ok((bench.scan(""), bench.best_fio(shapes)?, vec![rate(1.0), cpu(0.7)]))
+        Ok((bench.scan("").warmed_up(), bench.best_fio(shapes)?, vec![rate(1.0), cpu(0.7)]))
     }),
     ("cold, no flags against 8 KiB read(2)", |bench| {
         Ok((bench.scan(""), bench.scan("--engine sync"), vec![rate(1.0), cpu(0.1)]))
     }),
     ("cold, buffered ring against buffered read(2) with large reads", |bench| {
-        Ok((bench.scan("--io buffered"), bench.scan("--engine sync --block-size 512k"), vec![rate(0.9)]))
+        Ok((
+            bench.scan("--io buffered").warmed_up(),
+            bench.scan("--engine sync --block-size 512k").warmed_up(),
+            vec![rate(0.9)],
+        ))
     }),
     ("cold, a user with 8 MiB locked against root", |bench| {
         Ok((bench.scan("").unprivileged(), bench.scan(""), vec![rate(0.95)]))

@@ -71,6 +71,11 @@ impl Tool {
         Self { line: format!("prlimit --memlock=8388608 {} {}", crate::setup::AS_NOBODY, self.line), ..self }
     }
 
+    /// With the warm-up in which seqscan chooses its settings, as a run with no flags has.
+    pub fn warmed_up(self) -> Self {
+        Self { line: self.line.replace(" --warmup 0s", ""), ..self }
+    }
+
     pub fn within_mib(self, most_mib: f64) -> Self {
         Self { most_mib, ..self }
     }

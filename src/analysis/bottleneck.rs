@@ -106,8 +106,10 @@ fn gain(case: &Case, change: Change, peers: &[&Case]) -> Option<f64> {
 
 fn cap(witness: &Case, record: &Record) -> Option<Cap> {
     let all: Vec<&Case> = record.cases.iter().filter(|case| read_from_storage(case)).collect();
-    let by_requests = gain(witness, Change::LargerBlocks, &all)
-        .map_or(reads(witness).block_size < LARGE_BLOCK, |gain| gain >= PER_REQUEST);
+    let request = witness.ratio(|trial| Some((trial.bytes as f64, trial.requests? as f64)))?;
+    // Files that are smaller than a block get no larger requests from a larger one.
+    let larger = gain(witness, Change::LargerBlocks, &all).filter(|_| 2.0 * request > reads(witness).block_size as f64);
+    let by_requests = larger.map_or(request < LARGE_BLOCK as f64, |gain| gain >= PER_REQUEST);
     // Where one device has less data, it falls idle early, and the scan gets less than their caps together.
     let (rate, devices) = (witness.rate()?, &witness.summary.devices);
     let all = devices.iter().map(|device| device.mb_per_s.mean).sum::<f64>().max(rate);

@@ -8,7 +8,7 @@
 use crate::record::{Change, Probe, Trial};
 use crate::schedule::Scheduler;
 use crate::settings::{Bounds, Pattern, ReadSettings, Settings, Work};
-use crate::units::MIB;
+use crate::units::{MB, MIB};
 use crate::volume::Volume;
 use crate::{exit, limits, stats};
 use anyhow::Result;
@@ -24,8 +24,12 @@ const MORE_THREADS: f64 = 1.1;
 const LARGER: f64 = 1.25;
 /// The share of the rate that a smaller depth must keep.
 const AS_GOOD: f64 = 0.975;
+/// The same for larger blocks, which have no reason to be slower.
+const HOLDS: f64 = 0.9;
 /// The share of its depth that a probe must reach, for no gain to mean that the storage is full.
 const KEPT_FULL: f64 = 0.55;
+/// A request that crosses the link this quickly delays nobody. One huge page is the most that is one segment.
+const QUICK_REQUEST: (f64, u64) = (0.000_6, 2 * MIB);
 const LARGEST_BLOCK: u64 = 4 * MIB;
 
 /// What the search needs to know of the machine.
@@ -105,6 +109,7 @@ impl<'a, 's> Fitter<'a, 's> {
         let (auto, searches_depth) = (self.read.auto, warms_up && self.read.auto.depth);
         if searches_depth {
             self.widen()?;
+            self.spare_the_cpu()?;
             self.step_back()?;
         }
         if auto.threads {
@@ -172,7 +177,11 @@ impl<'a, 's> Fitter<'a, 's> {
                 .zip(pairs)
                 .for_each(|(all, (theirs, own))| all.push(if own > 0.0 { theirs / own } else { 1.0 }));
             let clear = |all: &Vec<f64>| match all[..] {
-                [only] => (only - 1.0).abs() < 0.015 || !(0.7..1.6).contains(&only),
+                [only] => {
+                    (only - 1.0).abs() < 0.015
+                        || (bar >= MORE_THREADS && only < bar / MORE_THREADS)
+                        || !(0.7..1.6).contains(&only)
+                }
                 [first, second] => (first >= bar) == (second >= bar),
                 _ => true,
             };
@@ -227,6 +236,28 @@ impl<'a, 's> Fitter<'a, 's> {
             }
             self.take(self.read.clone().with_depths(depths));
         }
+    }
+
+    /// The CPU that a direct scan takes goes by its number of requests, so a fast device gets larger ones.
+    fn spare_the_cpu(&mut self) -> Result<()> {
+        if !self.read.auto.block_size || self.read.uses_page_cache() {
+            return Ok(());
+        }
+        if self.rates.is_empty() {
+            self.rates = self.measure(&self.read.clone())?;
+        }
+        let slowest = self.rates.iter().copied().fold(f64::INFINITY, f64::min);
+        let quick = ((slowest * MB * QUICK_REQUEST.0) as u64)
+            .min(QUICK_REQUEST.1)
+            .min(self.room.largest_request().unwrap_or(0));
+        let factor = (1 << quick.max(self.read.block_size).ilog2()) / self.read.block_size;
+        let depths = self.depths().into_iter().map(|depth| (2 * depth).div_ceil(factor.max(2) as u32)).collect();
+        let larger =
+            ReadSettings { block_size: factor * self.read.block_size, ..self.read.clone() }.with_depths(depths);
+        if factor > 1 && self.room.allows(&larger) && self.gains(&larger, HOLDS)?.pop() >= Some(HOLDS) {
+            self.take(larger);
+        }
+        Ok(())
     }
 
     /// Every step is set against the full depth, so that small losses cannot add up.
@@ -394,6 +425,13 @@ mod tests {
         let threads = |auto| Model(vec![(7000.0, 0.1, 1e6)], 2000.0).fit(auto, || 1.0).settings.read().unwrap().threads;
         assert_eq!([threads(true), threads(false)], [4, 1]);
         assert_eq!(Model(vec![(1000.0, 1.0, 300.0)], 1e6).fit(false, || 1.0).settings.read().unwrap().block_size, MIB);
+    }
+
+    #[test]
+    fn only_a_fast_device_gets_larger_requests_to_spare_the_cpu() {
+        let block =
+            |mb_per_s| Model(vec![(mb_per_s, 0.1, 1e6)], 1e6).fit(false, || 1.0).settings.read().unwrap().block_size;
+        assert_eq!([block(1000.0), block(5000.0)], [MIB / 2, MIB]);
     }
 
     #[test]

@@ -8,7 +8,7 @@ use crate::host::counters::Counters;
 use crate::host::readahead::{self, Claim};
 use crate::interrupt;
 use crate::plan::{Blocks, extents};
-use crate::record::{Counts, DataState, Trial};
+use crate::record::{Counts, DataState, DeviceShare, Trial};
 use crate::settings::{Bounds, Cache, Io, Pattern, ReadSettings, Readahead, Settings};
 use crate::units::{GIB, MB, MIB};
 use crate::volume::{Device, Volume};
@@ -19,6 +19,9 @@ use std::time::Duration;
 /// Assumed of a device until a way of reading has been measured once.
 const GUESSED_MB_PER_S: f64 = 2000.0;
 const GUESSED_FILES_PER_S: f64 = 20_000.0;
+
+/// More open files than the deepest automatic queue needs.
+const FEWEST_PLACES: u64 = 2048;
 
 /// What random reads are drawn from: larger than a controller's cache, and quick to evict.
 const RANDOM_EXTENT_BYTES: u64 = 4 * GIB;
@@ -49,6 +52,8 @@ struct Portion {
     count: Option<u64>,
     /// About the most that the trial will read of it.
     reach: u64,
+    /// About how many files it will come to, which are opened beforehand.
+    files: u64,
 }
 
 fn mean_file_bytes(device: &Device) -> u64 {
@@ -135,7 +140,10 @@ impl Scanner {
                 }
                 _ => None,
             };
-            Portion { spans, count, reach }
+            let expected =
+                if mb_per_s > 0.0 && timed == Some(reach) { 1.1 * reach as f64 / headroom } else { reach as f64 };
+            let files = if settings.pattern == Pattern::Random { u64::MAX } else { expected as u64 / mean_file };
+            Portion { spans, count, reach, files }
         };
         self.volume.devices.iter().zip(rates).map(portion).collect()
     }
@@ -186,6 +194,8 @@ fn run(volume: &Volume, portions: &[Portion], settings: &ReadSettings, bounds: B
         depth: settings.depth_on(index),
         most_depth: most_depth.unwrap_or(0),
     };
+    let files = portions.iter().map(|portion| portion.files / u64::from(settings.threads)).max().unwrap_or(0);
+    let wanted_places = files.max(FEWEST_PLACES).max(2 * u64::from(settings.depth)) as usize;
     let job = Job {
         dataset,
         lanes: (0..parts.len()).map(lane).collect(),
@@ -194,7 +204,7 @@ fn run(volume: &Volume, portions: &[Portion], settings: &ReadSettings, bounds: B
         seed,
         alignment: if direct { volume.direct_alignment()? as usize } else { 1 },
         prefetch_step: volume.prefetch_step(),
-        file_places: engine::places_per_thread(settings, portions.len())?,
+        file_places: engine::places_per_thread(settings, portions.len())?.min(wanted_places),
         pages: volume.pages.as_ref(),
         #[cfg(test)]
         tamper: None,
@@ -204,7 +214,12 @@ fn run(volume: &Volume, portions: &[Portion], settings: &ReadSettings, bounds: B
     let mut trial = trial?;
     balloon::discount(&mut trial, upkeep);
 
-    let mut files: Vec<usize> = spans.iter().map(|span| span.file).collect();
+    // One reader that goes in order has met only the first files.
+    let in_order = settings.pattern == Pattern::Sequential && settings.threads == 1 && bounds.time.is_some();
+    let met = |(part, device): (&&[Span], &DeviceShare)| {
+        if in_order { extents::prefix(part, device.bytes) } else { part.to_vec() }
+    };
+    let mut files: Vec<usize> = parts.iter().zip(trial.devices()).flat_map(met).map(|span| span.file).collect();
     files.sort_unstable();
     files.dedup();
     let changed = files.into_iter().filter(|&file| dataset.files[file].changed()).count() as u64;
