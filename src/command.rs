@@ -4,6 +4,7 @@ use crate::remedy::Flag;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::fmt;
+use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -25,6 +26,15 @@ impl fmt::Display for Command {
 }
 
 impl Command {
+    pub fn default_budget(self) -> Duration {
+        Duration::from_secs(match self {
+            Self::Bench => 50,
+            Self::Scan | Self::PageCost | Self::Compare => 60,
+            Self::Tune | Self::Write => 120,
+            Self::Pg => 180,
+        })
+    }
+
     pub fn takes(self, flag: Flag) -> bool {
         use Flag::*;
         let own: &[Flag] = match self {
@@ -33,9 +43,8 @@ impl Command {
             Self::Write => &[Engine, Io, BlockSize, Depth, Pattern, Size],
             Self::Bench => &[Threads, Work, Size],
             Self::Pg => &[Size],
-            Self::Tune => &[Budget],
-            Self::PageCost => &[],
+            Self::Tune | Self::PageCost => &[],
         };
-        own.contains(&flag) || [Repeat, Warmup, Time, Count].contains(&flag)
+        own.contains(&flag) || [Repeat, Warmup, Time, Count, Budget].contains(&flag)
     }
 }

@@ -11,13 +11,35 @@ use std::time::Instant;
 type Rows = Result<Vec<String>>;
 type Measure = fn(&Bench) -> Rows;
 
-pub const ALL: [(&str, Measure); 9] = [
+pub const ALL: [(&str, Measure); 12] = [
     ("model: 20 ms, 256 channels, 450 MB/s", |bench| fills(bench, &[Model::FAR], true, 0.95)),
     ("model: 2 ms, 64 channels, 200 MB/s", |bench| fills(bench, &[Model::NEAR], true, 0.95)),
     ("model: spinning, 100 MB/s", |bench| fills(bench, &[Model::SPINNING], true, 0.95)),
     ("model: raw device, 200 MB/s", |bench| fills(bench, &[Model::NEAR], false, 0.95)),
     ("model: two disks of 100 MB/s", |bench| fills(bench, &[Model { mb_per_s: 100.0, ..Model::NEAR }; 2], true, 0.9)),
     ("cgroup: 131 MB/s and 3,000 IOPS", capped),
+    ("settling: the local disk", |bench| {
+        let (record, seconds) = run(bench, &format!("cd {};", bench.root()), "bench")?;
+        let gain = record["findings"].as_array().into_iter().flatten().find(|finding| finding["code"] == "async-gain");
+        let versus = &gain.context("no headline")?["versus"];
+        let margin = 100.0 * (number(&versus["high"])? / number(&versus["ratio"])? - 1.0);
+        Ok(vec![
+            row("`bench`, seconds in all", seconds, 0.0..=70.0),
+            row("its headline ratio, ± %", margin, 0.0..=10.0),
+        ])
+    }),
+    ("settling: three cases on a model disk", |bench| {
+        let disk = Disk::new(bench, Some(Model::NEAR), true)?;
+        let (record, seconds) =
+            run(bench, "", &format!("scan {}/16384:0-256MiB --block-size 256k --depth 8,16,1", disk.data))?;
+        let right = [(1, "same"), (2, "slower")].into_iter();
+        let right = right.filter(|&(case, verdict)| record["cases"][case]["versus_baseline"]["verdict"] == verdict);
+        Ok(vec![
+            row("seconds in all", seconds, 0.0..=30.0),
+            row("right verdicts, of 2", right.count() as f64, 2.0..=2.0),
+        ])
+    }),
+    ("settling: identical cases on the local disk", identical),
     ("24 cold read(2) trials", |bench| {
         let (record, _) = run(bench, "", &format!("scan {} --engine sync --repeat 24", bench.table()))?;
         let cost = |trial: &Value| Some(trial["cpu_seconds"].as_f64()? / trial["bytes"].as_f64()?);
@@ -120,6 +142,32 @@ fn fills(bench: &Bench, models: &[Model], formatted: bool, share: f64) -> Rows {
         }
     }
     Ok(rows)
+}
+
+/// Three cases that differ only in a run length, which does nothing to a sequential scan that never meets its count.
+fn identical(bench: &Bench) -> Rows {
+    const SWEEPS: u32 = 40;
+    let line = format!(
+        "scan {} --depth 8 --run-length 1,2,3 --count 1000000 --time 40ms --warmup 0s --budget 4s",
+        bench.table()
+    );
+    let (mut winners, mut covered) = (0, 0);
+    for _ in 0..SWEEPS {
+        let (record, _) = run(bench, "", &line)?;
+        let gaps = [1, 2].map(|case| &record["cases"][case]["versus_baseline"]);
+        winners += u32::from(gaps.iter().any(|gap| gap["verdict"] == "faster" || gap["verdict"] == "slower"));
+        for gap in gaps {
+            covered += u32::from((number(&gap["low"])?..=number(&gap["high"])?).contains(&1.0));
+        }
+    }
+    Ok(vec![
+        row(
+            &format!("% of {SWEEPS} sweeps that name a winner"),
+            f64::from(100 * winners) / f64::from(SWEEPS),
+            0.0..=5.0,
+        ),
+        row("% of intervals that cover 1", f64::from(50 * covered) / f64::from(SWEEPS), 93.0..=100.0),
+    ])
 }
 
 fn capped(bench: &Bench) -> Rows {

@@ -31,6 +31,9 @@ pub fn readahead(
             advice.apply.extend(keep_readahead(filesystem, bytes));
             advice.undo.extend(filesystem.readahead.map(|found| set_readahead(filesystem, found)));
         }
+        if filesystems.iter().any(|filesystem| governing_disk(filesystem).is_some()) {
+            advice.undo.push("# and remove the udev rule, if you added it".into());
+        }
         advice.note =
             Some("A running server gets the new readahead only when it reopens its files, so restart it.".into());
     }

@@ -1,6 +1,6 @@
 //! Sets machines side by side: their rates, their prices, and whether the two can be compared.
 
-use super::ranking::{best_of, versus};
+use super::ranking::best_of;
 use super::warner::Warner;
 use crate::command::Command;
 use crate::record::{Candidate, Case, Code, Match, Ranks, Record, Role};
@@ -46,14 +46,15 @@ pub fn names(all: &[Candidate]) -> Vec<String> {
     all.iter().enumerate().map(name).collect()
 }
 
-fn rates(candidate: &Candidate) -> Vec<f64> {
+pub fn rates(candidate: &Candidate) -> Vec<f64> {
     headline_case(candidate).map(Case::scores).unwrap_or_else(|| candidate.quoted_mb_per_s.into_iter().collect())
 }
 
 pub fn derive(comparison: &mut Record) {
     for candidate in &mut comparison.candidates {
         candidate.price = candidate.stated_price.as_ref().map(|price| price.total(comparison.run.lifetime_seconds));
-        candidate.mb_per_s = stats::estimate(&rates(candidate));
+        candidate.mb_per_s = headline_case(candidate)
+            .map_or(candidate.quoted_mb_per_s.map(Estimate::exact), |case| case.summary.headline);
         candidate.read_mb_per_s =
             candidate.record.as_deref().and_then(plain_read).and_then(|case| case.summary.mb_per_s);
         let per = |rate: Option<Estimate>| candidate.price.zip(rate).map(|(price, rate)| price / rate.mean);
@@ -155,7 +156,8 @@ fn matches(own: &Record, first: &Record) -> Vec<Match> {
             .iter()
             .position(|(at, theirs)| if by_name { first.cases[*at].name == case.name } else { *theirs == settings })?;
         let (baseline_case, _) = unmatched.remove(found);
-        Some(Match { case: index, baseline_case, versus_baseline: versus(case, &first.cases[baseline_case])? })
+        let versus_baseline = stats::compare(&case.scores(), &first.cases[baseline_case].scores())?;
+        Some(Match { case: index, baseline_case, versus_baseline })
     };
     own.cases.iter().enumerate().filter_map(pair).collect()
 }

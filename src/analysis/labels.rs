@@ -51,7 +51,10 @@ fn readahead(readahead: Readahead) -> (Place, Part) {
 fn requests(engine: Engine, block_size: u64, depth: u32, pattern: Pattern, run_length: u64) -> [(Place, Part); 4] {
     [
         (Place::BlockSize, part(size_text(block_size), false)),
-        (Place::Depth, only_if(engine.is_queued(), if depth == 0 { "×auto".into() } else { format!("×{depth}") })),
+        (
+            Place::Depth,
+            only_if(engine.is_queued(), if depth == 0 { "auto depth".into() } else { format!("depth {depth}") }),
+        ),
         (Place::Pattern, part(pattern, pattern == Pattern::Sequential)),
         (Place::RunLength, only_if(run_length > 1, format!("runs of {run_length}"))),
     ]
@@ -85,8 +88,10 @@ fn of_read(read: &ReadSettings) -> Parts {
 
 fn of_write(write: &WriteSettings) -> Parts {
     let flush = match write.flush {
-        Flush::After(bytes) => format!("flush after {}", size_text(bytes)),
-        other => format!("flush {other}"),
+        Flush::None => "no flushing".into(),
+        Flush::After(bytes) => format!("flushing every {}", size_text(bytes)),
+        Flush::Background => "background flushing".into(),
+        Flush::Each => "flushing each write".into(),
     };
     let own = [
         (Place::Engine, part(write.engine.abilities().label.replace("read", "write"), false)),

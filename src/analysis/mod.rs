@@ -4,11 +4,14 @@
 mod advice;
 mod bottleneck;
 pub mod candidates;
+mod doubt;
 mod findings;
 pub mod labels;
 pub mod page_cost;
+pub mod questions;
 pub mod ranking;
 pub mod recommendation;
+mod server;
 pub mod stalls;
 mod steadiness;
 mod summary;

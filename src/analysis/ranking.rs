@@ -3,10 +3,22 @@
 use super::summary::read_from_storage;
 use crate::record::{Case, Figure, Record};
 use crate::stats::{self, Comparison};
+use std::collections::BTreeMap;
 
-/// One planned comparison, which needs no correction.
+/// One planned comparison within a run, which needs no correction.
 pub fn versus(case: &Case, baseline: &Case) -> Option<Comparison> {
-    stats::compare(&case.scores(), &baseline.scores())
+    versus_by(Figure::headline(&baseline.settings), case, baseline)
+}
+
+pub fn versus_by(figure: Figure, case: &Case, baseline: &Case) -> Option<Comparison> {
+    let by_round = |case: &Case| -> BTreeMap<u32, f64> {
+        let scores = case.trials.iter().filter_map(|trial| Some((trial.round?, figure.score((figure.of)(trial)?))));
+        scores.filter(|(_, score)| score.is_finite()).collect()
+    };
+    let theirs = by_round(baseline);
+    let pairs: Vec<_> =
+        by_round(case).into_iter().filter_map(|(round, own)| Some((own, *theirs.get(&round)?))).collect();
+    stats::compare_open_ended(&pairs).or_else(|| stats::compare(&case.scores_by(figure), &baseline.scores_by(figure)))
 }
 
 /// Each case against `baseline`, corrected as one family. The baseline itself gets `None`.
@@ -15,9 +27,7 @@ pub fn against(baseline: &Case, cases: &[&Case]) -> Vec<Option<Comparison>> {
 }
 
 pub fn against_by(figure: Figure, baseline: &Case, cases: &[&Case]) -> Vec<Option<Comparison>> {
-    let base = baseline.scores_by(figure);
-    let compare =
-        |&case: &&Case| stats::compare(&case.scores_by(figure), &base).filter(|_| !std::ptr::eq(case, baseline));
+    let compare = |&case: &&Case| versus_by(figure, case, baseline).filter(|_| !std::ptr::eq(case, baseline));
     let mut family: Vec<_> = cases.iter().map(compare).collect();
     stats::correct(family.iter_mut().flatten());
     family

@@ -1,9 +1,9 @@
 //! The settings to use, from the finalists of `tune`.
 
-use super::ranking::{cautious_score, versus};
+use super::ranking::{against, cautious_score};
 use super::summary::read_from_storage;
 use crate::record::{Case, Code, Recommendation, Record, Role};
-use crate::stats;
+use crate::stats::{self, Comparison};
 
 /// The share of the best rate that a smaller setting must reach.
 pub const GOOD_ENOUGH: f64 = 0.95;
@@ -29,6 +29,13 @@ pub fn smallest_good(cases: &[Case], race: Role) -> Option<&Case> {
     })
 }
 
+/// A finalist for the readahead against case 0, the device as it was found. Any finalist could have been
+/// picked, so the test allows for them all. `None` for case 0 itself.
+pub fn gain(cases: &[Case], chosen: &Case) -> Option<Comparison> {
+    let finalists: Vec<&Case> = finalists(cases, Role::Readahead).map(|(case, _)| case).collect();
+    against(cases.first()?, &finalists)[finalists.iter().position(|&case| std::ptr::eq(case, chosen))?]
+}
+
 pub fn of(record: &Record) -> Recommendation {
     let cases = &record.cases[..];
     // A search that was cut short, or that read a cache, has found nothing to act on.
@@ -39,8 +46,7 @@ pub fn of(record: &Record) -> Recommendation {
     let searched = record.case(Role::ReadaheadScreening).is_some();
     let buffered = pick(Role::Readahead).filter(|_| searched);
     let ring = pick(Role::Ring);
-    // Case 0 is the device as it was found.
-    let keep = |chosen: &Case| !versus(chosen, &cases[0]).is_some_and(|gain| gain.faster());
+    let keep = |chosen: &Case| !gain(cases, chosen).is_some_and(|gain| gain.faster());
     let ring = ring.and_then(|case| case.settings.read());
     Recommendation {
         readahead: buffered.and_then(|case| case.settings.readahead().bytes()),

@@ -1,6 +1,7 @@
 //! Whether the machine held still enough for a case's mean to be believed.
 
 use super::warner::Warner;
+use super::words::times;
 use crate::record::{Case, Code, Record, Trial};
 use crate::remedy::{Flag, Remedy};
 use crate::stats;
@@ -12,15 +13,22 @@ const SHIFT: f64 = 1.5;
 
 pub fn check(case: &Case, record: &Record, warner: &mut Warner) {
     let (rates, quiet) = (case.scores(), [Remedy::plain("measure when the machine is quiet")]);
-    if let Some(variation) = stats::variation(&rates).filter(|&variation| variation > NOISY) {
-        let cause = format!("The trials vary by {} from one to the next", percent(variation));
-        warner.warn(Code::Noisy, cause, &[quiet[0].clone(), Flag::Repeat.raise()]);
+    if let Some(variation) = stats::variation(&stats::batch_means(&rates)).filter(|&variation| variation > NOISY) {
+        let cause =
+            format!("The figures are rough, because the rate wandered by {} during the run", percent(variation));
+        warner.warn(Code::Noisy, cause, &[quiet[0].clone(), Flag::Budget.raise()]);
     }
     let across = shift(&rates, rates.len() / 2).map(|shift| (shift, "from the early trials to the late ones"));
     if let Some((ratio, when)) =
         case.trials.iter().find_map(shift_within).map(|shift| (shift, "within a trial")).or(across)
     {
-        let cause = format!("The rate shifted to {}× {when}, as when a volume's burst credit ends", figure(ratio));
+        let cause = format!(
+            "The mean may mislead, because the rate {} {when}",
+            match ratio < 1.0 {
+                true => format!("fell by {}, as when a volume's burst credit ends,", percent(1.0 - ratio)),
+                false => format!("rose to {} its start", times(ratio)),
+            }
+        );
         warner.warn(Code::Unsteady, cause, &[Flag::Warmup.raise()]);
     }
     // The kernel counts machine time in ticks, too coarse for a very short case.
@@ -34,10 +42,15 @@ pub fn check(case: &Case, record: &Record, warner: &mut Warner) {
         trial.write().is_none().then_some((all - trial.device_bytes? as f64, all.max(trial.bytes as f64)))
     });
     if let Some(cores) = other_cores.filter(|&cores| cores > (0.25 * cpus).max(0.6)) {
-        let cause = format!("Other processes, kernel threads or the hypervisor took {} cores", figure(cores));
+        let cause =
+            format!("The figures may be too low, because other work or the hypervisor took {} cores", figure(cores));
         warner.warn(Code::BusyMachine, cause, &quiet);
     } else if let Some(share) = other_io.filter(|&share| share > 0.2) {
-        warner.warn(Code::BusyMachine, format!("{} of the disk's traffic was not this run's", percent(share)), &quiet);
+        warner.warn(
+            Code::BusyMachine,
+            format!("The figures may be too low, because other work made {} of the disk's traffic", percent(share)),
+            &quiet,
+        );
     }
 }
 

@@ -7,8 +7,8 @@ use crate::stats;
 use crate::units::MB;
 
 pub fn of(case: &Case, price: Option<f64>) -> Summary {
-    let mb_per_s = stats::estimate(&case.values(Trial::mb_per_s));
-    let headline = stats::estimate(&case.values(Figure::headline(&case.settings).of));
+    let mb_per_s = case.estimate(Trial::mb_per_s);
+    let headline = case.estimate(Figure::headline(&case.settings).of);
     let writes = case.settings.write().is_some();
     let requests = |trial: &Trial| match trial.device? {
         device if writes => Some((device.written_bytes as f64, device.writes as f64)),
@@ -26,7 +26,7 @@ pub fn of(case: &Case, price: Option<f64>) -> Summary {
         flush_latency: pooled(flushes.filter_map(|write| Some((write.sync_latency?, write.sync_histogram.as_ref())))),
         achieved_depth: stats::mean(&case.values(|trial| trial.achieved_depth)),
         device_request_bytes: case.ratio(requests).filter(|_| reached_device),
-        synced_mb_per_s: stats::estimate(&case.values(Trial::synced_mb_per_s)),
+        synced_mb_per_s: case.estimate(Trial::synced_mb_per_s),
         devices: device_rates(case),
         ..Summary::default()
     }
@@ -35,7 +35,7 @@ pub fn of(case: &Case, price: Option<f64>) -> Summary {
 fn device_rates(case: &Case) -> Vec<DeviceRate> {
     let devices = case.trials.last().map(Trial::devices).filter(|devices| devices.len() > 1).unwrap_or_default();
     let rate = |(index, device): (usize, &DeviceShare)| {
-        let mb_per_s = stats::estimate(&case.values(|trial| trial.devices().get(index)?.mb_per_s()))?;
+        let mb_per_s = case.estimate(|trial| trial.devices().get(index)?.mb_per_s())?;
         Some(DeviceRate { name: device.name.clone(), mb_per_s, depth: device.depth })
     };
     devices.iter().enumerate().filter_map(rate).collect()

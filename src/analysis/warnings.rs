@@ -116,7 +116,7 @@ fn data(case: &Case, record: &Record, warner: &mut Warner) {
     let mut warn = |code, cause: String, remedy: &str| warner.warn(code, cause, &[Remedy::plain(remedy)]);
     if let Some(share) = worst(case, |_, data| data.sparse_bytes.zip(data.extent_bytes)).filter(|&share| share > 0.01) {
         let cause = format!(
-            "{} of the data is holes or zeros. Space that was never written is not really read",
+            "The rate is too high, because {} of the data is holes or zeros, which the disk does not really read",
             percent(share)
         );
         warn(Code::SparseData, cause, "use written data, such as `seqscan generate` makes");
@@ -169,7 +169,8 @@ fn hypervisor(case: &Case, warner: &mut Warner) {
         }
         None => return,
     };
-    let cause = format!("Buffered reads may be understated, by the hypervisor's page faults: {cause}");
+    let cause =
+        format!("Buffered reads may look slower than they are, because of the hypervisor's page faults: {cause}");
     warner.warn(
         Code::HypervisorFaults,
         cause,
@@ -227,6 +228,7 @@ fn ignored(case: &Case, record: &Record, warner: &mut Warner) {
     for flag in &record.run.ignored {
         let (why, remedy) = match flag.as_str() {
             "depth" => ("the sync engine has one request in flight", Flag::Engine.set("uring")),
+            "precision" => ("--repeat fixes the number of trials", Remedy::plain("leave one of the two out")),
             "sqpoll" => ("only io_uring has it", Flag::Engine.set("uring")),
             "run-length" => ("only random access has runs", Flag::Pattern.set("random")),
             "cache" | "advice" | "prefetch" | "flush" => {
@@ -249,7 +251,7 @@ fn ignored(case: &Case, record: &Record, warner: &mut Warner) {
         case.summary.achieved_depth.filter(|&depth| reaches_device && depth < 0.25 * f64::from(read.depth))
     {
         let cause = format!(
-            "Only {} of {} reads were in flight on average: the trial was too short, or the CPU too slow, to fill the queue",
+            "The queue never filled: only {} of {} reads were in flight, because the trial was too short or the CPU too slow",
             figure(depth),
             read.depth
         );

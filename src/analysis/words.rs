@@ -2,7 +2,10 @@
 
 use crate::record::Case;
 use crate::stats::{Comparison, Estimate, Verdict};
-use crate::units::{figure, listed, seconds_text};
+use crate::units::{figure, listed, percent, seconds_text};
+
+/// Noise can put a server this far above the raw rate.
+pub const ALL_OF_RAW: f64 = 1.05;
 
 /// `1,550 ±210`, with the margin to as many places as the mean.
 pub fn estimate(estimate: Estimate) -> String {
@@ -44,10 +47,31 @@ pub fn brief(comparison: Comparison) -> String {
     }
 }
 
+/// `3×`, for a ratio that is only roughly known.
+pub fn roughly(ratio: f64) -> String {
+    if (2.5..9.95).contains(&ratio) { format!("{ratio:.0}×") } else { times(ratio) }
+}
+
+/// To start a sentence. The name of a call, a setting or a path keeps its letters.
+pub fn capital(words: &str) -> String {
+    let first = words.split(' ').next().unwrap_or_default();
+    let mut letters = words.chars();
+    match first.chars().all(char::is_alphabetic)
+        && !["libaio", "sqpoll", "dontcache", "fdatasync", "fsync"].contains(&first)
+    {
+        true => letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect(),
+        false => words.into(),
+    }
+}
+
 /// An order, such as a remedy, as a sentence.
 pub fn sentence(words: &str) -> String {
-    let mut letters = words.chars();
-    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
+    capital(words) + "."
+}
+
+/// A server cannot read faster than the disk, so more than all of it is a fault of the measurement.
+pub fn share_of_raw(share: f64) -> String {
+    if share > ALL_OF_RAW { "too high".into() } else { percent(share.min(1.0)) }
 }
 
 pub fn microseconds(us: f64) -> String {

@@ -2,10 +2,11 @@
 
 use crate::report::printable;
 use anyhow::{Context, Result};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 pub fn message(text: impl Display) {
     writeln!(io::stderr(), "seqscan: {}", printable(&text.to_string())).ok();
@@ -27,30 +28,47 @@ pub fn print(text: &str) -> Result<()> {
 }
 
 /// A bar on standard error if that is a terminal. It has no colours, and vanishes when dropped.
-pub struct Progress(ProgressBar);
+pub struct Progress {
+    bar: ProgressBar,
+    latest_end: Arc<Mutex<Option<Instant>>>,
+}
 
 impl Progress {
     const STEPS: u64 = 1000;
 
     pub fn new() -> Self {
-        let style = ProgressStyle::with_template("{bar:24} {percent:>3}% {elapsed:>4} {wide_msg}")
-            .expect("the template is constant");
-        let bar = ProgressBar::new(Self::STEPS).with_style(style).with_finish(ProgressFinish::AndClear);
-        Self(bar)
+        let latest_end = Arc::new(Mutex::new(None::<Instant>));
+        let shared = Arc::clone(&latest_end);
+        let time_left = move |_: &ProgressState, text: &mut dyn std::fmt::Write| {
+            let left = shared.lock().ok().and_then(|end| (*end)?.checked_duration_since(Instant::now()));
+            if let Some(left) = left.map(|left| Duration::from_secs(left.as_secs() + 1)) {
+                write!(text, "at most {} left, ", humantime::format_duration(left)).ok();
+            }
+        };
+        let style =
+            ProgressStyle::with_template("{bar:16} {elapsed:>3} {left}{wide_msg}").expect("the template is constant");
+        let bar = ProgressBar::new(Self::STEPS).with_style(style.with_key("left", time_left));
+        Self { bar: bar.with_finish(ProgressFinish::AndClear), latest_end }
+    }
+
+    pub fn ends_within(&self, time: Duration) {
+        if let Ok(mut end) = self.latest_end.lock() {
+            *end = Instant::now().checked_add(time);
+        }
     }
 
     /// Says something above the bar.
     pub fn message(&self, text: &str) {
-        if self.0.message().is_empty() { message(text) } else { self.0.suspend(|| message(text)) }
+        if self.bar.message().is_empty() { message(text) } else { self.bar.suspend(|| message(text)) }
     }
 
     pub fn show(&self, done: f64, doing: &str) {
-        if self.0.message().is_empty() && !self.0.is_hidden() {
+        if self.bar.message().is_empty() && !self.bar.is_hidden() {
             // Seldom, because the drawing thread's CPU time counts towards the trial.
-            self.0.enable_steady_tick(Duration::from_secs(1));
+            self.bar.enable_steady_tick(Duration::from_secs(1));
         }
-        self.0.set_position((done * Self::STEPS as f64) as u64);
-        self.0.set_message(printable(doing));
-        self.0.force_draw();
+        self.bar.set_position((done * Self::STEPS as f64) as u64);
+        self.bar.set_message(printable(doing));
+        self.bar.force_draw();
     }
 }

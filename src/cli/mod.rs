@@ -13,16 +13,17 @@ mod session;
 mod support_files;
 mod write;
 
+use crate::command::Command as Measuring;
 use crate::experiment::{bench::Bench, page_cost::PageCost, pg::Pg, tune::Tune};
 use crate::{exit, interrupt};
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use session::Measured;
 
-/// Measures how fast table files can be read, with read(2) and with io_uring
+/// Finds out how fast a volume can read table files, what caps it, and what to set
 #[derive(Parser)]
-#[command(name = "seqscan", version, max_term_width = 100)]
-#[command(before_help = "Example: seqscan bench /var/lib/postgresql/18/main --allow-live --price 6000")]
+#[command(name = "seqscan", version, max_term_width = 80)]
+#[command(before_help = "Example: seqscan bench /var/lib/postgresql/18/main --allow-live")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -30,28 +31,35 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Compare read(2) with io_uring: how fast, what holds each back, and what a MB/s costs
-    #[command(before_help = "Example: seqscan bench /var/lib/postgresql/18/main --allow-live --price 6000")]
+    /// Find how fast tables can be scanned, what the bottleneck is, and whether io_uring helps
+    #[command(before_help = "Example: seqscan bench /var/lib/postgresql/18/main --allow-live")]
+    #[command(mut_arg("budget", budget_help(Measuring::Bench)))]
     Bench(Measured<Bench>),
-    /// Measure exactly the given ways of reading; any setting may be a comma list
+    /// Measure one way of reading, or compare several: any setting may be a comma list
     #[command(before_help = "Example: sudo seqscan scan base/5/16384 --engine sync --setra 256,1024,16384")]
+    #[command(mut_arg("budget", budget_help(Measuring::Scan)))]
     Scan(scan::Args),
-    /// Find the readahead, block size and depth to use
+    /// Find the best readahead, and try it before advising it
     #[command(before_help = "Example: sudo seqscan tune base/5/16384 --budget 2m")]
+    #[command(mut_arg("repeat", |repeat| repeat.help("Run at most N trials of each setting")))]
+    #[command(mut_arg("budget", budget_help(Measuring::Tune)))]
     Tune(Measured<Tune>),
-    /// Measure how much dearer a random page is than a sequential one
+    /// Estimate PostgreSQL's random_page_cost and effective_io_concurrency
     #[command(before_help = "Example: seqscan page-cost base/5/16384 --cached 0.95")]
+    #[command(mut_arg("budget", budget_help(Measuring::PageCost)))]
     PageCost(Measured<PageCost>),
-    /// Measure writes to a scratch file, and name the cause of each stall
+    /// Find out how fast writes are, and why they stall; it writes only to a file of its own
     #[command(before_help = "Example: seqscan write /mnt/data --block-size 8k,16k --time 10s")]
+    #[command(mut_arg("budget", budget_help(Measuring::Write)))]
     Write(write::Args),
-    /// Measure how much of the raw speed PostgreSQL gets, and with which settings
+    /// Find out how much of the disk's speed PostgreSQL gets, and which settings help
     #[command(
         before_help = "Example: seqscan pg orders -d shop --allow-live\n         seqscan pg --scratch /var/tmp --io-method sync,worker,io_uring"
     )]
+    #[command(mut_arg("budget", budget_help(Measuring::Pg)))]
     Pg(Measured<Pg>),
-    /// Rank machines by speed and by price
-    #[command(before_help = "Example: seqscan compare db-7.json db-8.json --quote vendor 6000 244.2 --html buy.html")]
+    /// Say which machine is faster and which is the better buy, from saved records
+    #[command(before_help = "Example: seqscan compare db-7.json db-8.json --html buy.html")]
     Compare(compare::Args),
     /// Show a saved record again, in any format
     #[command(before_help = "Example: seqscan report db-7.json --html db-7.html")]
@@ -65,6 +73,16 @@ enum Command {
     /// Write the man pages, shell completions and the record's JSON Schema, for packaging
     #[command(hide = true)]
     SupportFiles(support_files::Args),
+}
+
+fn budget_help(command: Measuring) -> impl FnOnce(clap::Arg) -> clap::Arg {
+    let default = humantime::format_duration(command.default_budget());
+    move |budget| match command {
+        Measuring::Tune => budget.help(format!("Search for this long at most [default: {default}]")),
+        _ => budget.help(format!(
+            "Start no further round of trials after this long [default: {default}, but at least 3 rounds]"
+        )),
+    }
 }
 
 fn dispatch(command: Command) -> Result<u8> {
@@ -89,8 +107,8 @@ pub fn run() -> u8 {
     let command = Cli::parse().command;
     // Only a dry run ends in an error that no experiment has explained yet.
     let planned = match command {
-        Command::Scan(_) => Some(crate::command::Command::Scan),
-        Command::Write(_) => Some(crate::command::Command::Write),
+        Command::Scan(_) => Some(Measuring::Scan),
+        Command::Write(_) => Some(Measuring::Write),
         _ => None,
     };
     let status = dispatch(command).unwrap_or_else(|error| {
@@ -113,7 +131,7 @@ mod tests {
     fn a_command_has_every_flag_that_its_remedies_may_name() {
         let mut checked = 0;
         for subcommand in Cli::command().get_subcommands() {
-            let Ok(command) = serde_json::from_value::<crate::command::Command>(subcommand.get_name().into()) else {
+            let Ok(command) = serde_json::from_value::<Measuring>(subcommand.get_name().into()) else {
                 continue;
             };
             for flag in Flag::value_variants().iter().filter(|&&flag| command.takes(flag)) {

@@ -63,6 +63,10 @@ impl Observer for Session {
         self.progress.show(done, doing);
     }
 
+    fn time_left(&mut self, at_most: Duration) {
+        self.progress.ends_within(at_most);
+    }
+
     fn will_read(&mut self, files: &mut dyn Iterator<Item = FileId>) -> Result<()> {
         self.exports.protect(files.chain(self.config))
     }
@@ -115,7 +119,11 @@ pub fn run<E: Experiment>(experiment: &E, shared: &Shared, config: Option<&Path>
 
 /// What `--dry-run` shows.
 pub fn show(plan: Plan) -> Result<u8> {
-    let mut text = format!("{}, {} each:\n", counted(plan.cases.len() as u64, "case"), counted(plan.repeat, "trial"));
+    let (trials, time) = match plan.effort.precision {
+        Some(_) => ("repeated until the answer is known".into(), "Expected time, at most"),
+        None => (format!("{} each", counted(plan.effort.most_rounds, "trial")), "Expected time"),
+    };
+    let mut text = format!("{}, {trials}:\n", counted(plan.cases.len() as u64, "case"));
     for (number, case) in plan.cases.iter().enumerate() {
         let group = case.name.as_ref().map(|group| format!("[{group}] ")).unwrap_or_default();
         let place = case.settings.write().map(|write| format!(" in {}", write.directory)).unwrap_or_default();
@@ -124,7 +132,7 @@ pub fn show(plan: Plan) -> Result<u8> {
         let label = full_label(&open.map_or(case.settings.clone(), Into::into));
         text += &format!("{number:>4}  {}\n", printable(&format!("{group}{label}{place}")));
     }
-    console::print(&format!("{text}Expected time: {}.\n", plan.expected_time))?;
+    console::print(&format!("{text}{time}: {}.\n", plan.expected_time))?;
     plan.notes.iter().for_each(console::message);
     Ok(exit::MEASURED)
 }

@@ -1,11 +1,11 @@
 //! `seqscan bench`: a ladder from read(2) to io_uring that changes one thing at a time.
 
 use super::fit::Fitter;
-use super::lab::{self, Experiment, Lab, REPEAT, WARMUP};
+use super::lab::{self, Experiment, Lab, WARMUP};
 use super::options::Options;
 use crate::command::Command;
 use crate::record::{Case, Role};
-use crate::schedule::Scheduler;
+use crate::schedule::{Effort, Scheduler};
 use crate::settings::{Auto, Bounds, Engine, Io, ReadSettings, Settings, Work, parse};
 use crate::units::DataSize;
 use crate::volume::Volume;
@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Five rungs, five times each, end within a minute.
+/// Long enough on any storage. Where it is known to allow less, the scheduler cuts it.
 const TRIAL: Duration = Duration::from_millis(1600);
 
 #[derive(clap::Args)]
@@ -96,10 +96,12 @@ impl Experiment for Bench {
             volume.expect_pages()?;
         }
         let cases = self.ladder(lab, &volume);
+        // There may be one more rung, for threads.
+        let effort = Effort { shortens: options.allows_short_trials(), ..lab.effort(cases.len() + 1)? };
         let mut scanner = lab.scanner(volume, cases, Coverage::Spread, options.allow_live)?;
         let (volume, bounds) =
             (Arc::clone(&scanner.volume), Bounds { time: options.time.or(Some(TRIAL)), ..options.bounds() });
         let measure = &mut |case: &Case, turn| lab::read(&mut scanner, options, case, bounds, turn);
-        lab.sweep((REPEAT, WARMUP), measure, |scheduler| fit(scheduler, &volume, options))
+        lab.sweep(effort, WARMUP, measure, |scheduler| fit(scheduler, &volume, options))
     }
 }

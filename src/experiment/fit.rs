@@ -5,6 +5,7 @@
 //! more threads are tried. Whatever is tried and not taken stays in the record, since only that earns
 //! the verdict that the storage is the bottleneck.
 
+use crate::command::Command;
 use crate::record::{Change, Probe, Trial};
 use crate::schedule::Scheduler;
 use crate::settings::{Bounds, Pattern, ReadSettings, Settings, Work};
@@ -31,6 +32,8 @@ const KEPT_FULL: f64 = 0.55;
 /// A request that crosses the link this quickly delays nobody. One huge page is the most that is one segment.
 const QUICK_REQUEST: (f64, u64) = (0.000_6, 2 * MIB);
 const LARGEST_BLOCK: u64 = 4 * MIB;
+/// A queue that drains in this many seconds harms no neighbour, so noise is not allowed to shorten it.
+const HARMLESS_QUEUE: f64 = 0.001;
 
 /// What the search needs to know of the machine.
 pub trait Room {
@@ -240,7 +243,9 @@ impl<'a, 's> Fitter<'a, 's> {
 
     /// The CPU that a direct scan takes goes by its number of requests, so a fast device gets larger ones.
     fn spare_the_cpu(&mut self) -> Result<()> {
-        if !self.read.auto.block_size || self.read.uses_page_cache() {
+        // The rungs of `bench` share one block size, and so large a one would slow those that are buffered.
+        let shared = self.scheduler.record.command == Command::Bench;
+        if shared || !self.read.auto.block_size || self.read.uses_page_cache() {
             return Ok(());
         }
         if self.rates.is_empty() {
@@ -269,6 +274,8 @@ impl<'a, 's> Fitter<'a, 's> {
         if self.rates.is_empty() {
             self.rates = self.measure(&self.read.clone())?;
         }
+        let queued = (self.read.block_size * u64::from(self.read.threads)) as f64;
+        let harmless: Vec<u32> = self.rates.iter().map(|rate| (rate * MB * HARMLESS_QUEUE / queued) as u32).collect();
         // Half as often as that holds, then a quarter less once.
         for (quarters, most_steps) in [(2, u32::MAX), (3, 1)] {
             let mut open = vec![true; depths.len()];
@@ -276,7 +283,12 @@ impl<'a, 's> Fitter<'a, 's> {
                 let fewer: Vec<u32> = depths
                     .iter()
                     .zip(&open)
-                    .map(|(&depth, &open)| if open { (depth * quarters).div_ceil(4) } else { depth })
+                    .zip(&harmless)
+                    .map(
+                        |((&depth, &open), &least)| {
+                            if open { (depth * quarters).div_ceil(4).max(least.min(depth)) } else { depth }
+                        },
+                    )
                     .collect();
                 if fewer == depths {
                     break;

@@ -3,11 +3,10 @@
 use super::fit::Fitter;
 use super::options::Options;
 use crate::command::Command;
-use crate::exit::{self, refusal, refused};
+use crate::exit::{self, refusal};
 use crate::host::machine;
 use crate::record::{Case, Record, Role, Trial};
-use crate::remedy::Flag;
-use crate::schedule::{Measure, Observer, Scheduler, Turn};
+use crate::schedule::{Effort, Measure, Observer, Scheduler, Turn};
 use crate::settings::{Bounds, Engine, ReadSettings, Readahead, Settings};
 use crate::units::DataSize;
 use crate::volume::Volume;
@@ -19,7 +18,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
-pub const REPEAT: u64 = 5;
 pub const WARMUP: Duration = Duration::from_secs(1);
 
 pub trait Experiment {
@@ -49,7 +47,7 @@ pub struct Outcome {
 /// What a sweep would do, for `--dry-run`.
 pub struct Plan {
     pub cases: Vec<Case>,
-    pub repeat: u64,
+    pub effort: Effort,
     pub expected_time: String,
     pub notes: Vec<String>,
 }
@@ -61,12 +59,10 @@ pub struct Lab<'a> {
     start: Instant,
 }
 
-pub fn check_trials(cases: usize, repeat: u64, limit: usize) -> Result<()> {
-    if cases as u64 * repeat > limit as u64 {
-        let cause = format!("{repeat} trials of each of {cases} cases pass the limit of {limit} trials");
-        return Err(refused(cause, [Flag::Repeat.lower()]));
-    }
-    Ok(())
+/// The longest that a sweep can take, for `--dry-run`.
+pub fn longest_seconds(effort: Effort, round_seconds: f64) -> f64 {
+    let round = Duration::try_from_secs_f64(round_seconds).unwrap_or(Duration::MAX);
+    effort.longest(0, round, effort.budget).unwrap_or_default().as_secs_f64()
 }
 
 impl<'a> Lab<'a> {
@@ -157,32 +153,43 @@ impl<'a> Lab<'a> {
 
     /// Hands the record to the scheduler, for `work` to say which trials to run.
     pub fn schedule(&mut self, measure: &mut Measure, work: impl FnOnce(&mut Scheduler) -> Result<()>) -> Result<()> {
+        if self.options.repeat.and(self.options.precision).is_some() {
+            self.record.run.ignored.push("precision".into());
+        }
         let start = self.start;
         work(&mut Scheduler::new(&mut self.record, self.observer, measure, &|| start.elapsed()))
     }
 
-    /// Runs the record's cases, with these defaults for `--repeat` and `--warmup`. `settle` chooses what
-    /// was left open in them, at the end of the warm-up.
+    /// What the flags ask for, with this many cases.
+    pub fn effort(&self, cases: usize) -> Result<Effort> {
+        self.options.effort(self.record.command.default_budget(), cases, limits::TRIALS)
+    }
+
+    /// Runs the record's cases, with this default for `--warmup`. `settle` chooses what was left open in them,
+    /// at the end of the warm-up.
     pub fn sweep(
         &mut self,
-        (repeat, warmup): (u64, Duration),
+        effort: Effort,
+        warmup: Duration,
         measure: &mut Measure,
         settle: impl FnOnce(&mut Scheduler) -> Result<()>,
     ) -> Result<()> {
-        let (repeat, warmup) = (self.options.repeat.unwrap_or(repeat), self.options.warmup.unwrap_or(warmup));
-        check_trials(self.record.cases.len(), repeat, limits::TRIALS)?;
+        let warmup = self.options.warmup.unwrap_or(warmup);
         self.schedule(measure, |scheduler| {
+            effort.budget.inspect(|&budget| scheduler.expect(budget.max(warmup + budget / 2)));
             scheduler.warm_up(warmup)?;
             settle(scheduler)?;
-            scheduler.sweep(repeat)
+            scheduler.sweep(effort)
         })
     }
 
     /// A sweep of read trials, each within the bounds that its case is given.
     pub fn sweep_reads(&mut self, mut scanner: Scanner, bounds: impl Fn(&Case) -> Bounds) -> Result<()> {
         let (volume, options) = (Arc::clone(&scanner.volume), self.options);
+        let shortens = scanner.coverage == Coverage::Spread && options.allows_short_trials();
+        let effort = Effort { shortens, ..self.effort(self.record.cases.len())? };
         let measure = &mut |case: &Case, turn| read(&mut scanner, options, case, bounds(case), turn);
-        self.sweep((REPEAT, WARMUP), measure, |scheduler| fit_all(scheduler, &volume, options))
+        self.sweep(effort, WARMUP, measure, |scheduler| fit_all(scheduler, &volume, options))
     }
 }
 

@@ -1,17 +1,31 @@
 //! The flags that every experiment takes.
 
+use crate::exit::refused;
 use crate::limits;
+use crate::remedy::Flag;
+use crate::schedule::Effort;
 use crate::settings::{Bounds, parse};
 use crate::units::{Price, parse_count, parse_duration, parse_lifetime};
+use anyhow::Result;
 use std::time::Duration;
+
+const PRECISION: f64 = 0.05;
+/// A budget that nobody asked for must not leave a run without intervals, nor fill its record with tiny trials.
+const DEFAULT_ROUNDS: std::ops::RangeInclusive<u64> = 3..=400;
 
 #[derive(clap::Args, Clone)]
 #[group(skip)]
 pub struct Options {
-    /// Trials per case
+    /// Start no further round of trials after this long
+    #[arg(long, value_name = "DURATION", help_heading = "Trials", value_parser = parse::positive_duration)]
+    pub budget: Option<Duration>,
+    /// Stop sooner, once every ratio is known this closely and every verdict is decided [default: 5%]
+    #[arg(long, value_name = "SHARE", help_heading = "Trials", value_parser = parse::precision)]
+    pub precision: Option<f64>,
+    /// Run exactly N trials of each case, instead of going on until the answer is known
     #[arg(long, value_name = "N", help_heading = "Trials", value_parser = |text: &str| parse_count(text, 1, limits::TRIALS as u64))]
     pub repeat: Option<u64>,
-    /// Discarded work before the first trial; 0s for none
+    /// Work for this long before measuring; 0s for no warm-up
     #[arg(long, value_name = "DURATION", help_heading = "Trials", value_parser = parse_duration)]
     pub warmup: Option<Duration>,
     /// End a trial after this long, such as 2s or 500ms
@@ -20,7 +34,7 @@ pub struct Options {
     /// End a trial after N runs of --run-length blocks (N blocks for write)
     #[arg(long, value_name = "N", help_heading = "Trials", value_parser = |text: &str| parse_count(text, 1, limits::COUNT))]
     pub count: Option<u64>,
-    /// Fix the random offsets and the order of trials
+    /// Use the same random offsets and order of trials as another run
     #[arg(long, value_name = "N", help_heading = "Trials", value_parser = |text: &str| parse_count(text, 0, u64::MAX))]
     pub seed: Option<u64>,
 
@@ -30,10 +44,10 @@ pub struct Options {
     /// What it costs: 6000, '$6,000', 0.12/hour or 350/month
     #[arg(long, help_heading = "This machine", value_parser = Price::parse)]
     pub price: Option<Price>,
-    /// How long a rent is paid [default: 3years]
+    /// How long a rent will be paid, to set it against a purchase [default: 3years]
     #[arg(long, value_name = "DURATION", help_heading = "This machine", value_parser = parse_lifetime)]
     pub lifetime: Option<Duration>,
-    /// Permit what disturbs a running PostgreSQL server
+    /// Go ahead even if that slows a running PostgreSQL server
     #[arg(long, help_heading = "This machine")]
     pub allow_live: bool,
 }
@@ -41,6 +55,36 @@ pub struct Options {
 impl Options {
     pub fn bounds(&self) -> Bounds {
         Bounds { time: self.time, count: self.count, widens: false }
+    }
+
+    /// How closely ratios must be known, unless the number of trials is fixed.
+    pub fn wanted_precision(&self) -> Option<f64> {
+        self.repeat.is_none().then(|| self.precision.unwrap_or(PRECISION))
+    }
+
+    /// For a sweep of this many cases, whose record may hold `most_trials`.
+    pub fn effort(&self, default_budget: Duration, cases: usize, most_trials: usize) -> Result<Effort> {
+        let (least, most) = (self.repeat.unwrap_or(*DEFAULT_ROUNDS.start()), (most_trials / cases.max(1)) as u64);
+        if least > most {
+            let cause = format!("{least} trials of each of {cases} cases pass the limit of {most_trials} trials");
+            return Err(refused(cause, [Flag::Repeat.lower()]));
+        }
+        let (budget, precision) = (self.budget, self.wanted_precision());
+        let effort =
+            Effort { least_rounds: 1, most_rounds: self.repeat.unwrap_or(most), budget, precision, shortens: false };
+        Ok(match (budget, self.repeat) {
+            (Some(_), _) => effort,
+            (None, Some(repeat)) => Effort::exactly(repeat),
+            (None, None) => {
+                let most_rounds = most.min(*DEFAULT_ROUNDS.end());
+                Effort { least_rounds: least, most_rounds, budget: Some(default_budget), ..effort }
+            }
+        })
+    }
+
+    /// Whether the length of a timed trial was left to seqscan, and so was their number.
+    pub fn allows_short_trials(&self) -> bool {
+        self.repeat.is_none() && self.time.is_none() && self.count.is_none()
     }
 
     pub fn warms_up(&self) -> bool {

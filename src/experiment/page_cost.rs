@@ -8,17 +8,14 @@ use crate::record::{Case, Role};
 use crate::settings::{Bounds, Cache, Engine, Io, Pattern, ReadSettings};
 use crate::units::parse_share;
 use crate::volume::Volume;
-use crate::workload::read::{Coverage, random_extent_bytes};
+use crate::workload::read::{Coverage, Sparseness};
 use anyhow::Result;
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// With five repeats, these keep the whole run under a minute.
+/// The longest that a trial gets.
 const HEADLINE_TRIAL: Duration = Duration::from_millis(1500);
 const OTHER_TRIAL: Duration = Duration::from_millis(300);
-/// A random trial reads at most one run in this many. Among cached neighbours, the kernel would take
-/// a random read for part of a sequence and read ahead.
-const SPARSENESS: u64 = 10;
 
 #[derive(clap::Args)]
 pub struct PageCost {
@@ -50,8 +47,8 @@ impl Experiment for PageCost {
 
     fn measure(&self, lab: &mut Lab) -> Result<()> {
         let (options, volume) = (lab.options, Volume::new(&self.paths)?);
-        let bytes = volume.devices.iter().map(random_extent_bytes).sum::<u64>();
-        if bytes == 0 {
+        let sparse = Sparseness::of(&volume);
+        if volume.devices.is_empty() {
             refuse!("the files are empty, so no page has a cost; name a large table");
         }
         lab.record.run.cached = Some(self.cached);
@@ -60,12 +57,10 @@ impl Experiment for PageCost {
         let scanner = lab.scanner(volume, cases, Coverage::Spread, options.allow_live)?;
         lab.sweep_reads(scanner, |case| {
             let headline = case.is(Role::Sequential) || case.is(Role::Random);
-            let cold_random =
-                case.settings.read().filter(|read| read.pattern == Pattern::Random && read.cache == Cache::Cold);
-            let sparse = cold_random.map(|read| (bytes / (read.block_size * read.run_length) / SPARSENESS).max(1));
+
             Bounds {
                 time: options.time.or(Some(if headline { HEADLINE_TRIAL } else { OTHER_TRIAL })),
-                count: options.count.or(sparse),
+                count: options.count.or(sparse.most_runs(&case.settings)),
                 widens: false,
             }
         })

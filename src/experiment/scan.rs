@@ -1,12 +1,13 @@
 //! `seqscan scan`: exactly the ways of reading that were asked for.
 
-use super::lab::{Experiment, Lab, Plan, REPEAT, WARMUP, check_trials};
+use super::lab::{Experiment, Lab, Plan, WARMUP, longest_seconds};
 use super::options::Options;
 use crate::command::Command;
 use crate::dataset::total_bytes;
 use crate::exit::{self, refuse};
 use crate::limits;
 use crate::record::Case;
+use crate::schedule::Effort;
 use crate::settings::{Expansion, Pattern, ReadAxes, ReadSettings, Work};
 use crate::units::{MB, seconds_text};
 use crate::volume::Volume;
@@ -18,6 +19,10 @@ pub struct Scan {
     pub paths: Vec<PathBuf>,
     /// Each with its name in a config file.
     pub groups: Vec<(Option<String>, ReadAxes)>,
+}
+
+fn effort(options: &Options, cases: &[Case]) -> Result<Effort> {
+    options.effort(Scan::COMMAND.default_budget(), cases.len(), limits::TRIALS)
 }
 
 impl Scan {
@@ -36,14 +41,14 @@ impl Scan {
             cases.extend(distinct.into_iter().map(|settings| Case::labelled(label.clone(), settings)));
         }
         expansion.refuse_idle_readahead()?;
-        check_trials(cases.len(), options.repeat.unwrap_or(REPEAT), limits::TRIALS)?;
+        effort(options, &cases)?;
         Ok((volume, cases, expansion.ignored()))
     }
 
     /// Nothing has been measured, so the time is given for a fast device and for a slow one.
     pub fn plan(&self, options: &Options) -> Result<Plan> {
         let (volume, cases, _) = self.prepare(options)?;
-        let (repeat, total) = (options.repeat.unwrap_or(REPEAT), total_bytes(&volume.dataset.spans) as f64);
+        let (effort, total) = (effort(options, &cases)?, total_bytes(&volume.dataset.spans) as f64);
         let seconds = |mb_per_s: f64, jumps_per_s: f64| {
             let trial = |read: &ReadSettings| {
                 let run = (read.run_length * read.block_size) as f64;
@@ -55,7 +60,7 @@ impl Scan {
                 options.time.map_or(seconds, |time| seconds.min(time.as_secs_f64()))
             };
             let round: f64 = cases.iter().filter_map(|case| case.settings.read()).map(trial).sum();
-            seconds_text(round * repeat as f64 + options.warmup.unwrap_or(WARMUP).as_secs_f64())
+            seconds_text(longest_seconds(effort, round) + options.warmup.unwrap_or(WARMUP).as_secs_f64())
         };
         let expected_time = format!(
             "{} at 2,000 MB/s and 10,000 random reads/s; {} at 200 MB/s and 200 a second",
@@ -65,7 +70,7 @@ impl Scan {
         let obstacle = volume.admit(cases.iter().map(|case| &case.settings), options.allow_live).err();
         let obstacle =
             obstacle.map(|error| format!("a real run would stop: {}", exit::explain(&error, Some(Self::COMMAND))));
-        Ok(Plan { cases, repeat, expected_time, notes: volume.dataset.notes.into_iter().chain(obstacle).collect() })
+        Ok(Plan { cases, effort, expected_time, notes: volume.dataset.notes.into_iter().chain(obstacle).collect() })
     }
 }
 

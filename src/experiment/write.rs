@@ -1,13 +1,13 @@
 //! `seqscan write`: overwrites a file of its own, and watches for stalls.
 
-use super::lab::{Experiment, Lab, Plan, check_trials};
+use super::lab::{Experiment, Lab, Plan, longest_seconds};
 use super::options::Options;
 use crate::command::Command;
 use crate::exit::refuse;
 use crate::host::machine;
 use crate::limits;
 use crate::record::{Case, DatasetFacts, FilesystemFacts};
-use crate::schedule::Turn;
+use crate::schedule::{Effort, Turn};
 use crate::settings::{Bounds, Expansion, WriteAxes, WriteSettings};
 use crate::units::{DataSize, seconds_text, size_text};
 use crate::workload::write::{self, Place, Workload};
@@ -33,7 +33,7 @@ struct Prepared {
     ignored: Vec<String>,
     workload: Workload,
     bounds: Bounds,
-    repeat: u64,
+    effort: Effort,
 }
 
 impl Write {
@@ -54,20 +54,24 @@ impl Write {
         }
         let unbounded = options.time.is_none() && options.count.is_none();
         // One long look for stalls needs no repeats; a comparison does.
-        let repeat = options.repeat.unwrap_or(if unbounded && cases.len() == 1 { 1 } else { 3 });
-        check_trials(cases.len(), repeat, limits::WRITE_TRIALS)?;
+        let asks_for_more = options.repeat.is_some() || options.budget.is_some() || options.precision.is_some();
+        let effort = match unbounded && cases.len() == 1 && !asks_for_more {
+            true => Effort::exactly(1),
+            false => options.effort(Self::COMMAND.default_budget(), cases.len(), limits::WRITE_TRIALS)?,
+        };
         let bounds = Bounds { time: options.time.or(unbounded.then_some(TRIAL)), ..options.bounds() };
         let workload = Workload { file_bytes, stall: self.stall, interval_blocks: self.interval_blocks };
-        Ok(Prepared { places, cases, ignored: expansion.ignored(), workload, bounds, repeat })
+        Ok(Prepared { places, cases, ignored: expansion.ignored(), workload, bounds, effort })
     }
 
     pub fn plan(&self, options: &Options) -> Result<Plan> {
-        let Prepared { cases, bounds, repeat, .. } = self.prepare(options)?;
-        let expected_time = match bounds.time.map(|time| cases.len() as f64 * repeat as f64 * time.as_secs_f64()) {
-            Some(seconds) => format!("{}, plus filling and syncing the file for each trial", seconds_text(seconds)),
-            None => "as long as --count writes take in each trial".into(),
-        };
-        Ok(Plan { cases, repeat, expected_time, notes: Vec::new() })
+        let Prepared { cases, bounds, effort, .. } = self.prepare(options)?;
+        let expected_time =
+            match bounds.time.map(|time| longest_seconds(effort, cases.len() as f64 * time.as_secs_f64())) {
+                Some(seconds) => format!("{}, plus filling and syncing the file for each trial", seconds_text(seconds)),
+                None => "as long as --count writes take in each trial".into(),
+            };
+        Ok(Plan { cases, effort, expected_time, notes: Vec::new() })
     }
 }
 
@@ -81,7 +85,7 @@ impl Experiment for Write {
 
     fn measure(&self, lab: &mut Lab) -> Result<()> {
         lab.reads_no_user_files()?;
-        let Prepared { places, cases, ignored, workload, bounds, repeat } = self.prepare(lab.options)?;
+        let Prepared { places, cases, ignored, workload, bounds, effort } = self.prepare(lab.options)?;
         cases.iter().map(|case| placed(&places, case)).try_for_each(|(place, settings)| place.admit(settings))?;
 
         let record = &mut lab.record;
@@ -94,6 +98,6 @@ impl Experiment for Write {
             let (place, settings) = placed(&places, case);
             write::measure(place, settings, workload, turn.within(bounds), turn.seed)
         };
-        lab.sweep((repeat, Duration::ZERO), measure, |_| Ok(()))
+        lab.sweep(effort, Duration::ZERO, measure, |_| Ok(()))
     }
 }

@@ -5,7 +5,7 @@ use super::headline::Figure;
 use super::role::{Name, Role};
 use super::trial::{PageCounts, Trial};
 use crate::settings::Settings;
-use crate::stats::Comparison;
+use crate::stats::{self, Comparison, Estimate};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -82,6 +82,16 @@ impl Case {
     /// One figure from each trial that has it.
     pub fn values(&self, figure: impl Fn(&Trial) -> Option<f64>) -> Vec<f64> {
         self.trials.iter().filter_map(figure).filter(|value| value.is_finite()).collect()
+    }
+
+    /// Whether its number of trials depended on what they showed.
+    pub fn is_open_ended(&self) -> bool {
+        self.trials.first().is_some_and(|trial| trial.round.is_some())
+    }
+
+    pub fn estimate(&self, figure: impl Fn(&Trial) -> Option<f64>) -> Option<Estimate> {
+        let values = self.values(figure);
+        if self.is_open_ended() { stats::estimate_open_ended(&values) } else { stats::estimate(&values) }
     }
 
     /// A figure from each trial, turned so that more is better.

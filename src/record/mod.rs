@@ -94,6 +94,12 @@ pub struct Run {
     pub arguments: Vec<String>,
     pub seed: Option<u64>,
     pub lifetime_seconds: f64,
+    /// The time after which no further round was to start.
+    pub budget_seconds: Option<f64>,
+    /// How closely the ratios were to be known. Null with a fixed number of trials.
+    pub precision: Option<f64>,
+    /// From the start of the warm-up to the end of the last trial.
+    pub measuring_seconds: Option<f64>,
     /// False in a record whose cases do not say which settings seqscan chose.
     pub marks_auto: bool,
     /// Flags that were given but mattered to no case.
@@ -114,6 +120,9 @@ impl Default for Run {
             arguments: Vec::new(),
             seed: None,
             lifetime_seconds: 3.0 * 365.25 * 86_400.0,
+            budget_seconds: None,
+            precision: None,
+            measuring_seconds: None,
             marks_auto: false,
             ignored: Vec::new(),
             cached: None,

@@ -25,7 +25,7 @@ pub enum Role {
     BlockSizeScreening,
     Ring,
     RingScreening,
-    // `page-cost`. `tune` has `Random` too.
+    // `page-cost`. `tune` has `Random` and `RunLength` too.
     Sequential,
     Random,
     DirectSequential,

@@ -15,6 +15,9 @@ pub struct Trial {
     /// Null for a server, whose requests cannot be seen.
     pub requests: Option<u64>,
     pub seconds: f64,
+    /// Only in a run that went on until its answer was known. Trials of one round are compared in pairs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub round: Option<u32>,
     /// User and system time of every thread during the timed part.
     pub cpu_seconds: Option<f64>,
     pub user_seconds: Option<f64>,

@@ -1,7 +1,7 @@
 //! Turns the text of a flag into its value.
 
 use crate::limits;
-use crate::units::{Parsed, listed, parse_count, parse_duration, parse_size, size_text};
+use crate::units::{Parsed, listed, parse_count, parse_duration, parse_share, parse_size, size_text};
 use clap::ValueEnum;
 use clap::builder::{PossibleValue, TypedValueParser};
 use std::ffi::OsStr;
@@ -110,6 +110,11 @@ pub fn run_length(text: &str) -> Parsed<u64> {
 
 pub fn positive_duration(text: &str) -> Parsed<Duration> {
     Some(parse_duration(text)?).filter(|duration| !duration.is_zero()).ok_or("expected a duration above 0".into())
+}
+
+pub fn precision(text: &str) -> Parsed<f64> {
+    let share = parse_share(text).ok().filter(|share| *share > 0.0 && *share < 1.0);
+    share.ok_or("expected a share above 0 and below 100%, such as 5% or 0.05".into())
 }
 
 pub fn label(text: &str) -> Parsed<String> {

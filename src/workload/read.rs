@@ -39,7 +39,7 @@ pub enum Coverage {
 /// Runs the trials of one volume. Dropping it puts the readahead back.
 pub struct Scanner {
     pub volume: Arc<Volume>,
-    coverage: Coverage,
+    pub coverage: Coverage,
     claims: Vec<Claim>,
     /// The best MB/s of each way of reading so far on each device, which sizes its next extents.
     rates: Vec<(ReadSettings, Vec<f64>)>,
@@ -61,8 +61,26 @@ fn mean_file_bytes(device: &Device) -> u64 {
 }
 
 /// How much of a device a timed trial draws its random reads from.
-pub fn random_extent_bytes(device: &Device) -> u64 {
+fn random_extent_bytes(device: &Device) -> u64 {
     RANDOM_EXTENT_BYTES.min(RANDOM_EXTENT_FILES.saturating_mul(mean_file_bytes(device))).min(total_bytes(&device.spans))
+}
+
+/// Among cached neighbours, the kernel would take a random read for part of a sequence and read ahead, as it
+/// would not in a large table. So a cold random trial reads only a tenth of what it draws from.
+#[derive(Clone, Copy)]
+pub struct Sparseness {
+    bytes: u64,
+}
+
+impl Sparseness {
+    pub fn of(volume: &Volume) -> Self {
+        Self { bytes: volume.devices.iter().map(random_extent_bytes).sum::<u64>() / 10 }
+    }
+
+    pub fn most_runs(self, settings: &Settings) -> Option<u64> {
+        let read = settings.read().filter(|read| read.pattern == Pattern::Random && read.cache == Cache::Cold)?;
+        Some((self.bytes / (read.block_size * read.run_length)).max(1))
+    }
 }
 
 impl Scanner {

@@ -61,9 +61,14 @@ fn tune_finds_the_knee_within_its_budget() {
     assert!(start.elapsed() < Duration::from_secs(44));
     assert_within(&record["recommendation"]["readahead"], 384.0 * 1024.0..1024.0 * 1024.0 + 1.0);
     assert_within(&record["recommendation"]["block_size"], 384.0 * 1024.0..1024.0 * 1024.0 + 1.0);
-    for part in
-        ["blockdev --setra", &disk.device, "ATTR{queue/read_ahead_kb}", "reopens its files", "For random 8 KiB reads"]
-    {
+    for part in [
+        "blockdev --setra",
+        &disk.device,
+        "ATTR{queue/read_ahead_kb}",
+        "reopens its files",
+        "(index scans)",
+        "(bitmap scans)",
+    ] {
         assert_has(&report, part);
     }
     assert_eq!(disk.readahead_kib(), 128);

@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 pub const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/2216919");
 
 /// A copy of a released record, changed by `edit`.
-fn edited(dir: &Dir, name: &str, edit: impl FnOnce(&mut Value)) -> String {
+pub fn edited(dir: &Dir, name: &str, edit: impl FnOnce(&mut Value)) -> String {
     let mut record =
         serde_json::from_str(&std::fs::read_to_string(format!("{RELEASED}/{name}.json")).unwrap()).unwrap();
     edit(&mut record);

@@ -1,10 +1,11 @@
 //! The sentences that several commands share.
 
+use crate::analysis::doubt;
 use crate::analysis::labels::Named;
-use crate::analysis::ranking::{challenger, rivals};
-use crate::analysis::words::{some_of, times};
-use crate::record::{Advice, Bottleneck, Cap, Case, Change, Code, Finding, Record};
-use crate::stats::{self, Comparison, Verdict};
+use crate::analysis::ranking::{against, challenger, rivals, versus};
+use crate::analysis::words::{capital, roughly, some_of, times};
+use crate::record::{Advice, Bottleneck, Cap, Case, Change, Figure, Finding, Record};
+use crate::stats::{Comparison, Verdict};
 use crate::units::{figure, listed, money, percent, seconds_text};
 
 #[derive(Default)]
@@ -28,50 +29,79 @@ pub struct Contest<'a> {
     pub gap: Comparison,
 }
 
-impl Contest<'_> {
+impl<'a> Contest<'a> {
+    /// A planned comparison, by the headline figure.
+    pub fn between(record: &'a Record, case: &'a Case, baseline: &'a Case) -> Option<Self> {
+        Some(Self { record, case, baseline, gap: versus(case, baseline)? })
+    }
+
     /// How the case does, to follow its name: `is 2.9× as fast as B`.
     pub fn outcome(&self, baseline: &str) -> String {
         let ratio = self.gap.ratio;
         match self.gap.verdict {
             Verdict::Faster => format!("is {} as fast as {baseline}", times(ratio)),
-            Verdict::Slower if ratio < 0.1 => format!("is {} slower than {baseline}", times(1.0 / ratio)),
-            Verdict::Slower => format!("is slower than {baseline}, at {} of its rate", percent(ratio)),
-            Verdict::Same => format!("is no faster than {baseline}, and no slower"),
-            Verdict::Undecided if (0.95..1.05).contains(&ratio) => format!("looks about as fast as {baseline}"),
-            Verdict::Undecided => format!("looks about {} as fast as {baseline}", times(ratio)),
+            Verdict::Slower if ratio < 0.5 => format!("is {} slower than {baseline}", times(1.0 / ratio)),
+            Verdict::Slower => format!("is {} slower than {baseline}", percent(1.0 - ratio)),
+            Verdict::Same => format!("is the same speed as {baseline}"),
+            Verdict::Undecided => match ratio {
+                ..0.5 => format!("looks about {} slower than {baseline}", roughly(1.0 / ratio)),
+                ..0.95 => format!("looks about {} slower than {baseline}", percent(1.0 - ratio)),
+                ..1.05 => format!("looks about as fast as {baseline}"),
+                _ => format!("looks about {} as fast as {baseline}", roughly(ratio)),
+            },
         }
+    }
+
+    /// What a change does, to follow its name: `makes direct reads 2.9× as fast`.
+    pub fn effect_on(&self, work: &str) -> String {
+        let ratio = self.gap.ratio;
+        match self.gap.verdict {
+            Verdict::Faster => format!("makes {work} {} as fast", times(ratio)),
+            Verdict::Slower => format!("slows {work} by {}", percent(1.0 - ratio)),
+            Verdict::Same => format!("makes no difference to {work}"),
+            Verdict::Undecided => match ratio {
+                ..0.95 => format!("seems to slow {work} by about {}", percent(1.0 - ratio)),
+                ..1.05 => format!("seems to make no difference to {work}"),
+                _ => format!("seems to make {work} about {} as fast", roughly(ratio)),
+            },
+        }
+    }
+
+    fn seconds_needed(&self, figure: Figure) -> Option<f64> {
+        let [own, theirs] = [self.case, self.baseline].map(|case| case.scores_by(figure));
+        doubt::seconds_needed(self.record, [&own, &theirs]).filter(|_| !self.gap.is_decided())
     }
 
     /// The end of a sentence: for an undecided result, why it is and what would settle it.
     pub fn ending(&self) -> String {
-        if self.gap.verdict != Verdict::Undecided {
-            return ".".into();
+        self.ending_by(Figure::headline(&self.case.settings))
+    }
+
+    pub fn ending_by(&self, figure: Figure) -> String {
+        match self.seconds_needed(figure) {
+            Some(_) if !self.record.complete => ", but the run ended too soon to be sure.".into(),
+            Some(seconds) => {
+                let why = doubt::reason([self.case, self.baseline]);
+                format!(", but {why} to be sure. {}", doubt::remedy("A run", self.record, seconds))
+            }
+            None => ".".into(),
         }
-        let both = [self.case, self.baseline];
-        let why = match self.gap.p_value {
-            None => return ", but one trial cannot show that. Use --repeat 2 or more.".into(),
-            _ if both.iter().any(|case| case.warns(Code::BusyMachine)) => "the machine was too busy",
-            _ => "the trials varied too much",
-        };
-        let repeats =
-            stats::repeats_to_settle(&self.case.scores(), &self.baseline.scores()).filter(|_| self.record.complete);
-        let settle = repeats.map(|repeats| format!(" About --repeat {repeats} would settle it."));
-        format!(", but {why} to be sure.{}", settle.unwrap_or_default())
     }
 
     pub fn finding(&self, code: &'static str, subject: &str, baseline: &str) -> Finding {
-        Finding::new(code, format!("{subject} {}{}", self.outcome(baseline), self.ending())).with("versus", self.gap)
+        let text = format!("{} {}{}", capital(subject), self.outcome(baseline), self.ending());
+        Finding::new(code, text).with("versus", self.gap)
     }
 }
 
-/// What a change did, to follow its name: `gives 2.9× the rate`.
-pub fn effect(gap: Comparison) -> String {
-    match gap.verdict {
-        Verdict::Faster => format!("gives {} the rate", times(gap.ratio)),
-        Verdict::Slower => format!("loses {} of the rate", percent(1.0 - gap.ratio)),
-        Verdict::Same => "makes no difference".into(),
-        Verdict::Undecided => format!("has no proven effect (it looks like {})", times(gap.ratio)),
-    }
+/// One sentence for all the undecided ones among comparisons that have just been told with `seems`.
+pub fn unsure<'a>(contests: impl IntoIterator<Item = Contest<'a>>) -> Option<Finding> {
+    let needs =
+        |contest: Contest<'a>| Some((contest, contest.seconds_needed(Figure::headline(&contest.case.settings))?));
+    let (hardest, seconds) = contests.into_iter().filter_map(needs).max_by(|a, b| a.1.total_cmp(&b.1))?;
+    let why = doubt::reason([hardest.case, hardest.baseline]);
+    let text = format!("\"Seems\" means that {why} to be sure. {}", doubt::remedy("A run", hardest.record, seconds));
+    hardest.record.complete.then(|| Finding::new("undecided", text))
 }
 
 /// How the other cases do against `baseline`. Returns the best, if it beat that.
@@ -84,22 +114,34 @@ pub fn sweep<'a>(
     let (case, gap) = challenger(baseline, &named.cases)?;
     let (contest, first) = (Contest { record, case, baseline, gap }, named.label_of(baseline));
     let mut finding = contest.finding(if gap.faster() { "winner" } else { "no-winner" }, named.label_of(case), first);
-    if named.cases.len() > 2 && !gap.faster() && gap.verdict != Verdict::Undecided {
-        finding.text = format!("Nothing beats {first}. At best, {}", finding.text);
+    let names = |cases: Vec<&Case>| {
+        let verb = if cases.len() == 1 { "is" } else { "are" };
+        let names = cases.iter().map(|case| named.label_of(case).to_string()).collect();
+        (!cases.is_empty()).then(|| (capital(&some_of(names)), verb))
+    };
+    let versus_first: Vec<(&Case, Comparison)> =
+        named.cases.iter().zip(against(baseline, &named.cases)).filter_map(|(&case, gap)| Some((case, gap?))).collect();
+    if versus_first.len() > 1 && versus_first.iter().all(|(_, gap)| gap.is_decided() && !gap.faster()) {
+        finding.text = format!("Nothing beats {first}. {}", finding.text);
     }
     answer.say(finding);
-    let rivals = if gap.faster() { rivals(case, &named.cases) } else { return None };
-    for (same, [one, many]) in [(true, ["is", "are"]), (false, ["may be", "may be"])] {
-        let alike = rivals
-            .iter()
-            .filter(|(rival, gap)| (gap.verdict == Verdict::Same) == same && !std::ptr::eq(*rival, baseline));
-        let names: Vec<String> = alike.map(|(rival, _)| named.label_of(rival).into()).collect();
-        let verb = if names.len() == 1 { one } else { many };
-        answer.say(
-            (!names.is_empty()).then(|| Finding::new("rivals", format!("{} {verb} just as fast.", some_of(names)))),
-        );
-    }
-    Some(contest)
+
+    // The rest are set against the winner if there is one, and otherwise against the first.
+    let (leader, others) = if gap.faster() { (case, rivals(case, &named.cases)) } else { (baseline, versus_first) };
+    let others =
+        others.into_iter().filter(|(other, _)| ![case, baseline].iter().any(|told| std::ptr::eq(*told, *other)));
+    let others: Vec<Contest> = others.map(|(case, gap)| Contest { record, case, baseline: leader, gap }).collect();
+    let with =
+        |verdict| names(others.iter().filter(|other| other.gap.verdict == verdict).map(|other| other.case).collect());
+    let leader = named.label_of(leader);
+    answer.say(
+        with(Verdict::Same).map(|(who, is)| Finding::new("rivals", format!("{who} {is} the same speed as {leader}."))),
+    );
+    answer.say(with(Verdict::Slower).map(|(who, is)| Finding::new("slower", format!("{who} {is} slower."))));
+    let open = others.iter().filter(|other| !other.gap.is_decided());
+    let closest = open.max_by(|a, b| a.gap.ratio.total_cmp(&b.gap.ratio)).filter(|_| gap.is_decided());
+    answer.say(closest.map(|other| other.finding("rivals", named.label_of(other.case), leader)));
+    gap.faster().then_some(contest)
 }
 
 pub fn cap(case: &Case) -> Option<Finding> {

@@ -1,8 +1,9 @@
 //! `compare`: which machine is faster, and which is the better buy.
 
 use super::common::Answer;
-use crate::analysis::candidates::{headline_case, margin, names, ranked};
-use crate::analysis::words::{some_of, times};
+use crate::analysis::candidates::{headline_case, margin, names, ranked, rates};
+use crate::analysis::doubt;
+use crate::analysis::words::{roughly, some_of, times};
 use crate::record::{Candidate, Finding, Record};
 use crate::stats::{Comparison, Verdict};
 use crate::units::{figure, money, percent, seconds_text};
@@ -45,6 +46,15 @@ fn verdict(gap: Comparison, pair: [&Candidate; 2]) -> Verdict {
     if pair.iter().any(|one| one.record.is_none()) { Verdict::Faster } else { gap.verdict }
 }
 
+/// The end of a sentence on an undecided lead, with each rate scaled by `weight`.
+fn ending(pair: [&Candidate; 2], weight: impl Fn(&Candidate) -> f64) -> Option<String> {
+    let [own, theirs] = pair.map(|one| rates(one).iter().map(|rate| rate * weight(one)).collect::<Vec<_>>());
+    let record = pair[0].record.as_deref()?;
+    let why = doubt::reason([headline_case(pair[0])?, headline_case(pair[1])?]);
+    let remedy = doubt::remedy("Measuring both", record, doubt::seconds_needed(record, [&own, &theirs])?);
+    Some(format!(", but {why} to be sure. {remedy}"))
+}
+
 fn fastest(all: &[Candidate]) -> Option<Finding> {
     let ranked = ranked(all, |ranks| ranks.speed);
     let (name, leader) = ranked.first()?;
@@ -59,13 +69,10 @@ fn fastest(all: &[Candidate]) -> Option<Finding> {
     let gap = margin(leader, second, |_| 1.0)?;
     let text = match verdict(gap, [leader, second]) {
         Verdict::Same => format!("{name} and {other} are equally fast. Each {pace}."),
-        Verdict::Undecided if gap.ratio < 1.05 => {
-            format!("{name} and {other} look about equally fast, but that is not certain. The first {pace}.")
+        Verdict::Undecided => {
+            let lead = if gap.ratio < 1.05 { String::new() } else { format!("{} ", roughly(gap.ratio)) };
+            format!("{name} {pace}. It looks about {lead}as fast as {other}{}", ending([leader, second], |_| 1.0)?)
         }
-        Verdict::Undecided => format!(
-            "{name} looks about {} as fast as {other}, but that is not certain; measure both for longer. It {pace}.",
-            times(gap.ratio)
-        ),
         _ => format!("{name} is the fastest, {} as fast as {other}. It {pace}.", times(gap.ratio)),
     };
     Some(Finding::new("fastest", text).with("label", &leader.label).with("mb_per_s", rate).with("versus", gap))
@@ -97,13 +104,16 @@ fn best_buy(all: &[Candidate]) -> Option<Finding> {
         }
         [(name, only)] => format!("{name} costs {} for each MB/s.", cost(only)?),
         [(name, leader), (other, second), ..] => {
-            let gap = margin(leader, second, |candidate| 1.0 / candidate.price.unwrap_or(1.0))?;
+            let per_price = |candidate: &Candidate| 1.0 / candidate.price.unwrap_or(1.0);
+            let gap = margin(leader, second, per_price)?;
             let costs = format!("{} for each MB/s, against {} for {other}", cost(leader)?, cost(second)?);
             match verdict(gap, [leader, second]) {
                 Verdict::Same => {
                     format!("{name} and {other} are equally good buys, at about {} for each MB/s.", cost(leader)?)
                 }
-                Verdict::Undecided => format!("{name} looks the best buy, at {costs}, but that is not certain."),
+                Verdict::Undecided => {
+                    format!("{name} looks the best buy, at {costs}{}", ending([leader, second], per_price)?)
+                }
                 _ => format!("{name} is the best buy, at {costs}."),
             }
         }

@@ -6,8 +6,10 @@ use crate::analysis::page_cost::{DEFAULT_CACHED, depth_of};
 use crate::analysis::ranking::versus;
 use crate::analysis::words::{microseconds, times};
 use crate::record::{Advice, Finding, Record, Role};
-use crate::stats::Verdict;
 use crate::units::{figure, percent};
+
+/// A gain that cannot be larger than this is not worth a setting.
+const LITTLE: f64 = 1.25;
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     let cost = record.page_cost.as_ref()?;
@@ -59,11 +61,12 @@ fn concurrency(record: &Record, knee: u32, answer: &mut Answer) -> Option<()> {
             times(gap.ratio),
             figure(iops)
         )
-    } else if gap.verdict == Verdict::Undecided && knee > 1 {
-        format!("Raising {SETTING} may help{}", Contest { record, case: deep, baseline: single, gap }.ending())
+    } else if !gap.is_decided() && (knee > 1 || gap.high.is_none_or(|high| high > LITTLE)) {
+        let contest = Contest { record, case: deep, baseline: single, gap };
+        format!("Raising {SETTING} {}{}", contest.effect_on("random reads"), contest.ending())
     } else {
         format!(
-            "Random reads stop at about {} IOPS however many are in flight, so raising {SETTING} will not help.",
+            "Random reads are capped at about {} IOPS, so raising {SETTING} will not help.",
             figure(single.summary.requests_per_s?)
         )
     };

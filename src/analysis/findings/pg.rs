@@ -5,6 +5,7 @@ use crate::analysis::advice::{self, sql_text, weigh, with_sql};
 use crate::analysis::labels::Named;
 use crate::analysis::ranking::{best_of, challenger};
 use crate::analysis::summary::best_raw_rate;
+use crate::analysis::words::ALL_OF_RAW;
 use crate::record::{Advice, Case, Finding, Record, ServerFacts};
 use crate::stats::Comparison;
 use crate::units::{counted, figure, percent};
@@ -27,7 +28,7 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
 fn share_of_raw(record: &Record, server: &ServerFacts, best: &Case) -> Option<Finding> {
     let (rate, raw, share) = (best.rate()?, best_raw_rate(record)?, best.summary.efficiency?);
     let against = match share {
-        ..=1.05 => format!("That is {} of the best raw rate, {} MB/s.", percent(share.min(1.0)), figure(raw)),
+        ..=ALL_OF_RAW => format!("That is {} of the best raw rate, {} MB/s.", percent(share.min(1.0)), figure(raw)),
         _ => format!(
             "Raw reads got only {} MB/s, so a cache or a burst allowance flattered the server. Use a larger table.",
             figure(raw)
@@ -43,21 +44,8 @@ fn share_of_raw(record: &Record, server: &ServerFacts, best: &Case) -> Option<Fi
     Some(Finding::new("server-rate", text).with("mb_per_s", rate).with("raw_mb_per_s", raw).with("efficiency", share))
 }
 
-/// Whether a case ran the server and the device as they were found.
-fn is_present(record: &Record, server: &ServerFacts, case: &Case) -> bool {
-    let Some(query) = case.settings.query() else { return false };
-    let as_found = |(name, value): (&String, &String)| {
-        server.settings.get(name).is_some_and(|now| now.eq_ignore_ascii_case(value))
-    };
-    let same_readahead =
-        |bytes| record.machine.filesystems.iter().all(|filesystem| filesystem.readahead == Some(bytes));
-    query.server.iter().all(as_found)
-        && query.readahead.chosen().is_none_or(same_readahead)
-        && (case.settings.uses_page_cache() || !server.scratch)
-}
-
 fn choice<'a>(record: &'a Record, server: &ServerFacts, servers: &Named<'a>, answer: &mut Answer) -> Option<()> {
-    let Some(&present) = servers.cases.iter().find(|case| is_present(record, server, case)) else {
+    let Some(present) = crate::analysis::server::present(record) else {
         common::sweep(record, servers, servers.cases[0], answer);
         let text =
             "No change is advised, because the present settings were not among those tried. Add them to the lists.";

@@ -1,12 +1,11 @@
 //! `tune`: the readahead to have, and the block size and depth for io_uring.
 
-use super::common::{self, Answer, Contest, effect};
+use super::common::{self, Answer, Contest};
 use crate::analysis::advice;
-use crate::analysis::ranking::versus;
-use crate::analysis::recommendation::smallest_good;
+use crate::analysis::recommendation::{gain, smallest_good};
 use crate::analysis::words::times;
 use crate::record::{Advice, Code, Finding, Record, Role};
-use crate::stats::Verdict;
+use crate::stats::{Comparison, Verdict};
 use crate::units::{figure, size_text};
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
@@ -24,7 +23,7 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
         let why = why_nothing(record, "io_uring");
         answer.say(Finding::new(
             "ring-unknown",
-            format!("It cannot say which block size and depth suit io_uring: {why}."),
+            format!("This run cannot say which block size and depth suit io_uring: {why}."),
         ));
     }
     Some(())
@@ -45,7 +44,8 @@ fn why_nothing(record: &Record, part: &str) -> &'static str {
 fn readahead(record: &Record, answer: &mut Answer) -> Option<()> {
     let bytes = record.recommendation.as_ref()?.readahead?;
     let (present, chosen) = (record.cases.first()?, smallest_good(&record.cases, Role::Readahead)?);
-    let (found, gap) = (present.settings.readahead().bytes(), versus(chosen, present)?);
+    let found = present.settings.readahead().bytes();
+    let gap = gain(&record.cases, chosen).unwrap_or(Comparison::untested(1.0));
     let (now, value) = (found.map_or("its present values".into(), size_text), size_text(bytes));
     let contest = Contest { record, case: chosen, baseline: present, gap };
     let (code, text) = match gap.verdict {
@@ -62,18 +62,45 @@ fn readahead(record: &Record, answer: &mut Answer) -> Option<()> {
             "readahead-keep",
             format!("Keep the readahead at {now}. {value} {}{}", contest.outcome(&now), contest.ending()),
         ),
+        Verdict::Same => ("readahead-keep", format!("Keep the readahead at {now}. No other value scans faster.")),
         _ => ("readahead-keep", format!("Keep the readahead at {now}. No other value was shown to scan faster.")),
     };
     answer.say(Finding::new(code, text).with("readahead", bytes).with("versus", gap));
-    answer.advice.push(advice::readahead(&record.machine.filesystems, found, bytes, Some(gap)));
-    if let [before, after] = record.playing(Role::Random).collect::<Vec<_>>()[..]
-        && gap.faster()
-        && let Some(random) = versus(after, before)
+    let mut advice = advice::readahead(&record.machine.filesystems, found, bytes, Some(gap));
+    if advice.change
+        && let Some(cost) = random_reads(record, answer)
     {
-        let text = format!("For random 8 KiB reads, the change {}.", effect(random));
-        answer.say(Finding::new("readahead-random", text).with("versus", random));
+        advice.note = Some(format!("{cost} {}", advice.note.unwrap_or_default()));
     }
+    answer.advice.push(advice);
     Some(())
+}
+
+/// Says what the new readahead does to random reads. Returns the warning, if it slows them.
+fn random_reads(record: &Record, answer: &mut Answer) -> Option<String> {
+    let pair = |role| match record.playing(role).collect::<Vec<_>>()[..] {
+        [before, after] => Contest::between(record, after, before),
+        _ => None,
+    };
+    let checks = [
+        ("readahead-random", pair(Role::Random), "single random pages (index scans)"),
+        ("readahead-runs", pair(Role::RunLength), "random runs of pages (bitmap scans)"),
+    ];
+    let mut cost = None;
+    for (code, contest, work) in checks {
+        let Some(contest) = contest else {
+            answer.say(Finding::new(code, format!("Its effect on {work} was not measured.")));
+            continue;
+        };
+        let text = match contest.gap.slower() {
+            true => format!("But it {}, so weigh that against the gain.", contest.effect_on(work)),
+            false => format!("It {}.", contest.effect_on(work)),
+        };
+        cost = cost.or(contest.gap.slower().then(|| format!("This {}.", contest.effect_on(work))));
+        answer.say(Finding::new(code, text).with("versus", contest.gap));
+    }
+    answer.say(common::unsure(checks.into_iter().filter_map(|(_, contest, _)| contest)));
+    cost
 }
 
 fn ring(record: &Record, answer: &mut Answer) -> Option<()> {

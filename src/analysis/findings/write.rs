@@ -2,9 +2,10 @@
 
 use super::common::{self, Answer, Contest};
 use crate::analysis::labels::{Named, full_label};
-use crate::analysis::ranking::{challenger_by, versus};
+use crate::analysis::questions::calmest_flushing;
+use crate::analysis::ranking::versus;
 use crate::analysis::stalls;
-use crate::analysis::words::microseconds;
+use crate::analysis::words::{capital, microseconds};
 use crate::record::{Case, Cause, Figure, Finding, Record, Stall, Trial};
 use crate::settings::Flush;
 use crate::stats::{self, Verdict};
@@ -23,7 +24,11 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
         answer.say(if flush(first) == Some(Flush::Each) { commits(first) } else { rate(first) });
     } else {
         answer.say(flushing(record, &named, first));
+        let told = answer.findings.len();
         common::sweep(record, &named, first, answer);
+        if let Some(ranking) = answer.findings.get_mut(told).filter(|_| calmest_flushing(record).is_some()) {
+            ranking.text.insert_str(0, "As for throughput: ");
+        }
     }
     let best = record.best_case()?;
     answer.say(absorbed(best, if record.cases.len() == 1 { "this rate" } else { named.label_of(best) }));
@@ -55,20 +60,22 @@ fn commits(case: &Case) -> Option<Finding> {
 
 /// Flushing early is done to cut stalls, not to gain throughput, so it is judged by those first.
 fn flushing(record: &Record, named: &Named, first: &Case) -> Option<Finding> {
-    let others: Vec<&Case> = named.cases.iter().copied().filter(|case| flush(case) != flush(first)).collect();
-    let (case, gap) = challenger_by(Figure::LONGEST_WAIT, first, &others)?;
+    let (case, gap) = calmest_flushing(record)?;
     let longest = |case: &Case| stats::mean(&case.values(Figure::LONGEST_WAIT.of));
-    let (before, after, way) = (longest(first)?, longest(case)?, named.label_of(case));
+    let (before, after, way) = (longest(first)?, longest(case)?, capital(named.label_of(case)));
     let waits = format!("the longest wait from {} to {}", microseconds(before), microseconds(after));
     let text = match gap.verdict {
         _ if before < record.run.stall_seconds? * 1e6 => {
-            format!("{} has no stalls here for flushing to cut.", named.label_of(first))
+            format!("With {}, there are no stalls here for flushing to cut.", named.label_of(first))
         }
         Verdict::Faster => {
             format!("{way} cuts {waits}, and keeps {} of the throughput.", percent(versus(case, first)?.ratio))
         }
         Verdict::Undecided if gap.ratio > 1.0 => {
-            format!("{way} seems to cut {waits}{}", Contest { record, case, baseline: first, gap }.ending())
+            format!(
+                "{way} seems to cut {waits}{}",
+                Contest { record, case, baseline: first, gap }.ending_by(Figure::LONGEST_WAIT)
+            )
         }
         _ => format!("No other way of flushing was shown to cut the longest wait, {}.", microseconds(before)),
     };

@@ -3,7 +3,7 @@
 mod live;
 mod scratch;
 
-use super::lab::{self, Experiment, Lab, REPEAT, WARMUP};
+use super::lab::{self, Experiment, Lab, WARMUP};
 use crate::command::Command;
 use crate::exit::refusal;
 use crate::postgres::conninfo::Conninfo;
@@ -167,5 +167,7 @@ fn sweep(
         Some(server) => scanner.set_readahead(server.readahead).and_then(|()| query(&volume, server)),
         None => lab::read(&mut scanner, options, case, options.bounds(), turn),
     };
-    lab.sweep((REPEAT, WARMUP), measure, |scheduler| lab::fit_all(scheduler, &volume, options))
+    lab.sweep(lab.effort(lab.record.cases.len())?, WARMUP, measure, |scheduler| {
+        lab::fit_all(scheduler, &volume, options)
+    })
 }

@@ -6,10 +6,11 @@ use super::lab::{Experiment, Lab, WARMUP};
 use crate::command::Command;
 use crate::exit::refuse;
 use crate::host::readahead;
+use crate::record::Case;
+use crate::schedule::Turn;
 use crate::settings::{Bounds, ReadSettings, Readahead, Settings};
-use crate::units::{Parsed, parse_duration};
 use crate::volume::Volume;
-use crate::workload::read::{Coverage, Scanner};
+use crate::workload::read::{Coverage, Scanner, Sparseness};
 use anyhow::Result;
 use race::Search;
 use std::path::PathBuf;
@@ -24,29 +25,26 @@ pub struct Tune {
     /// Files, directories or FILE:RANGE
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
-    /// How long to search
-    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = budget)]
-    budget: Duration,
-}
-
-fn budget(text: &str) -> Parsed<Duration> {
-    Some(parse_duration(text)?)
-        .filter(|&budget| budget >= SHORTEST_BUDGET)
-        .ok_or(format!("the minimum is {SHORTEST_BUDGET:?}"))
 }
 
 impl Experiment for Tune {
     const COMMAND: Command = Command::Tune;
 
     fn measure(&self, lab: &mut Lab) -> Result<()> {
-        let (options, volume) = (lab.options, Volume::new(&self.paths)?);
+        let options = lab.options;
+        let budget = options.budget.unwrap_or(Self::COMMAND.default_budget());
+        if budget < SHORTEST_BUDGET {
+            refuse!("the search cannot be done so quickly: the minimum is {SHORTEST_BUDGET:?}; raise --budget");
+        }
+        let volume = Volume::new(&self.paths)?;
         if volume.dataset.spans.is_empty() {
             refuse!("the files are empty, so there is nothing to tune on; name a large table");
         }
         let tunes_readahead =
             readahead::settable(&volume.filesystems).inspect_err(|why| lab.leave_out("readahead", why)).is_ok();
         let search = Search {
-            budget: self.budget,
+            budget,
+            precision: options.wanted_precision(),
             warmup: options.warmup.unwrap_or(WARMUP),
             trial_time: options.time,
             repeat: options.repeat.unwrap_or(MOST_REPEATS).min(MOST_REPEATS) as usize,
@@ -57,10 +55,12 @@ impl Experiment for Tune {
         let readahead = if tunes_readahead { Readahead::Set(0) } else { Readahead::NONE };
         volume.admit([Settings::from(search.present.clone()).with_readahead(readahead)].iter(), options.allow_live)?;
         lab.adopt(&volume)?;
+        let sparse = Sparseness::of(&volume);
         let mut scanner = Scanner::new(volume, Coverage::Spread, tunes_readahead)?;
-        let bounds = Bounds { time: None, ..options.bounds() };
-        lab.schedule(&mut |case, turn| scanner.measure(&case.settings, turn.within(bounds), turn.seed), |scheduler| {
-            race::run(&search, scheduler)
-        })
+        let measure = &mut |case: &Case, turn: Turn| {
+            let bounds = Bounds { count: options.count.or(sparse.most_runs(&case.settings)), ..Bounds::default() };
+            scanner.measure(&case.settings, turn.within(bounds), turn.seed)
+        };
+        lab.schedule(measure, |scheduler| race::run(&search, scheduler))
     }
 }

@@ -3,9 +3,10 @@
 //! Each setting is a race. Screening rounds drop the clear losers. A few finalists are then
 //! measured afresh, and only those trials count, so that a lucky screening cannot pick the winner.
 
+use crate::analysis::questions;
 use crate::analysis::recommendation::{self, GOOD_ENOUGH};
 use crate::record::{Case, Role};
-use crate::schedule::Scheduler;
+use crate::schedule::{Looks, Scheduler};
 use crate::settings::{Pattern, ReadSettings, Readahead, Tuned};
 use crate::stats;
 use crate::units::{KIB, MB, MIB};
@@ -20,8 +21,13 @@ const ASSUMED_NOISE: f64 = 0.25;
 /// The lead-in, a third of a trial, must be long enough for readahead to reach its full window.
 const WINDOWS_PER_TRIAL: f64 = 12.0;
 
+/// About as many pages as PostgreSQL joins into one read of a bitmap scan.
+const BITMAP_RUN: u64 = 16;
+
 pub struct Search {
     pub budget: Duration,
+    /// A race ends early once its ratios are known this closely.
+    pub precision: Option<f64>,
     pub warmup: Duration,
     pub trial_time: Option<Duration>,
     /// The most trials that a case gets.
@@ -42,6 +48,8 @@ struct Tuner<'a, 's> {
 
 /// Adds the cases that it measures; `analysis` derives the recommendation from them.
 pub fn run(search: &Search, scheduler: &mut Scheduler) -> Result<()> {
+    let run = &mut scheduler.record.run;
+    (run.budget_seconds, run.precision) = (Some(search.budget.as_secs_f64()), search.precision);
     let mut tuner = Tuner { search, scheduler, best_mb_per_s: 0.0, overhead: 0.0 };
     tuner.add(Role::Readahead, [search.present.clone()]);
     if !search.warmup.is_zero() {
@@ -52,7 +60,7 @@ pub fn run(search: &Search, scheduler: &mut Scheduler) -> Result<()> {
     if search.tunes_readahead {
         tuner.tune_readahead(end * (1.0 - ring_share))?;
     } else {
-        tuner.rounds(&[0], end * 0.1)?;
+        tuner.rounds(&[0], None, end * 0.1)?;
     }
     if search.tunes_ring {
         tuner.tune_ring(end)?;
@@ -94,16 +102,21 @@ impl Tuner<'_, '_> {
             [Role::ReadaheadScreening, Role::Readahead],
             candidates.collect(),
             Some(0),
-            self.part_way(0.87, end),
+            self.part_way(0.78, end),
         )?;
 
         // What the recommendation would do to random reads, beside the present setting.
         let chosen = recommendation::smallest_good(self.cases(), Role::Readahead).map(read);
-        let changed = chosen.filter(|chosen| chosen.readahead.bytes() != present.readahead.bytes());
-        let random =
-            [present].into_iter().chain(changed).map(|settings| ReadSettings { pattern: Pattern::Random, ..settings });
-        let pair = self.add(Role::Random, random);
-        self.rounds(&pair, end)
+        let Some(chosen) = chosen.filter(|chosen| chosen.readahead.bytes() != present.readahead.bytes()) else {
+            return Ok(());
+        };
+        for (role, run_length, share) in [(Role::Random, 1, 0.4), (Role::RunLength, BITMAP_RUN, 1.0)] {
+            let random =
+                |settings: &ReadSettings| ReadSettings { pattern: Pattern::Random, run_length, ..settings.clone() };
+            let pair = self.add(role, [&present, &chosen].map(random));
+            self.rounds(&pair, None, self.part_way(share, end))?;
+        }
+        Ok(())
     }
 
     fn tune_ring(&mut self, end: f64) -> Result<()> {
@@ -137,11 +150,11 @@ impl Tuner<'_, '_> {
         let screening_end = self.part_way(SCREENING, end);
         let mut alive = self.add(screening, candidates);
         // The first round may run over, because a candidate that was never measured cannot win.
-        let mut round_end = self.part_way(0.8, end);
+        let (mut round_end, mut looks) = (self.part_way(0.8, end), Looks::new(self.scheduler.now()));
         while self.round(&alive, round_end)? {
             alive = self.contenders(&alive, 2.0);
             round_end = screening_end;
-            if alive.len() <= FINALISTS {
+            if alive.len() <= FINALISTS || self.is_settled(&alive, None, &mut looks) {
                 break;
             }
         }
@@ -157,7 +170,7 @@ impl Tuner<'_, '_> {
         fresh.retain(|settings| anchor.is_none_or(|anchor| !same(settings, &read(&self.cases()[anchor]))));
         let mut finals = self.add(finals, fresh);
         finals.extend(anchor);
-        self.rounds(&finals, end)
+        self.rounds(&finals, anchor, end)
     }
 
     fn leader(&self, among: &[usize]) -> Option<usize> {
@@ -184,15 +197,24 @@ impl Tuner<'_, '_> {
         among.iter().copied().filter(could_be_good).collect()
     }
 
-    fn rounds(&mut self, among: &[usize], end: f64) -> Result<()> {
-        while self.round(among, end)? {}
+    /// To be asked once after each round.
+    fn is_settled(&self, among: &[usize], anchor: Option<usize>, looks: &mut Looks) -> bool {
+        let cases: Vec<&Case> = among.iter().map(|&index| &self.cases()[index]).collect();
+        let precision = self.search.precision.filter(|_| looks.after_round(self.scheduler.now()));
+        precision
+            .is_some_and(|precision| questions::is_settled(&cases, anchor.map(|index| &self.cases()[index]), precision))
+    }
+
+    fn rounds(&mut self, among: &[usize], anchor: Option<usize>, end: f64) -> Result<()> {
+        let mut looks = Looks::new(self.scheduler.now());
+        while self.round(among, end)? && !self.is_settled(among, anchor, &mut looks) {}
         Ok(())
     }
 
     /// Measures each case once, as far as there is time. Tells whether it measured any.
     fn round(&mut self, among: &[usize], end: f64) -> Result<bool> {
         let mut measured = false;
-        for index in self.scheduler.shuffled(among) {
+        for index in self.scheduler.next_round(among) {
             let settings = read(&self.cases()[index]);
             let (mut time, drain) = self.timing(&settings);
             let room = end - self.now() - drain - self.overhead;
@@ -224,7 +246,7 @@ impl Tuner<'_, '_> {
 
     fn measure(&mut self, index: usize, time: f64) -> Result<()> {
         let start = self.now();
-        self.scheduler.done = start / self.search.budget.as_secs_f64();
+        self.scheduler.expect(self.search.budget.saturating_sub(self.scheduler.now()));
         let trial = self.scheduler.trial(index, Some(Duration::from_secs_f64(time)))?;
         let (seconds, mb_per_s) = (trial.seconds, trial.mb_per_s().unwrap_or(0.0));
         self.overhead = (self.now() - start - seconds).max(0.0);
@@ -261,8 +283,16 @@ mod tests {
     fn tune(knee: f64, present: u64, seed: u64, mut trial: impl FnMut(f64, f64) -> Trial) -> Recommendation {
         let (budget, warmup, elapsed) = (Duration::from_secs(120), Duration::from_secs(1), Cell::new(Duration::ZERO));
         let present = ReadSettings { readahead: Readahead::Found(Some(present)), ..ReadSettings::default() };
-        let search =
-            Search { budget, warmup, trial_time: None, repeat: 100, present, tunes_readahead: true, tunes_ring: true };
+        let search = Search {
+            budget,
+            precision: Some(0.05),
+            warmup,
+            trial_time: None,
+            repeat: 100,
+            present,
+            tunes_readahead: true,
+            tunes_ring: true,
+        };
         let mut record = Record { command: Command::Tune, complete: true, ..Record::default() };
         record.run.seed = Some(seed);
         let mut measure = |case: &Case, turn: Turn| {

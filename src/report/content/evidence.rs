@@ -4,7 +4,7 @@ use crate::analysis::labels::{self, Named};
 use crate::analysis::words;
 use crate::record::{Case, Latency, Record, Trial};
 use crate::report::document::{Axis, Block, Chart, Curves, Section, Table};
-use crate::stats::{self, Estimate, Verdict};
+use crate::stats::{Estimate, Verdict};
 use crate::units::{figure, size_text};
 
 /// Cases as the rows of a table.
@@ -30,8 +30,7 @@ impl<'a> Rows<'a> {
     /// The start of every main table.
     pub fn rate_table(&self) -> Table {
         let bars = self.cases.iter().map(|case| case.summary.headline.map_or(0.0, |rate| rate.mean)).collect();
-        Table { bars, ..self.table() }
-            .column("MB/s (95%)", self.cells(|case| case.summary.headline.map(words::estimate)))
+        Table { bars, ..self.table() }.column("MB/s", self.cells(|case| case.summary.headline.map(words::estimate)))
     }
 
     pub fn versus_cells(&self) -> Vec<Option<String>> {
@@ -42,7 +41,7 @@ impl<'a> Rows<'a> {
     pub fn with_costs(&self, table: Table) -> Table {
         table
             .column("CPU ms/GB", self.cells(|case| words::cpu_ms_per_gb(case).map(figure)))
-            .column("held by", self.cells(|case| case.rate().map(|_| case.summary.bottleneck.to_string())))
+            .column("bottleneck", self.cells(|case| case.rate().map(|_| case.summary.bottleneck.to_string())))
     }
 
     pub fn request_cells(&self) -> Vec<Option<String>> {
@@ -52,8 +51,11 @@ impl<'a> Rows<'a> {
     }
 
     pub fn with_price(&self, table: Table, record: &Record) -> Table {
-        let unit = words::price_unit(record.price.as_ref().and_then(|price| price.currency.as_deref()));
-        table.column(&unit, self.cells(|case| case.summary.price_per_mb_per_s.map(figure)))
+        let Some(price) = &record.price else { return table };
+        // In the terms that the price was given in, as the sentence above it is.
+        let period = price.per.map(|period| format!(" {}", period.each())).unwrap_or_default();
+        let unit = words::price_unit(price.currency.as_deref()) + &period;
+        table.column(&unit, self.cells(|case| Some(figure(price.amount / case.summary.headline?.mean))))
     }
 
     pub fn bars(&self, unit: &str, value: impl Fn(&Case) -> Option<Estimate>) -> Block {
@@ -75,7 +77,9 @@ impl<'a> Rows<'a> {
     pub fn footnotes(&self) -> impl Iterator<Item = Block> {
         let open =
             self.cases.iter().any(|case| case.versus_baseline.is_some_and(|gap| gap.verdict == Verdict::Undecided));
-        self.in_common().into_iter().chain(open.then(|| Block::Text("A ratio with a ? is undecided.".into())))
+        self.in_common()
+            .into_iter()
+            .chain(open.then(|| Block::Text("A ratio with a ? is undecided: it may be noise.".into())))
     }
 
     pub fn cpu_section(&self) -> Section {
@@ -89,8 +93,11 @@ impl<'a> Rows<'a> {
             .column("whole machine ms/GB", pooled(|trial| trial.machine_cpu_seconds))
             .column("one core's ceiling, MB/s", self.cells(|case| case.summary.cpu_ceiling_mb_per_s.map(figure)));
         let bars = self.bars("CPU ms per GB", |case| {
-            let spread = stats::estimate(&case.values(|trial| Some(trial.cpu_seconds? * 1e12 / trial.bytes as f64)))?;
-            Some(Estimate { mean: words::cpu_ms_per_gb(case)?, ..spread })
+            let spread = case.estimate(|trial| Some(trial.cpu_seconds? * 1e12 / trial.bytes as f64))?;
+            // The bar is the total over the total, as in the table, so its interval is moved with it.
+            let mean = words::cpu_ms_per_gb(case)?;
+            let scaled = |end: Option<f64>| end.map(|end| end * mean / spread.mean);
+            Some(Estimate { mean, low: scaled(spread.low), high: scaled(spread.high) })
         });
         Section::detail("CPU per byte", [bars, Block::Table(table)])
     }

@@ -1,7 +1,7 @@
 //! Where a report was measured, and how to measure it again.
 
 use crate::command::Command;
-use crate::record::{Code, FilesystemFacts, Record};
+use crate::record::{Case, Code, FilesystemFacts, Record};
 use crate::report::document::{Block, Section, Table};
 use crate::settings::Cache;
 use crate::units::{counted, readahead_text, seconds_text, size_text};
@@ -40,10 +40,10 @@ pub fn context(record: &Record) -> String {
             vec![
                 Some(record.label.clone()),
                 joined(filesystems().map(placed)),
-                joined(filesystems().filter_map(|filesystem| filesystem.readahead.map(readahead_text)))
+                joined(filesystems().filter_map(|filesystem| filesystem.readahead.map(size_text)))
                     .map(|value| format!("readahead {value}")),
                 Some(format!("{files}, {size}")),
-                cold.then(|| if doubted { "not cold" } else { "cold, verified" }.into()),
+                cold.then(|| if doubted { "not cold" } else { "cold" }.into()),
             ]
         }
     };
@@ -106,6 +106,12 @@ pub fn sections(record: &Record) -> Vec<Section> {
             "The machine",
             [Block::Table(Table::new("", names).column("", values).prose())].into_iter().chain(caveat),
         ));
+    }
+    let has_interval = |case: &Case| case.summary.headline.is_some_and(|rate| rate.high.is_some());
+    if record.cases.iter().any(has_interval) {
+        let text = "A figure such as 200 ±5 is a mean of repeated trials: the true one lies within that margin 19 times out of 20. \
+                    Two cases are the same if they were shown to lie within 5% of each other.";
+        sections.insert(0, Section::detail("How to read the figures", [Block::Text(text.into())]));
     }
     let mut words: Vec<String> =
         record.run.arguments.iter().map(|word| shlex::try_quote(word).unwrap_or_default().into()).collect();

@@ -7,7 +7,7 @@ use crate::record::{Case, Record};
 use crate::report::document::{Block, Section};
 use crate::settings::Pattern;
 use crate::stats;
-use crate::units::{figure, percent, size_text};
+use crate::units::{figure, size_text};
 
 pub fn sweep(record: &Record) -> Vec<Section> {
     let rows = Rows::new(&record.cases);
@@ -39,8 +39,9 @@ pub fn ladder(record: &Record) -> Vec<Section> {
 
 pub fn server(record: &Record) -> Vec<Section> {
     let rows = Rows::new(&record.cases);
-    let table =
-        rows.with_costs(rows.rate_table().column("of raw", rows.cells(|case| case.summary.efficiency.map(percent))));
+    let table = rows.with_costs(
+        rows.rate_table().column("of raw", rows.cells(|case| case.summary.efficiency.map(words::share_of_raw))),
+    );
     let mut blocks = curves::rate_charts(&rows, &[]);
     blocks.push(Block::Table(rows.with_price(table, record)));
 

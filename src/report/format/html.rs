@@ -16,6 +16,8 @@ enum Element<'a> {
 #[template(path = "report.html")]
 struct Page<'a> {
     document: &'a Document,
+    /// Each warning's code, and its words, of which every second piece is a command.
+    warnings: Vec<(&'a str, Vec<&'a str>)>,
     sections: Vec<(&'a str, Vec<Element<'a>>)>,
 }
 
@@ -37,5 +39,7 @@ pub fn render(document: &Document) -> Result<String> {
         let elements = section.blocks.iter().filter_map(|block| element(block).transpose());
         sections.push((section.heading.as_str(), elements.collect::<Result<_>>()?));
     }
-    Ok(Page { document, sections }.render()?)
+    let warnings =
+        document.warnings.iter().map(|(code, message)| (code.as_str(), message.split('`').collect())).collect();
+    Ok(Page { document, warnings, sections }.render()?)
 }

@@ -1,11 +1,17 @@
 //! Intervals and tests. docs/method.md gives the reasons for each choice.
 
+mod spread;
+
+pub use spread::batch_means;
+
 use schemars::JsonSchema;
 use serde::Serialize;
-use statrs::distribution::{ContinuousCDF, StudentsT};
+use spread::Spread;
 use statrs::statistics::{Data, Median, Statistics};
 
 const ALPHA: f64 = 0.05;
+/// A run that stops when its data look good has several chances to be fooled, so each counts this many times.
+const LOOKS: f64 = 2.5;
 /// A difference smaller than this share is not worth acting on.
 const SAME_WITHIN: f64 = 0.05;
 
@@ -20,6 +26,14 @@ pub struct Estimate {
 impl Estimate {
     pub fn exact(mean: f64) -> Self {
         Self { mean, low: None, high: None }
+    }
+
+    fn around(mean: f64, margin: Option<f64>) -> Self {
+        Self { mean, low: margin.map(|margin| (mean - margin).max(0.0)), high: margin.map(|margin| mean + margin) }
+    }
+
+    pub fn is_within(&self, share: f64) -> bool {
+        self.high.is_some_and(|high| high <= self.mean * (1.0 + share))
     }
 }
 
@@ -80,6 +94,19 @@ impl Comparison {
         self.p_value.map_or(self, |p_value| self.with_p_value(p_value * pairs))
     }
 
+    pub fn is_decided(&self) -> bool {
+        self.verdict != Verdict::Undecided
+    }
+
+    /// Whether a run may stop on it. To stop as soon as there seems to be a winner would find many that are none.
+    pub fn is_firm(&self) -> bool {
+        self.verdict == Verdict::Same || (self.is_decided() && self.p_value.is_some_and(|p| p < ALPHA / 10.0))
+    }
+
+    pub fn is_within(&self, share: f64) -> bool {
+        self.high.is_some_and(|high| high <= self.ratio * (1.0 + share))
+    }
+
     pub fn faster(&self) -> bool {
         self.verdict == Verdict::Faster
     }
@@ -102,41 +129,40 @@ pub fn variation(values: &[f64]) -> Option<f64> {
     Some(values.std_dev() / values.mean()).filter(|variation| variation.is_finite())
 }
 
-fn student(freedom: f64) -> Option<StudentsT> {
-    StudentsT::new(0.0, 1.0, freedom).ok()
-}
-
-fn critical_value(freedom: f64) -> Option<f64> {
-    Some(student(freedom)?.inverse_cdf(1.0 - ALPHA / 2.0))
-}
-
 pub fn estimate(values: &[f64]) -> Option<Estimate> {
-    let (mean, n) = (mean(values)?, values.len() as f64);
-    let margin = critical_value(n - 1.0).map(|t| t * values.std_dev() / n.sqrt());
-    Some(Estimate { mean, low: margin.map(|m| (mean - m).max(0.0)), high: margin.map(|m| mean + m) })
+    Some(Estimate::around(mean(values)?, Spread::of(values).and_then(|spread| spread.margin(ALPHA))))
 }
 
-/// The standard error of a difference and its Welch–Satterthwaite degrees of freedom, with each
-/// side measured in its own unit.
-fn welch(sides: [(&[f64], f64); 2]) -> Option<(f64, f64)> {
-    let [(a, a_count), (b, b_count)] = sides.map(|(values, unit)| {
-        let n = values.len() as f64;
-        // The floor keeps identical values from dividing by zero.
-        (values.variance().max((values.mean() * 1e-9).powi(2)) / n / unit.powi(2), n)
-    });
-    let freedom = (a + b).powi(2) / (a * a / (a_count - 1.0) + b * b / (b_count - 1.0));
-    (a_count > 1.0 && b_count > 1.0 && freedom.is_finite()).then(|| ((a + b).sqrt(), freedom))
+/// The same for a run that stopped on a look at its data.
+pub fn estimate_open_ended(values: &[f64]) -> Option<Estimate> {
+    Some(Estimate::around(mean(values)?, Spread::of_correlated(values).and_then(|spread| spread.margin(ALPHA / LOOKS))))
 }
 
-/// `values` over `baseline`. The interval is taken on the log scale, so it stays above zero.
+/// The interval is taken on the log scale, so it stays above zero.
+fn interval(ratio: f64, margin: Option<f64>) -> Option<(f64, f64)> {
+    margin.map(f64::exp).map(|factor| (ratio / factor, ratio * factor))
+}
+
+/// `values` over `baseline`, by Welch's test.
 pub fn compare(values: &[f64], baseline: &[f64]) -> Option<Comparison> {
     let (above, below) = (mean(values)?, mean(baseline)?);
     let ratio = Some(above / below).filter(|ratio| ratio.is_normal())?;
-    let spread = welch([(values, above), (baseline, below)])
-        .and_then(|(error, freedom)| Some((critical_value(freedom)? * error).exp()));
-    let p_value = welch([(values, 1.0), (baseline, 1.0)])
-        .and_then(|(error, freedom)| Some(2.0 * student(freedom)?.sf((above - below).abs() / error)));
-    Some(Comparison::judged(ratio, spread.map(|spread| (ratio / spread, ratio * spread)), p_value))
+    let spreads = Spread::of(values).zip(Spread::of(baseline));
+    let margin = spreads.and_then(|(own, theirs)| own.over(above).with(theirs.over(below)).margin(ALPHA));
+    let p_value = spreads.and_then(|(own, theirs)| own.over(below).with(theirs.over(below)).p_value(ratio - 1.0));
+    Some(Comparison::judged(ratio, interval(ratio, margin), p_value))
+}
+
+/// The same for a run that stopped on a look at its data. Each pair is from one round, so a drift in the
+/// machine's speed cancels out.
+pub fn compare_open_ended(pairs: &[(f64, f64)]) -> Option<Comparison> {
+    let (values, baseline): (Vec<f64>, Vec<f64>) = pairs.iter().copied().unzip();
+    let (above, below) = (mean(&values)?, mean(&baseline)?);
+    let ratio = Some(above / below).filter(|ratio| ratio.is_normal())?;
+    let gaps: Vec<f64> = pairs.iter().map(|(value, base)| value / above - base / below).collect();
+    let spread = Spread::of_correlated(&gaps).map(|spread| spread.over(1.0));
+    let p_value = spread.and_then(|spread| spread.p_value(ratio.ln())).map(|p_value| (LOOKS * p_value).min(1.0));
+    Some(Comparison::judged(ratio, interval(ratio, spread.and_then(|spread| spread.margin(ALPHA / LOOKS))), p_value))
 }
 
 /// Holm's correction: the chance of any false winner in the family stays at 5%.
@@ -151,13 +177,17 @@ pub fn correct<'a>(family: impl IntoIterator<Item = &'a mut Comparison>) {
     }
 }
 
-/// About how many trials a side would show the observed difference (or 5%, if that is more) four
-/// times out of five.
-pub fn repeats_to_settle(values: &[f64], baseline: &[f64]) -> Option<u64> {
-    let difference = (mean(values)? / mean(baseline)?).ln().abs().max(0.05);
-    let variance = variation(values)?.powi(2) + variation(baseline)?.powi(2);
-    let needed = (2.8 / difference).powi(2) * variance;
-    Some((needed.ceil() as u64 + 2).max(values.len() as u64 + 2))
+/// About how many times as long a run would decide a comparison, four times out of five.
+pub fn shortfall(values: &[f64], baseline: &[f64]) -> Option<f64> {
+    const ERRORS: f64 = 3.8;
+    const FEWEST_TRIALS: f64 = 6.0;
+    let (above, below) = (mean(values)?, mean(baseline)?);
+    // The interval has to leave out 1, or else to fit within the band around it.
+    let gap = (above / below).ln().abs();
+    let room = gap.max(SAME_WITHIN - gap);
+    let spreads = Spread::of(values).zip(Spread::of(baseline));
+    let error = spreads.map_or(0.0, |(own, theirs)| own.over(above).with(theirs.over(below)).error);
+    Some((ERRORS * error / room).powi(2).max(FEWEST_TRIALS / values.len().min(baseline.len()) as f64).max(2.0))
 }
 
 #[cfg(test)]
@@ -194,6 +224,14 @@ mod tests {
         assert_eq!(verdict(&[102.0, 102.1, 101.9]), Verdict::Same);
         assert_eq!(verdict(&[60.0, 100.0, 140.0]), Verdict::Undecided);
         assert_eq!(compare(&[5.0, 5.0], &[5.0, 5.0]).unwrap().verdict, Verdict::Same);
+    }
+
+    #[test]
+    fn many_trials_in_two_moods_are_not_many_witnesses() {
+        let moody: Vec<f64> = (0..100).map(|trial| if trial < 50 { 90.0 } else { 110.0 }).collect();
+        assert!(!estimate(&moody).unwrap().is_within(0.1));
+        let pairs: Vec<(f64, f64)> = moody.iter().map(|&rate| (1.2 * rate, rate)).collect();
+        assert!(compare_open_ended(&pairs).is_some_and(|gap| gap.faster() && gap.is_within(0.01)));
     }
 
     #[test]

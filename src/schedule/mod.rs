@@ -2,12 +2,21 @@
 //!
 //! Each round has a new random order, so that a machine whose speed drifts favours no case.
 
+mod effort;
+mod length;
+#[cfg(test)]
+mod simulation;
+
+pub use effort::{Effort, Looks};
+
 use crate::analysis::labels::full_label;
+use crate::analysis::questions;
 use crate::dataset::FileId;
 use crate::interrupt;
 use crate::record::{Case, Record, Trial};
 use crate::settings::{Bounds, Settings};
 use anyhow::Result;
+use length::Lengths;
 use std::time::Duration;
 
 /// Whoever waits for a run: a terminal and its export files, or another experiment.
@@ -15,6 +24,8 @@ pub trait Observer {
     /// Something that the user might not expect.
     fn note(&mut self, _text: &str) {}
     fn progress(&mut self, _done: f64, _doing: &str) {}
+    /// The run will have ended after this long, unless its trials get slower.
+    fn time_left(&mut self, _at_most: Duration) {}
     /// Called with the files that the run reads, before it touches anything. It may refuse them.
     fn will_read(&mut self, _files: &mut dyn Iterator<Item = FileId>) -> Result<()> {
         Ok(())
@@ -51,8 +62,12 @@ pub struct Scheduler<'a> {
     random: fastrand::Rng,
     /// Discarded trials have their own numbers, since how many they draw depends on the clock.
     spare: fastrand::Rng,
+    began: Duration,
+    /// The number of the present round, in a run that goes on until its answer is known.
+    round: Option<u32>,
+    lengths: Lengths,
     /// The share of the run that is over, for the progress bar.
-    pub done: f64,
+    done: f64,
 }
 
 impl<'a> Scheduler<'a> {
@@ -65,15 +80,24 @@ impl<'a> Scheduler<'a> {
         let seed = record.run.seed.unwrap_or_default();
         let (random, spare) = (fastrand::Rng::with_seed(seed), fastrand::Rng::with_seed(!seed));
         observer.grew(record);
-        Self { record, observer, measure, clock, random, spare, done: 0.0 }
+        let (began, lengths) = (clock(), Lengths::default());
+        Self { record, observer, measure, clock, random, spare, began, round: None, lengths, done: 0.0 }
     }
 
     pub fn now(&self) -> Duration {
         (self.clock)()
     }
 
-    /// The cases of one round, in the order to run them.
-    pub fn shuffled(&mut self, among: &[usize]) -> Vec<usize> {
+    /// Tells whoever waits how much longer the run can take.
+    pub fn expect(&mut self, at_most: Duration) {
+        let spent = self.now() - self.began;
+        self.done = self.done.max(spent.div_duration_f64((spent + at_most).max(Duration::from_nanos(1))));
+        self.observer.time_left(at_most);
+    }
+
+    /// Starts a round, and gives its cases in the order to run them.
+    pub fn next_round(&mut self, among: &[usize]) -> Vec<usize> {
+        self.round = self.record.run.precision.map(|_| self.round.map_or(0, |round| round + 1));
         let mut order = among.to_vec();
         self.random.shuffle(&mut order);
         order
@@ -85,7 +109,9 @@ impl<'a> Scheduler<'a> {
         let case = &mut self.record.cases[index];
         self.observer.progress(self.done, &full_label(&case.settings));
         let trial = (self.measure)(case, Turn { seed: self.random.u64(..), time, probes: None })?;
-        case.add(trial);
+        self.lengths.observe(index, &case.settings, &trial);
+        case.add(Trial { round: self.round, ..trial });
+        self.record.run.measuring_seconds = Some((self.now() - self.began).as_secs_f64());
         self.observer.grew(self.record);
         Ok(self.record.cases[index].trials.last().expect("one was just added"))
     }
@@ -107,6 +133,7 @@ impl<'a> Scheduler<'a> {
             .progress(self.done, if settings.is_some() { "finding what fills the storage" } else { "warming up" });
         let other = settings.map(|settings| Case::labelled(None, settings));
         let trial = (self.measure)(other.as_ref().unwrap_or(case), Turn { seed: self.spare.u64(..), ..turn })?;
+        self.lengths.observe(index, &case.settings, &trial);
         let known = case.warmup_damage.as_ref().and_then(|damage| damage.bad_pages).unwrap_or(0);
         if let Some(pages) = trial.pages().filter(|pages| pages.bad_pages.is_some_and(|bad| bad > known)) {
             case.warmup_damage = Some(pages.clone());
@@ -126,12 +153,29 @@ impl<'a> Scheduler<'a> {
         Ok(())
     }
 
-    pub fn sweep(&mut self, repeat: u64) -> Result<()> {
-        let all: Vec<usize> = (0..self.record.cases.len()).collect();
-        for _ in 0..repeat {
-            for index in self.shuffled(&all) {
-                self.trial(index, None)?;
-                self.done += 1.0 / (repeat as f64 * all.len() as f64);
+    /// Runs rounds until the effort is spent, each of the cases that the answer still waits for.
+    pub fn sweep(&mut self, effort: Effort) -> Result<()> {
+        (self.record.run.budget_seconds, self.record.run.precision) =
+            (effort.budget.map(|budget| budget.as_secs_f64()), effort.precision);
+        let mut open: Vec<usize> = (0..self.record.cases.len()).collect();
+        // The warm-up and the probes come out of the budget, but leave the rounds half of it.
+        let end = effort.budget.map(|budget| (self.began + budget).max(self.now() + budget / 2));
+        let (mut looks, mut longest_round) = (Looks::new(self.now()), Duration::ZERO);
+        for rounds in 0..effort.most_rounds {
+            let (start, left) = (self.now(), end.map(|end| end.saturating_sub(self.now())));
+            if open.is_empty() || (rounds >= effort.least_rounds && left == Some(Duration::ZERO)) {
+                break;
+            }
+            let time = effort.shortens.then(|| self.lengths.suited(effort.budget)).flatten();
+            for (done, index) in (0..).zip(self.next_round(&open)) {
+                let spent = self.now() - start;
+                let round = longest_round.max(spent.checked_div(done).unwrap_or_default() * open.len() as u32);
+                effort.longest(rounds, round, left).inspect(|longest| self.expect(longest.saturating_sub(spent)));
+                self.trial(index, time)?;
+            }
+            longest_round = longest_round.max(self.now() - start);
+            if let Some(precision) = effort.precision.filter(|_| looks.after_round(self.now())) {
+                open = questions::open_cases(self.record, precision);
             }
         }
         Ok(())
@@ -176,7 +220,7 @@ pub mod tests {
         let case = |depth| Case::labelled(None, ReadSettings { depth, ..ReadSettings::default() });
         let mut record = Record { cases: (1..=count).map(case).collect(), ..Record::default() };
         record.run.seed = Some(seed);
-        let outcome = Scheduler::new(&mut record, &mut Nobody, measure, &Duration::default).sweep(5);
+        let outcome = Scheduler::new(&mut record, &mut Nobody, measure, &Duration::default).sweep(Effort::exactly(5));
         (record, outcome)
     }
 

@@ -1,0 +1,44 @@
+//! Why a comparison is undecided, and the budget that would settle it.
+
+use crate::record::{Case, Code, Record};
+use crate::stats;
+use std::time::Duration;
+
+/// With fewer trials than this, even a steady machine leaves a wide interval.
+const FEW_TRIALS: usize = 4;
+
+/// Round durations, in seconds. Past the last, more of the same is no remedy.
+const BUDGETS: [u64; 13] = [10, 20, 30, 60, 120, 180, 300, 600, 1200, 1800, 3600, 7200, 14_400];
+
+/// To go before `to be sure`.
+pub fn reason(cases: [&Case; 2]) -> &'static str {
+    if cases.iter().any(|case| case.trials.len() < 2) {
+        "one trial is too few"
+    } else if cases.iter().any(|case| case.warns(Code::BusyMachine)) {
+        "the machine was too busy"
+    } else if cases.iter().any(|case| case.trials.len() < FEW_TRIALS) {
+        "there were too few trials"
+    } else {
+        "the trials varied too much"
+    }
+}
+
+/// The seconds that a run like `record` would need to decide between two series of scores.
+pub fn seconds_needed(record: &Record, scores: [&[f64]; 2]) -> Option<f64> {
+    // A record that does not say spent about half as long again between its trials as in them.
+    let spent =
+        record.run.measuring_seconds.unwrap_or_else(|| 1.5 * record.trials().map(|trial| trial.seconds).sum::<f64>());
+    Some((spent * stats::shortfall(scores[0], scores[1])?).max(1.5 * record.run.budget_seconds.unwrap_or(0.0)))
+}
+
+/// A sentence that starts with `subject`, such as `A run`.
+pub fn remedy(subject: &str, record: &Record, seconds: f64) -> String {
+    let instead = if record.run.precision.is_none() { " and no --repeat" } else { "" };
+    match BUDGETS.into_iter().find(|&budget| budget as f64 >= seconds) {
+        Some(budget) => {
+            let budget = humantime::format_duration(Duration::from_secs(budget));
+            format!("{subject} with --budget {budget}{instead} should settle it.")
+        }
+        None => "Even a --budget of hours would not settle it, so measure when the machine is quiet.".into(),
+    }
+}
