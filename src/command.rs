@@ -28,8 +28,7 @@ impl fmt::Display for Command {
 impl Command {
     pub fn default_budget(self) -> Duration {
         Duration::from_secs(match self {
-            Self::Bench => 50,
-            Self::Scan | Self::PageCost | Self::Compare => 60,
+            Self::Bench | Self::Scan | Self::PageCost | Self::Compare => 60,
             Self::Tune | Self::Write => 120,
             Self::Pg => 180,
         })

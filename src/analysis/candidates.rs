@@ -65,7 +65,7 @@ pub fn derive(comparison: &mut Record) {
     rank(&mut comparison.candidates);
     let Some((first, others)) = comparison.candidates.split_first_mut() else { return };
     for candidate in others.iter_mut() {
-        candidate.versus_baseline = stats::compare(&rates(candidate), &rates(first));
+        candidate.versus_baseline = margin(candidate, first, |_| 1.0);
         candidate.matches = candidate
             .record
             .as_deref()
@@ -113,7 +113,8 @@ pub fn ranked(all: &[Candidate], rank: fn(&Ranks) -> Option<usize>) -> Vec<(Stri
 /// One candidate against another, with each trial's rate scaled by `weight`.
 pub fn margin(leader: &Candidate, second: &Candidate, weight: impl Fn(&Candidate) -> f64) -> Option<Comparison> {
     let weighted = |candidate| rates(candidate).iter().map(|rate| rate * weight(candidate)).collect::<Vec<_>>();
-    stats::compare(&weighted(leader), &weighted(second))
+    let open_ended = [leader, second].into_iter().filter_map(headline_case).any(Case::is_open_ended);
+    stats::compare_runs(&weighted(leader), &weighted(second), open_ended)
 }
 
 /// Why `--fail-slower` could never fail on these candidates, if it could not.
@@ -156,7 +157,9 @@ fn matches(own: &Record, first: &Record) -> Vec<Match> {
             .iter()
             .position(|(at, theirs)| if by_name { first.cases[*at].name == case.name } else { *theirs == settings })?;
         let (baseline_case, _) = unmatched.remove(found);
-        let versus_baseline = stats::compare(&case.scores(), &first.cases[baseline_case].scores())?;
+        let baseline = &first.cases[baseline_case];
+        let open_ended = case.is_open_ended() || baseline.is_open_ended();
+        let versus_baseline = stats::compare_runs(&case.scores(), &baseline.scores(), open_ended)?;
         Some(Match { case: index, baseline_case, versus_baseline })
     };
     own.cases.iter().enumerate().filter_map(pair).collect()

@@ -24,11 +24,11 @@ pub fn reason(cases: [&Case; 2]) -> &'static str {
 }
 
 /// The seconds that a run like `record` would need to decide between two series of scores.
-pub fn seconds_needed(record: &Record, scores: [&[f64]; 2]) -> Option<f64> {
+pub fn seconds_needed(record: &Record, scores: [&[f64]; 2], paired: bool) -> Option<f64> {
     // A record that does not say spent about half as long again between its trials as in them.
     let spent =
         record.run.measuring_seconds.unwrap_or_else(|| 1.5 * record.trials().map(|trial| trial.seconds).sum::<f64>());
-    Some((spent * stats::shortfall(scores[0], scores[1])?).max(1.5 * record.run.budget_seconds.unwrap_or(0.0)))
+    Some((spent * stats::shortfall(scores[0], scores[1], paired)?).max(1.5 * record.run.budget_seconds.unwrap_or(0.0)))
 }
 
 /// A sentence that starts with `subject`, such as `A run`.
@@ -38,6 +38,9 @@ pub fn remedy(subject: &str, record: &Record, seconds: f64) -> String {
         Some(budget) => {
             let budget = humantime::format_duration(Duration::from_secs(budget));
             format!("{subject} with --budget {budget}{instead} should settle it.")
+        }
+        None if record.cases.iter().any(|case| case.trials.len() < FEW_TRIALS) => {
+            "Shorter trials (--time) and more of them should settle it.".into()
         }
         None => "Even a --budget of hours would not settle it, so measure when the machine is quiet.".into(),
     }

@@ -10,15 +10,19 @@ pub fn versus(case: &Case, baseline: &Case) -> Option<Comparison> {
     versus_by(Figure::headline(&baseline.settings), case, baseline)
 }
 
-pub fn versus_by(figure: Figure, case: &Case, baseline: &Case) -> Option<Comparison> {
+/// The scores of the rounds that both took part in.
+pub fn pairs(figure: Figure, case: &Case, baseline: &Case) -> Vec<(f64, f64)> {
     let by_round = |case: &Case| -> BTreeMap<u32, f64> {
         let scores = case.trials.iter().filter_map(|trial| Some((trial.round?, figure.score((figure.of)(trial)?))));
         scores.filter(|(_, score)| score.is_finite()).collect()
     };
     let theirs = by_round(baseline);
-    let pairs: Vec<_> =
-        by_round(case).into_iter().filter_map(|(round, own)| Some((own, *theirs.get(&round)?))).collect();
-    stats::compare_open_ended(&pairs).or_else(|| stats::compare(&case.scores_by(figure), &baseline.scores_by(figure)))
+    by_round(case).into_iter().filter_map(|(round, own)| Some((own, *theirs.get(&round)?))).collect()
+}
+
+pub fn versus_by(figure: Figure, case: &Case, baseline: &Case) -> Option<Comparison> {
+    stats::compare_open_ended(&pairs(figure, case, baseline))
+        .or_else(|| stats::compare(&case.scores_by(figure), &baseline.scores_by(figure)))
 }
 
 /// Each case against `baseline`, corrected as one family. The baseline itself gets `None`.
@@ -57,8 +61,12 @@ pub fn cautious_score(case: &Case) -> Option<f64> {
     Some(stats::mean(&scores)?.min(stats::median(&scores)?))
 }
 
+/// A case that settled early missed any later change in the machine's speed, so each is set against the
+/// one that ran longest, over the rounds that they shared.
 pub fn best_of<'a>(cases: impl IntoIterator<Item = &'a Case>) -> Option<&'a Case> {
-    let scored = cases.into_iter().filter_map(|case| Some((case, stats::mean(&case.scores())?)));
+    let cases: Vec<&Case> = cases.into_iter().collect();
+    let longest = cases.iter().max_by_key(|case| case.scores().len())?;
+    let scored = cases.iter().filter_map(|&case| Some((case, versus(case, longest)?.ratio)));
     scored.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(case, _)| case)
 }
 

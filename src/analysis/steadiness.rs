@@ -22,13 +22,13 @@ pub fn check(case: &Case, record: &Record, warner: &mut Warner) {
     if let Some((ratio, when)) =
         case.trials.iter().find_map(shift_within).map(|shift| (shift, "within a trial")).or(across)
     {
-        let cause = format!(
-            "The mean may mislead, because the rate {} {when}",
-            match ratio < 1.0 {
-                true => format!("fell by {}, as when a volume's burst credit ends,", percent(1.0 - ratio)),
-                false => format!("rose to {} its start", times(ratio)),
-            }
-        );
+        let cause = match ratio < 1.0 {
+            true => format!(
+                "The mean may mislead: {when}, the rate fell by {}, as when a volume's burst credit ends",
+                percent(1.0 - ratio)
+            ),
+            false => format!("The mean may mislead: {when}, the rate rose {}", times(ratio)),
+        };
         warner.warn(Code::Unsteady, cause, &[Flag::Warmup.raise()]);
     }
     // The kernel counts machine time in ticks, too coarse for a very short case.

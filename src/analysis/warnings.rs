@@ -5,7 +5,7 @@ use super::steadiness;
 use super::summary::read_from_storage;
 use super::warner::Warner;
 use crate::command::Command;
-use crate::record::{Case, Code, DataState, Record, Trial, Warning};
+use crate::record::{Bottleneck, Case, Code, DataState, Record, Trial, Warning};
 use crate::remedy::{Flag, Remedy};
 use crate::settings::{Cache, Hint, Pattern, ReadSettings, Readahead};
 use crate::units::{GIB, MIB, counted, figure, percent, readahead_text, size_text};
@@ -164,7 +164,8 @@ fn hypervisor(case: &Case, warner: &mut Warner) {
         Some(share) => {
             format!("{} of the page cache grew into memory that the host may have taken away", percent(share.min(1.0)))
         }
-        None if slowed * 10 > costs.len() => {
+        // On a slow disk, the odd dear trial is the cost of waking up, and slows nothing.
+        None if slowed * 10 > costs.len() && case.summary.bottleneck != Bottleneck::Storage => {
             format!("{slowed} of {} trials took over 2.5× the least CPU per byte", costs.len())
         }
         None => return,
@@ -271,7 +272,10 @@ fn features(case: &Case, record: &Record, warner: &mut Warner) {
     for (feature, why) in &record.unavailable {
         warner.warn(
             Code::FeatureUnavailable,
-            format!("The run left out {feature}, because {}", without_flags(why)),
+            match why.starts_with(feature.as_str()) {
+                true => without_flags(why).to_string(),
+                false => format!("The run left out {feature}, because {}", without_flags(why)),
+            },
             &[],
         );
     }

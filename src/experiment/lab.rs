@@ -176,7 +176,10 @@ impl<'a> Lab<'a> {
     ) -> Result<()> {
         let warmup = self.options.warmup.unwrap_or(warmup);
         self.schedule(measure, |scheduler| {
-            effort.budget.inspect(|&budget| scheduler.expect(budget.max(warmup + budget / 2)));
+            effort
+                .budget
+                .filter(|_| effort.shortens)
+                .inspect(|&budget| scheduler.expect(budget.max(warmup + budget / 2)));
             scheduler.warm_up(warmup)?;
             settle(scheduler)?;
             scheduler.sweep(effort)

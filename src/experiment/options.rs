@@ -2,7 +2,7 @@
 
 use crate::exit::refused;
 use crate::limits;
-use crate::remedy::Flag;
+use crate::remedy::{Flag, Remedy};
 use crate::schedule::Effort;
 use crate::settings::{Bounds, parse};
 use crate::units::{Price, parse_count, parse_duration, parse_lifetime};
@@ -67,7 +67,10 @@ impl Options {
         let (least, most) = (self.repeat.unwrap_or(*DEFAULT_ROUNDS.start()), (most_trials / cases.max(1)) as u64);
         if least > most {
             let cause = format!("{least} trials of each of {cases} cases pass the limit of {most_trials} trials");
-            return Err(refused(cause, [Flag::Repeat.lower()]));
+            return Err(refused(
+                cause,
+                [self.repeat.map_or(Remedy::plain("shorten the lists"), |_| Flag::Repeat.lower())],
+            ));
         }
         let (budget, precision) = (self.budget, self.wanted_precision());
         let effort =

@@ -2,28 +2,11 @@
 
 use super::derived::{Code, Summary, Warning};
 use super::headline::Figure;
+use super::probe::Probe;
 use super::role::{Name, Role};
 use super::trial::{PageCounts, Trial};
 use crate::settings::Settings;
 use crate::stats::{self, Comparison, Estimate};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-/// A change that was tried on a case, in discarded trials.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Probe {
-    pub tried: Change,
-    /// The rate with the change over the rate without it.
-    pub gain: f64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Change {
-    MoreInFlight,
-    MoreThreads,
-    LargerBlocks,
-}
 
 #[derive(Clone, Debug)]
 pub struct Case {

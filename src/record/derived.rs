@@ -1,8 +1,8 @@
 //! The parts of a record that are worked out from its trials, and again whenever it is loaded.
 
 use super::Record;
-use super::case::Change;
 use super::latency::Latency;
+use super::probe::Change;
 use crate::stats::{Comparison, Estimate};
 use crate::units::Price;
 use schemars::JsonSchema;

@@ -9,13 +9,14 @@ mod file;
 mod headline;
 mod latency;
 mod machine;
+mod probe;
 mod role;
 mod saved;
 mod trial;
 mod upgrade;
 mod write;
 
-pub use case::{Case, Change, Probe};
+pub use case::Case;
 pub use derived::{
     Advice, Bottleneck, Candidate, Cap, Code, DeviceRate, Finding, Match, PageCost, PageCostMethod, Ranks,
     Recommendation, Summary, Warning,
@@ -24,6 +25,7 @@ pub use file::{load, read_text};
 pub use headline::Figure;
 pub use latency::{Latency, PackedHistogram, new_histogram};
 pub use machine::{DiskFacts, FilesystemFacts, Machine, tuned};
+pub use probe::{Change, Probe};
 pub use role::Role;
 pub use saved::SavedSettings;
 pub use trial::{

@@ -1,8 +1,9 @@
 //! Cases as JSON holds them: one flat shape for every kind. That shape is a contract and the
 //! program's types are not, so this is the only place that converts between the two.
 
-use super::case::{Case, Probe};
+use super::case::Case;
 use super::derived::{Summary, Warning, rederived};
+use super::probe::Probe;
 use super::role::Name;
 use super::trial::{Counts, DataState, DeviceShare, PageCounts, ServerTrial, Trial};
 use super::write::{Stall, WriteTrial};

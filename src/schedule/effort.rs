@@ -24,7 +24,8 @@ impl Effort {
     /// `None` if nothing is known yet.
     pub fn longest(&self, done: u64, round: Duration, left: Option<Duration>) -> Option<Duration> {
         if round.is_zero() {
-            return left;
+            // One whole pass can take any time.
+            return left.filter(|_| self.shortens);
         }
         let until = |rounds: u64| round.saturating_mul(rounds.saturating_sub(done) as u32);
         let by_budget = left.map_or(Duration::MAX, |left| left.saturating_add(round));

@@ -145,12 +145,19 @@ fn interval(ratio: f64, margin: Option<f64>) -> Option<(f64, f64)> {
 
 /// `values` over `baseline`, by Welch's test.
 pub fn compare(values: &[f64], baseline: &[f64]) -> Option<Comparison> {
+    compare_runs(values, baseline, false)
+}
+
+/// The same for two runs, of which either may have stopped on a look at its data.
+pub fn compare_runs(values: &[f64], baseline: &[f64], open_ended: bool) -> Option<Comparison> {
     let (above, below) = (mean(values)?, mean(baseline)?);
     let ratio = Some(above / below).filter(|ratio| ratio.is_normal())?;
-    let spreads = Spread::of(values).zip(Spread::of(baseline));
-    let margin = spreads.and_then(|(own, theirs)| own.over(above).with(theirs.over(below)).margin(ALPHA));
+    let (spread, looks): (fn(&[f64]) -> _, _) =
+        if open_ended { (Spread::of_correlated, LOOKS) } else { (Spread::of, 1.0) };
+    let spreads = spread(values).zip(spread(baseline));
+    let margin = spreads.and_then(|(own, theirs)| own.over(above).with(theirs.over(below)).margin(ALPHA / looks));
     let p_value = spreads.and_then(|(own, theirs)| own.over(below).with(theirs.over(below)).p_value(ratio - 1.0));
-    Some(Comparison::judged(ratio, interval(ratio, margin), p_value))
+    Some(Comparison::judged(ratio, interval(ratio, margin), p_value.map(|p_value| (looks * p_value).min(1.0))))
 }
 
 /// The same for a run that stopped on a look at its data. Each pair is from one round, so a drift in the
@@ -178,7 +185,8 @@ pub fn correct<'a>(family: impl IntoIterator<Item = &'a mut Comparison>) {
 }
 
 /// About how many times as long a run would decide a comparison, four times out of five.
-pub fn shortfall(values: &[f64], baseline: &[f64]) -> Option<f64> {
+/// `paired` if each value has one of the same round beside it.
+pub fn shortfall(values: &[f64], baseline: &[f64], paired: bool) -> Option<f64> {
     const ERRORS: f64 = 3.8;
     const FEWEST_TRIALS: f64 = 6.0;
     let (above, below) = (mean(values)?, mean(baseline)?);
@@ -186,7 +194,9 @@ pub fn shortfall(values: &[f64], baseline: &[f64]) -> Option<f64> {
     let gap = (above / below).ln().abs();
     let room = gap.max(SAME_WITHIN - gap);
     let spreads = Spread::of(values).zip(Spread::of(baseline));
-    let error = spreads.map_or(0.0, |(own, theirs)| own.over(above).with(theirs.over(below)).error);
+    let apart = spreads.map(|(own, theirs)| own.over(above).with(theirs.over(below)));
+    let gaps: Vec<f64> = values.iter().zip(baseline).map(|(value, base)| value / above - base / below).collect();
+    let error = if paired { Spread::of(&gaps) } else { apart }.map_or(0.0, |spread| spread.error);
     Some((ERRORS * error / room).powi(2).max(FEWEST_TRIALS / values.len().min(baseline.len()) as f64).max(2.0))
 }
 

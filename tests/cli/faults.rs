@@ -30,7 +30,7 @@ fn without_io_uring_scan_fails_and_bench_goes_on() {
                 ["seccomp", "io_uring_disabled", "--engine sync"].iter().for_each(|part| assert_has(&message, part));
             }
             let (record, report) = seqscan(&format!("bench {dir}/t {ONCE}")).record_and_report();
-            assert_has(&report, "used libaio instead");
+            assert_has(&report, "libaio was measured in its place");
             assert_eq!(
                 cases(&record).iter().map(|case| &case["name"]).take(4).collect::<Vec<_>>(),
                 ["read-8k", "read-large", "read-direct", "libaio-direct"]

@@ -34,7 +34,7 @@ fn the_answer_fits_the_first_screen_and_nothing_is_called_a_tie() {
 #[test]
 fn help_fits_80_columns_and_states_each_default_budget() {
     for (command, budget) in
-        [("bench", "50s"), ("scan", "1m"), ("tune", "2m"), ("page-cost", "1m"), ("write", "2m"), ("pg", "3m")]
+        [("bench", "1m"), ("scan", "1m"), ("tune", "2m"), ("page-cost", "1m"), ("write", "2m"), ("pg", "3m")]
     {
         let help = seqscan(&format!("{command} --help")).succeeds().out;
         assert_has(help.split_once("--budget <").unwrap().1, &format!("[default: {budget}"));

@@ -96,9 +96,10 @@ fn stable_writes_with_a_concurrent_sync_are_named_stable_pages() {
 #[test]
 fn block_sizes_get_a_ratio_an_interval_and_a_verdict() {
     let dir = Dir::new();
-    let (record, report) =
-        seqscan(&format!("write {dir} --size 8M --block-size 8k,16k --count 20000 --interval 1000 --stall 5s"))
-            .record_and_report();
+    let (record, report) = seqscan(&format!(
+        "write {dir} --size 8M --block-size 8k,16k --count 20000 --interval 1000 --stall 5s --repeat 3"
+    ))
+    .record_and_report();
     let gap = &cases(&record)[1]["versus_baseline"];
     assert!(
         number(&gap["low"]) < number(&gap["ratio"])

@@ -2,7 +2,7 @@
 
 use crate::analysis::doubt;
 use crate::analysis::labels::Named;
-use crate::analysis::ranking::{against, challenger, rivals, versus};
+use crate::analysis::ranking::{against, challenger, pairs, rivals, versus};
 use crate::analysis::words::{capital, roughly, some_of, times};
 use crate::record::{Advice, Bottleneck, Cap, Case, Change, Figure, Finding, Record};
 use crate::stats::{Comparison, Verdict};
@@ -68,8 +68,12 @@ impl<'a> Contest<'a> {
     }
 
     fn seconds_needed(&self, figure: Figure) -> Option<f64> {
-        let [own, theirs] = [self.case, self.baseline].map(|case| case.scores_by(figure));
-        doubt::seconds_needed(self.record, [&own, &theirs]).filter(|_| !self.gap.is_decided())
+        let paired = pairs(figure, self.case, self.baseline);
+        let (own, theirs) = match paired.is_empty() {
+            true => (self.case.scores_by(figure), self.baseline.scores_by(figure)),
+            false => paired.iter().copied().unzip(),
+        };
+        doubt::seconds_needed(self.record, [&own, &theirs], !paired.is_empty()).filter(|_| !self.gap.is_decided())
     }
 
     /// The end of a sentence: for an undecided result, why it is and what would settle it.
@@ -98,7 +102,9 @@ impl<'a> Contest<'a> {
 pub fn unsure<'a>(contests: impl IntoIterator<Item = Contest<'a>>) -> Option<Finding> {
     let needs =
         |contest: Contest<'a>| Some((contest, contest.seconds_needed(Figure::headline(&contest.case.settings))?));
-    let (hardest, seconds) = contests.into_iter().filter_map(needs).max_by(|a, b| a.1.total_cmp(&b.1))?;
+    // To prove that there is no difference can take hours, and matters least.
+    let urgency = |(contest, seconds): &(Contest, f64)| (!(0.9..1.1).contains(&contest.gap.ratio), *seconds as u64);
+    let (hardest, seconds) = contests.into_iter().filter_map(needs).max_by_key(urgency)?;
     let why = doubt::reason([hardest.case, hardest.baseline]);
     let text = format!("\"Seems\" means that {why} to be sure. {}", doubt::remedy("A run", hardest.record, seconds));
     hardest.record.complete.then(|| Finding::new("undecided", text))
@@ -209,11 +215,13 @@ pub fn price(record: &Record, ways: &[(&Case, &str)]) -> Option<Finding> {
     let price = record.price.as_ref()?;
     let paid = |amount| money(amount, price.currency.as_deref());
     let period = price.per.map(|period| format!(" {}", period.each())).unwrap_or_default();
-    let cost = |(case, way): &(&Case, &str)| {
-        let way = if ways.len() > 1 { format!(" with {way}") } else { String::new() };
-        Some(format!("{}{period}{way}", paid(price.amount / case.summary.headline?.mean)))
+    let mut costs: Vec<(String, &str)> =
+        ways.iter().filter_map(|(case, way)| Some((paid(price.amount / case.summary.headline?.mean), *way))).collect();
+    costs.dedup_by(|a, b| a.0 == b.0);
+    let told = |(cost, way): &(String, &str)| {
+        if costs.len() > 1 { format!("{cost}{period} with {way}") } else { format!("{cost}{period}") }
     };
-    let costs = ways.iter().filter_map(cost).reduce(|first, second| format!("{first}, and {second}"))?;
+    let costs = costs.iter().map(told).reduce(|first, second| format!("{first}, and {second}"))?;
     let finding = Finding::new("price", format!("At {}{period}, each MB/s costs {costs}.", paid(price.amount)));
     let lifetime = seconds_text(record.run.lifetime_seconds);
     Some(finding.with("price_per_mb_per_s", ways[0].0.summary.price_per_mb_per_s).with("lifetime", lifetime))

@@ -51,7 +51,7 @@ fn ending(pair: [&Candidate; 2], weight: impl Fn(&Candidate) -> f64) -> Option<S
     let [own, theirs] = pair.map(|one| rates(one).iter().map(|rate| rate * weight(one)).collect::<Vec<_>>());
     let record = pair[0].record.as_deref()?;
     let why = doubt::reason([headline_case(pair[0])?, headline_case(pair[1])?]);
-    let remedy = doubt::remedy("Measuring both", record, doubt::seconds_needed(record, [&own, &theirs])?);
+    let remedy = doubt::remedy("Measuring both", record, doubt::seconds_needed(record, [&own, &theirs], false)?);
     Some(format!(", but {why} to be sure. {remedy}"))
 }
 

@@ -6,6 +6,7 @@ use crate::analysis::page_cost::{DEFAULT_CACHED, depth_of};
 use crate::analysis::ranking::versus;
 use crate::analysis::words::{microseconds, times};
 use crate::record::{Advice, Finding, Record, Role};
+use crate::stats::Verdict;
 use crate::units::{figure, percent};
 
 /// A gain that cannot be larger than this is not worth a setting.
@@ -64,6 +65,8 @@ fn concurrency(record: &Record, knee: u32, answer: &mut Answer) -> Option<()> {
     } else if !gap.is_decided() && (knee > 1 || gap.high.is_none_or(|high| high > LITTLE)) {
         let contest = Contest { record, case: deep, baseline: single, gap };
         format!("Raising {SETTING} {}{}", contest.effect_on("random reads"), contest.ending())
+    } else if gap.verdict != Verdict::Same {
+        format!("Raising {SETTING} was not shown to speed up random reads.")
     } else {
         format!(
             "Random reads are capped at about {} IOPS, so raising {SETTING} will not help.",

@@ -87,7 +87,10 @@ fn choice<'a>(record: &'a Record, server: &ServerFacts, servers: &Named<'a>, ans
     }
     if let Some(bytes) = chosen.readahead.chosen() {
         let same = now.readahead == chosen.readahead;
-        answer.advice.push(advice::readahead(&record.machine.filesystems, now.readahead.bytes(), bytes, unless(same)));
+        let mut advice = advice::readahead(&record.machine.filesystems, now.readahead.bytes(), bytes, unless(same));
+        advice.note =
+            advice.note.map(|note| note + " Its effect on bitmap scans was not measured; seqscan tune does that.");
+        answer.advice.push(advice);
     }
     Some(())
 }

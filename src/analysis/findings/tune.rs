@@ -48,6 +48,7 @@ fn readahead(record: &Record, answer: &mut Answer) -> Option<()> {
     let gap = gain(&record.cases, chosen).unwrap_or(Comparison::untested(1.0));
     let (now, value) = (found.map_or("its present values".into(), size_text), size_text(bytes));
     let contest = Contest { record, case: chosen, baseline: present, gap };
+    let no_faster = |case| gain(&record.cases, case).is_none_or(|gap| gap.is_decided() && !gap.faster());
     let (code, text) = match gap.verdict {
         Verdict::Faster => (
             "readahead-change",
@@ -62,8 +63,10 @@ fn readahead(record: &Record, answer: &mut Answer) -> Option<()> {
             "readahead-keep",
             format!("Keep the readahead at {now}. {value} {}{}", contest.outcome(&now), contest.ending()),
         ),
-        Verdict::Same => ("readahead-keep", format!("Keep the readahead at {now}. No other value scans faster.")),
-        _ => ("readahead-keep", format!("Keep the readahead at {now}. No other value was shown to scan faster.")),
+        Verdict::Same if record.playing(Role::Readahead).all(no_faster) => {
+            ("readahead-keep", format!("Keep the readahead at {now}. No other value scans faster."))
+        }
+        _ => ("readahead-keep", format!("Keep the readahead at {now}. No other value was shown to be worth a change.")),
     };
     answer.say(Finding::new(code, text).with("readahead", bytes).with("versus", gap));
     let mut advice = advice::readahead(&record.machine.filesystems, found, bytes, Some(gap));
@@ -86,7 +89,7 @@ fn random_reads(record: &Record, answer: &mut Answer) -> Option<String> {
         ("readahead-random", pair(Role::Random), "single random pages (index scans)"),
         ("readahead-runs", pair(Role::RunLength), "random runs of pages (bitmap scans)"),
     ];
-    let mut cost = None;
+    let mut costs = Vec::new();
     for (code, contest, work) in checks {
         let Some(contest) = contest else {
             answer.say(Finding::new(code, format!("Its effect on {work} was not measured.")));
@@ -96,11 +99,13 @@ fn random_reads(record: &Record, answer: &mut Answer) -> Option<String> {
             true => format!("But it {}, so weigh that against the gain.", contest.effect_on(work)),
             false => format!("It {}.", contest.effect_on(work)),
         };
-        cost = cost.or(contest.gap.slower().then(|| format!("This {}.", contest.effect_on(work))));
+        if contest.gap.ratio < 0.95 {
+            costs.push(format!("This {}.", contest.effect_on(work)));
+        }
         answer.say(Finding::new(code, text).with("versus", contest.gap));
     }
     answer.say(common::unsure(checks.into_iter().filter_map(|(_, contest, _)| contest)));
-    cost
+    (!costs.is_empty()).then(|| costs.join(" "))
 }
 
 fn ring(record: &Record, answer: &mut Answer) -> Option<()> {

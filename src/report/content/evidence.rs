@@ -53,8 +53,7 @@ impl<'a> Rows<'a> {
     pub fn with_price(&self, table: Table, record: &Record) -> Table {
         let Some(price) = &record.price else { return table };
         // In the terms that the price was given in, as the sentence above it is.
-        let period = price.per.map(|period| format!(" {}", period.each())).unwrap_or_default();
-        let unit = words::price_unit(price.currency.as_deref()) + &period;
+        let unit = words::price_unit(price.currency.as_deref());
         table.column(&unit, self.cells(|case| Some(figure(price.amount / case.summary.headline?.mean))))
     }
 
