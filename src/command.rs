@@ -16,6 +16,8 @@ pub enum Command {
     PageCost,
     Write,
     Pg,
+    Commit,
+    Impact,
     Compare,
 }
 
@@ -31,6 +33,8 @@ impl Command {
             Self::Bench | Self::Scan | Self::PageCost | Self::Compare => 60,
             Self::Tune | Self::Write => 120,
             Self::Pg => 180,
+            Self::Commit => 30,
+            Self::Impact => 80,
         })
     }
 
@@ -38,7 +42,10 @@ impl Command {
         use Flag::*;
         let own: &[Flag] = match self {
             Self::Compare => return false,
-            Self::Scan => &[Engine, Io, BlockSize, Depth, Threads, Cache, Advice, Prefetch, Pattern, Work],
+            Self::Commit => &[Io, BlockSize, Threads],
+            Self::Scan | Self::Impact => {
+                &[Engine, Io, BlockSize, Depth, Threads, Cache, Advice, Prefetch, Pattern, Work]
+            }
             Self::Write => &[Engine, Io, BlockSize, Depth, Pattern, Size],
             Self::Bench => &[Threads, Work, Size],
             Self::Pg => &[Size],

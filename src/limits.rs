@@ -25,3 +25,8 @@ pub const CONFIG_BYTES: u64 = MIB;
 pub const GROUPS: usize = 100;
 pub const RECORD_BYTES: u64 = 256 * MIB;
 pub const CANDIDATES: usize = 1000;
+
+/// For `--max-rate`, in bytes a second.
+pub const PACE: std::ops::RangeInclusive<u64> = 10_000..=1_000_000_000_000;
+/// For paced reads, commits and transactions.
+pub const REQUESTS_PER_S: u64 = 1_000_000;

@@ -32,7 +32,7 @@ impl Drop for Reservation {
 
 pub struct Bench {
     directory: tempfile::TempDir,
-    tools: String,
+    pub tools: String,
     pub data: String,
     /// The table's segments.
     files: Vec<String>,

@@ -11,13 +11,19 @@ use std::time::Instant;
 type Rows = Result<Vec<String>>;
 type Measure = fn(&Bench) -> Rows;
 
-pub const ALL: [(&str, Measure); 12] = [
+pub const ALL: [(&str, Measure); 15] = [
     ("model: 20 ms, 256 channels, 450 MB/s", |bench| fills(bench, &[Model::FAR], true, 0.95)),
     ("model: 2 ms, 64 channels, 200 MB/s", |bench| fills(bench, &[Model::NEAR], true, 0.95)),
     ("model: spinning, 100 MB/s", |bench| fills(bench, &[Model::SPINNING], true, 0.95)),
     ("model: raw device, 200 MB/s", |bench| fills(bench, &[Model::NEAR], false, 0.95)),
     ("model: two disks of 100 MB/s", |bench| fills(bench, &[Model { mb_per_s: 100.0, ..Model::NEAR }; 2], true, 0.9)),
     ("cgroup: 131 MB/s and 3,000 IOPS", capped),
+    ("neighbours: `--max-rate 50MB/s`", |bench| {
+        let (record, _) = run(bench, "", &format!("scan {}:0-256MiB --max-rate 50MB/s", bench.table()))?;
+        Ok(vec![row("MB/s", number(&record["cases"][0]["summary"]["mb_per_s"]["mean"])?, 49.0..=51.0)])
+    }),
+    ("neighbours: commits at 2 ms, with 3 ms flushes", commits),
+    ("neighbours: 200 reads a second at 2 ms and 200 MB/s", neighbours),
     ("settling: the local disk", |bench| {
         let (record, seconds) = run(bench, &format!("cd {};", bench.root()), "bench")?;
         let gain = record["findings"].as_array().into_iter().flatten().find(|finding| finding["code"] == "async-gain");
@@ -62,7 +68,8 @@ fn row(figure: &str, value: f64, wanted: RangeInclusive<f64>) -> String {
     let target = if *wanted.start() == 0.0 {
         format!("≤ {}", wanted.end())
     } else {
-        format!("{:.0}–{:.0}", wanted.start(), wanted.end())
+        let decimals = usize::from(*wanted.start() < 20.0);
+        format!("{:.decimals$}–{:.decimals$}", wanted.start(), wanted.end())
     };
     format!("{figure} | {value:.1} | {target} | {} |", if wanted.contains(&value) { "met" } else { "missed" })
 }
@@ -142,6 +149,53 @@ fn fills(bench: &Bench, models: &[Model], formatted: bool, share: f64) -> Rows {
         }
     }
     Ok(rows)
+}
+
+fn commits(bench: &Bench) -> Rows {
+    let disk = Disk::new(bench, Some(Model { flush_ms: 3.0, ..Model::NEAR }), true)?;
+    let (record, _) = run(bench, "", &format!("commit {} --method fdatasync", disk.data))?;
+    let (theirs, _) = shell(&format!(
+        "{}/pg_test_fsync -s 2 -f {}/wal | awk '$1 == \"fdatasync\" && !seen++ {{ print $2 }}'",
+        bench.tools, disk.data
+    ))?;
+    let summary = &record["cases"][0]["summary"];
+    Ok(vec![
+        row("median, ms", number(&summary["latency"]["p50_us"])? / 1e3, 4.77..=5.83),
+        row(
+            "commits a second, % of `pg_test_fsync`",
+            100.0 * number(&summary["requests_per_s"])? / theirs.trim().parse::<f64>()?,
+            90.0..=110.0,
+        ),
+    ])
+}
+
+fn neighbours(bench: &Bench) -> Rows {
+    let disk = Disk::new(bench, Some(Model::NEAR), true)?;
+    let ms =
+        |case: &Value, name: &str| number(&case["summary"]["foreground"]["reads"]["latency"][name]).map(|us| us / 1e3);
+    let (fixed, _) =
+        run(bench, "", &format!("impact {} --read-rate 200 --block-size 512k --depth 8 --repeat 2", disk.data))?;
+    let (record, seconds) = run(bench, "", &format!("impact {} --max-p99 10ms", disk.data))?;
+    let gentle = &record["cases"][record["impact"]["gentle"].as_u64().context("no scan was gentle")? as usize];
+    let command = record["impact"]["command"].as_str().context("no command")?;
+    let (theirs, _) = shell(&format!(
+        "{}/{command} --warmup 12s >/dev/null 2>&1 & sleep 1
+        {}/fio --readonly --output-format=json --name=n --filename={}/16384 --rw=randread --bs=8k --direct=1 \
+            --ioengine=io_uring --iodepth=32 --rate_iops=200 --rate_process=poisson --runtime=10; wait",
+        bench.root(),
+        bench.tools,
+        disk.data
+    ))?;
+    let theirs =
+        number(&serde_json::from_str::<Value>(&theirs)?["jobs"][0]["read"]["clat_ns"]["percentile"]["99.000000"])?;
+    Ok(vec![
+        row("median when idle, ms", ms(&fixed["cases"][0], "p50_us")?, 1.87..=2.53),
+        row("median behind 512 KiB ×8, ms", ms(&fixed["cases"][1], "p50_us")?, 17.4..=23.6),
+        row("`impact --max-p99 10ms`, seconds in all", seconds, 0.0..=120.0),
+        row("its gentle scan, MB/s", number(&gentle["summary"]["mb_per_s"]["mean"])?, 160.0..=204.0),
+        row("the p99 beside that, ms", ms(gentle, "p99_us")?, 0.0..=10.0),
+        row("the same as fio sees it, ms", theirs / 1e6, 0.0..=10.0),
+    ])
 }
 
 /// Three cases that differ only in a run length, which does nothing to a sequential scan that never meets its count.

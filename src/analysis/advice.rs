@@ -40,7 +40,7 @@ pub fn readahead(
     advice
 }
 
-fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     shlex::try_quote(text).unwrap_or_default().into_owned()
 }
 

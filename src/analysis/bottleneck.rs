@@ -31,6 +31,9 @@ pub struct Diagnosis {
 pub fn of(case: &Case, record: &Record) -> Diagnosis {
     let named = |bottleneck, cap| Diagnosis { bottleneck, cap, untried: Vec::new() };
     let Some(rate) = case.rate() else { return Diagnosis::default() };
+    if case.summary.paced || case.settings.commit().is_some() {
+        return Diagnosis::default();
+    }
     if let Some(cores) = record.machine.cpu_quota.filter(|_| is_throttled(case)) {
         return named(Bottleneck::Cpu, Some(Cap::CpuQuota(cores)));
     }
@@ -47,7 +50,7 @@ pub fn of(case: &Case, record: &Record) -> Diagnosis {
     let is_peer = |peer: &&Case| {
         let other = reads(peer);
         let same_size = (other.block_size, other.run_length) == (own.block_size, own.run_length);
-        other.pattern == own.pattern && (same_size || !size_matters) && read_from_storage(peer)
+        other.pattern == own.pattern && (same_size || !size_matters) && read_from_storage(peer) && !peer.summary.paced
     };
     let peers: Vec<&Case> = record.cases.iter().filter(is_peer).collect();
     let near = |peer: &Case| peer.rate().is_some_and(|theirs| rate >= NEAR * theirs);
@@ -105,7 +108,7 @@ fn gain(case: &Case, change: Change, peers: &[&Case]) -> Option<f64> {
 }
 
 fn cap(witness: &Case, record: &Record) -> Option<Cap> {
-    let all: Vec<&Case> = record.cases.iter().filter(|case| read_from_storage(case)).collect();
+    let all: Vec<&Case> = record.cases.iter().filter(|case| read_from_storage(case) && !case.summary.paced).collect();
     let request = witness.ratio(|trial| Some((trial.bytes as f64, trial.requests? as f64)))?;
     // Files that are smaller than a block get no larger requests from a larger one.
     let larger = gain(witness, Change::LargerBlocks, &all).filter(|_| 2.0 * request > reads(witness).block_size as f64);

@@ -7,7 +7,7 @@ use crate::record::{Candidate, Case, Code, Match, Ranks, Record, Role};
 use crate::remedy::Remedy;
 use crate::settings::{Engine, Io, Pattern, ReadSettings, Settings};
 use crate::stats::{self, Comparison, Estimate};
-use crate::units::size_text;
+use crate::units::{pace_text, size_text};
 
 /// Data sizes closer than this factor meet the same caches.
 const SIMILAR_SIZE: f64 = 1.25;
@@ -17,7 +17,7 @@ const SIMILAR_SIZE: f64 = 1.25;
 pub fn headline_case(candidate: &Candidate) -> Option<&Case> {
     let record = candidate.record.as_deref()?;
     let scan = record.case(Role::Sequential).filter(|case| case.rate().is_some());
-    scan.or(record.best_case()).or_else(|| best_of(&record.cases))
+    scan.or(record.best_case()).or_else(|| best_of(&record.cases)).filter(|case| case.throughput().is_some())
 }
 
 fn plain_read(record: &Record) -> Option<&Case> {
@@ -145,6 +145,9 @@ fn asked(case: &Case) -> Settings {
     if let Settings::Write(write) = &mut settings {
         write.directory.clear();
     }
+    if let Settings::Commit(commit) = &mut settings {
+        commit.directory.clear();
+    }
     settings
 }
 
@@ -172,11 +175,12 @@ fn aspects(case: &Case) -> Vec<(&'static str, String)> {
             ("page work", read.work.to_string()),
             ("cache state", read.cache.to_string()),
             ("pattern", read.pattern.to_string()),
+            ("pace", read.max_rate.map_or("none".into(), pace_text)),
             // Readers that seqscan added are a result, not a difference in method.
             ("thread count", if read.auto.threads { String::new() } else { read.threads.to_string() }),
         ],
         Settings::Write(write) => vec![("pattern", write.pattern.to_string())],
-        Settings::Query(_) => Vec::new(),
+        Settings::Query(_) | Settings::Commit(_) | Settings::Idle => Vec::new(),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::record::Case;
 use crate::settings::{Cache, Engine, Flush, Hint, Pattern, ReadSettings, Readahead, Settings, Work, WriteSettings};
-use crate::units::{counted, readahead_text, size_text};
+use crate::units::{counted, pace_text, readahead_text, size_text};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// One setting in words; empty where it does not apply.
@@ -24,6 +24,7 @@ fn only_if(applies: bool, text: impl ToString) -> Part {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Place {
     Engine,
+    Method,
     Io,
     BlockSize,
     Depth,
@@ -36,6 +37,7 @@ enum Place {
     RunLength,
     Work,
     Sqpoll,
+    Pace,
     Flush,
     Directory,
     Server,
@@ -82,6 +84,13 @@ fn of_read(read: &ReadSettings) -> Parts {
         (Place::Prefetch, part(prefetch, read.prefetch == 0)),
         (Place::Work, part(work, read.work == Work::None)),
         (Place::Sqpoll, only_if(read.sqpoll, "sqpoll")),
+        (
+            Place::Pace,
+            part(
+                read.max_rate.map_or("unpaced".into(), |rate| format!("paced to {}", pace_text(rate))),
+                read.max_rate.is_none(),
+            ),
+        ),
     ];
     own.into_iter().chain(requests(read.engine, read.block_size, read.depth, read.pattern, read.run_length)).collect()
 }
@@ -108,6 +117,14 @@ fn parts(settings: &Settings) -> Parts {
     match settings {
         Settings::Read(read) => of_read(read),
         Settings::Write(write) => of_write(write),
+        Settings::Commit(commit) => Parts::from([
+            (Place::Method, part(commit.method, false)),
+            (Place::Io, part(commit.io, false)),
+            (Place::BlockSize, part(size_text(commit.block_size), false)),
+            (Place::Threads, part(counted(commit.threads.into(), "writer"), false)),
+            (Place::Directory, part(&commit.directory, true)),
+        ]),
+        Settings::Idle => Parts::from([(Place::Engine, part("no scan", false))]),
         Settings::Query(query) => {
             let chosen: Vec<String> = query.server.iter().map(|(name, value)| format!("{name}={value}")).collect();
             Parts::from([

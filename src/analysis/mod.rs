@@ -6,15 +6,17 @@ mod bottleneck;
 pub mod candidates;
 mod doubt;
 mod findings;
+pub mod impact;
 pub mod labels;
 pub mod page_cost;
 pub mod questions;
 pub mod ranking;
 pub mod recommendation;
+mod rules;
 mod server;
 pub mod stalls;
 mod steadiness;
-mod summary;
+pub mod summary;
 mod warner;
 mod warnings;
 pub mod words;
@@ -47,6 +49,7 @@ pub fn derive(record: &mut Record) {
         record.cases[index].warnings = warnings::of(&record.cases[index], record);
     }
     match record.command {
+        Command::Impact => record.impact = Some(impact::of(record)),
         Command::Tune => record.recommendation = Some(recommendation::of(record)),
         Command::PageCost => record.page_cost = Some(page_cost::of(record)),
         Command::Compare => {

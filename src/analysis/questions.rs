@@ -2,7 +2,7 @@
 
 use super::ranking::{against, best_of, challenger, challenger_by, rivals, versus};
 use crate::command::Command;
-use crate::record::{Case, Figure, Record, Role};
+use crate::record::{Case, Figure, KnownLatency, Record, Role};
 use crate::stats::Comparison;
 
 /// The steps of the ladder of `bench`, each of which changes one thing.
@@ -76,6 +76,10 @@ pub fn open_cases(record: &Record, precision: f64) -> Vec<usize> {
     let (all, mut open): (Vec<&Case>, _) = (record.cases.iter().collect(), Open { precision, cases: Vec::new() });
     let Some(&first) = all.first() else { return Vec::new() };
     match record.command {
+        Command::Impact => {
+            open.cases.extend(all.iter().copied().filter(|case| super::impact::needs_requests(case)));
+            all.iter().for_each(|case| open.alone(case));
+        }
         _ if all.len() == 1 => open.alone(first),
         Command::Bench if headline_comes_first(record, &mut open) => {}
         Command::Bench => {
@@ -107,6 +111,12 @@ pub fn open_cases(record: &Record, precision: f64) -> Vec<usize> {
         }
         _ => open.race(first, &all),
     }
+    // The verdict on commits goes by a p99.
+    open.cases.extend(
+        all.iter()
+            .copied()
+            .filter(|case| case.settings.commit().is_some() && case.requests() < KnownLatency::ENOUGH_FOR_P99),
+    );
     let is_open = |&index: &usize| open.cases.iter().any(|&case| std::ptr::eq(case, all[index]));
     (0..all.len()).filter(is_open).collect()
 }

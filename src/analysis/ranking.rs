@@ -71,7 +71,7 @@ pub fn best_of<'a>(cases: impl IntoIterator<Item = &'a Case>) -> Option<&'a Case
 }
 
 pub fn best(record: &Record) -> Option<usize> {
-    let counts = |case: &&Case| !case.is_screening() && (case.settings.write().is_some() || read_from_storage(case));
+    let counts = |case: &&Case| !case.is_screening() && (case.settings.writes() || read_from_storage(case));
     let best = best_of(record.cases.iter().filter(counts))?;
     record.cases.iter().position(|case| std::ptr::eq(case, best))
 }

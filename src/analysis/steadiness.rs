@@ -39,7 +39,9 @@ pub fn check(case: &Case, record: &Record, warner: &mut Warner) {
     let other_cores = case.ratio(|trial| Some((trial.machine_cpu_seconds? - trial.cpu_seconds?, trial.seconds)));
     let other_io = case.ratio(|trial| {
         let all = trial.device?.read_bytes as f64 + trial.device?.written_bytes as f64;
-        trial.write().is_none().then_some((all - trial.device_bytes? as f64, all.max(trial.bytes as f64)))
+        let only_reads =
+            trial.data().is_some() && trial.foreground.as_ref().is_none_or(|streams| streams.commits.is_none());
+        only_reads.then_some((all - trial.device_bytes? as f64, all.max(trial.bytes as f64)))
     });
     if let Some(cores) = other_cores.filter(|&cores| cores > (0.25 * cpus).max(0.6)) {
         let cause =

@@ -1,15 +1,19 @@
 //! The figures of one case.
 
 use crate::record::{
-    Case, DeviceRate, DeviceShare, Figure, Latency, PackedHistogram, Record, Summary, Trial, new_histogram,
+    Case, DeviceRate, DeviceShare, Figure, KnownLatency, Latency, PackedHistogram, Record, StreamSummary, StreamTrial,
+    Streams, Summary, Trial, new_histogram,
 };
 use crate::stats;
 use crate::units::MB;
 
+/// The share of its pace that a scan must reach, for the pace to be what holds it back.
+const KEPT_PACE: f64 = 0.9;
+
 pub fn of(case: &Case, price: Option<f64>) -> Summary {
     let mb_per_s = case.estimate(Trial::mb_per_s);
     let headline = case.estimate(Figure::headline(&case.settings).of);
-    let writes = case.settings.write().is_some();
+    let writes = case.settings.writes();
     let requests = |trial: &Trial| match trial.device? {
         device if writes => Some((device.written_bytes as f64, device.writes as f64)),
         device => Some((device.read_bytes as f64, device.reads as f64)),
@@ -20,7 +24,9 @@ pub fn of(case: &Case, price: Option<f64>) -> Summary {
         headline,
         mb_per_s,
         cpu_ceiling_mb_per_s: mb_per_s.and(case.ratio(|trial| Some((trial.bytes as f64 / MB, trial.cpu_seconds?)))),
-        price_per_mb_per_s: price.zip(headline).map(|(price, rate)| price / rate.mean),
+        price_per_mb_per_s: price
+            .zip(headline.filter(|_| Figure::headline(&case.settings).is_throughput()))
+            .map(|(price, rate)| price / rate.mean),
         requests_per_s: stats::mean(&case.values(Trial::requests_per_s)),
         latency: pooled(case.trials.iter().filter_map(|trial| Some((trial.waits()?, trial.histogram.as_ref())))),
         flush_latency: pooled(flushes.filter_map(|write| Some((write.sync_latency?, write.sync_histogram.as_ref())))),
@@ -28,8 +34,38 @@ pub fn of(case: &Case, price: Option<f64>) -> Summary {
         device_request_bytes: case.ratio(requests).filter(|_| reached_device),
         synced_mb_per_s: case.estimate(Trial::synced_mb_per_s),
         devices: device_rates(case),
+        paced: mb_per_s
+            .zip(case.settings.max_rate())
+            .is_some_and(|(rate, pace)| rate.mean * MB >= KEPT_PACE * pace as f64),
+        foreground: foreground(case),
         ..Summary::default()
     }
+}
+
+fn foreground(case: &Case) -> Option<Streams<StreamSummary>> {
+    let trials = || case.trials.iter().filter_map(|trial| trial.foreground.as_ref());
+    let summary = |streams: Vec<&StreamTrial>| {
+        let requests = streams.iter().map(|stream| stream.requests).reduce(u64::saturating_add)?;
+        let per_second = requests as f64 / streams.iter().map(|stream| stream.seconds).sum::<f64>();
+        let latency = pooled(streams.iter().filter_map(|stream| Some((stream.latency?, stream.histogram.as_ref()))));
+        Some(StreamSummary {
+            per_second: per_second.is_finite().then_some(per_second),
+            requests,
+            latency: latency.map(|latency| KnownLatency::of(latency, requests)),
+        })
+    };
+    Some(Streams {
+        reads: summary(trials().map(|streams| &streams.reads).collect())?,
+        commits: summary(trials().filter_map(|streams| streams.commits.as_ref()).collect()),
+    })
+}
+
+/// The microseconds at each quantile of these histograms together, as far as there were requests enough for it.
+pub fn quantiles<'a>(histograms: impl Iterator<Item = &'a PackedHistogram>, wanted: &[f64]) -> Vec<f64> {
+    let mut all = new_histogram();
+    histograms.filter_map(PackedHistogram::unpack).for_each(|histogram| all += histogram);
+    let known = wanted.iter().take_while(|&&quantile| all.len() as f64 * (1.0 - quantile) >= 2.999);
+    known.map(|&quantile| all.value_at_quantile(quantile) as f64 / 1e3).collect()
 }
 
 fn device_rates(case: &Case) -> Vec<DeviceRate> {

@@ -7,7 +7,7 @@ use super::warner::Warner;
 use crate::command::Command;
 use crate::record::{Bottleneck, Case, Code, DataState, Record, Trial, Warning};
 use crate::remedy::{Flag, Remedy};
-use crate::settings::{Cache, Hint, Pattern, ReadSettings, Readahead};
+use crate::settings::{Cache, Hint, Pattern, ReadSettings, Readahead, SyncMethod};
 use crate::units::{GIB, MIB, counted, figure, percent, readahead_text, size_text};
 use std::collections::BTreeMap;
 
@@ -16,7 +16,8 @@ pub const SMALL_DATASET: u64 = GIB;
 
 pub fn of(case: &Case, record: &Record) -> Vec<Warning> {
     let mut warner = Warner::new(record.command, &case.warnings);
-    if case.settings.write().is_none() {
+    flushes(case, &mut warner);
+    if !case.settings.writes() {
         cache_state(case, record, &mut warner);
         data(case, record, &mut warner);
         readahead(case, record, &mut warner);
@@ -139,6 +140,13 @@ fn data(case: &Case, record: &Record, warner: &mut Warner) {
         );
         warn(Code::UnverifiedPages, cause, "run CHECKPOINT and scan again");
     }
+    if let Some(bytes) = most(|trial| trial.data()?.dirty_bytes.filter(|&bytes| bytes > trial.bytes / 100)) {
+        let cause = format!(
+            "The rate may be too low: {} of the data was dirty, and a direct read writes that back as it goes",
+            size_text(bytes)
+        );
+        warn(Code::DirtyData, cause, "scan after a checkpoint");
+    }
     // Any busy server writes a little, so this looks for an amount that would show in the rate.
     let written = |trial: &Trial| {
         let server = trial.server()?;
@@ -149,6 +157,28 @@ fn data(case: &Case, record: &Record, warner: &mut Warner) {
             format!("The server wrote {} during a trial, for hint bits or for other sessions", size_text(bytes));
         warn(Code::DirtiedPages, cause, "VACUUM the table and measure again");
     }
+}
+
+fn flushes(case: &Case, warner: &mut Warner) {
+    let Some((settings, first)) = case.settings.commit().zip(case.trials.first().and_then(Trial::commit)) else {
+        return;
+    };
+    // Such a write can carry a flag that sends it past the cache.
+    let writes_through = first.fua
+        && !case.settings.uses_page_cache()
+        && matches!(settings.method, SyncMethod::OpenDatasync | SyncMethod::OpenSync);
+    let per_commit = case.ratio(|trial| Some((trial.commit()?.device_flushes? as f64, trial.requests? as f64)));
+    let (why, remedy): (String, String) = match first.flushes_dropped_by.as_deref() {
+        Some(kind) if kind.ends_with("fs") => (format!("{kind} lives in memory"), "put WAL on a disk".into()),
+        Some(option) => (format!("the filesystem is mounted with {option}"), format!("mount it without {option}")),
+        // Writers that commit together may share a flush.
+        None if !writes_through && per_commit.is_some_and(|share| share < 0.05 / f64::from(settings.threads)) => (
+            "the disk has a write-back cache, and the flushes did not reach it".into(),
+            "check the mount options and every layer below".into(),
+        ),
+        None => return,
+    };
+    warner.warn(Code::FlushIgnored, format!("A power cut could lose these commits: {why}"), &[Remedy::plain(remedy)]);
 }
 
 /// Where the host has taken a guest's free memory, filling the page cache costs a fault for every page.
@@ -165,7 +195,7 @@ fn hypervisor(case: &Case, warner: &mut Warner) {
             format!("{} of the page cache grew into memory that the host may have taken away", percent(share.min(1.0)))
         }
         // On a slow disk, the odd dear trial is the cost of waking up, and slows nothing.
-        None if slowed * 10 > costs.len() && case.summary.bottleneck != Bottleneck::Storage => {
+        None if slowed * 10 > costs.len() && !case.summary.paced && case.summary.bottleneck != Bottleneck::Storage => {
             format!("{slowed} of {} trials took over 2.5× the least CPU per byte", costs.len())
         }
         None => return,
@@ -246,7 +276,10 @@ fn ignored(case: &Case, record: &Record, warner: &mut Warner) {
         warner.warn(code, format!("{dashes}{flag} was ignored: {why}"), &[remedy]);
     }
     // Page work and cached reads finish out of the ring's sight, so they show less than they have.
-    let Some(read) = case.settings.read().filter(|read| read.depth > 1 && !read.auto.depth) else { return };
+    let Some(read) = case.settings.read().filter(|read| read.depth > 1 && !read.auto.depth && read.max_rate.is_none())
+    else {
+        return;
+    };
     let reaches_device = (!read.uses_page_cache() || read.pattern == Pattern::Random) && read_from_storage(case);
     if let Some(depth) =
         case.summary.achieved_depth.filter(|&depth| reaches_device && depth < 0.25 * f64::from(read.depth))

@@ -1,6 +1,6 @@
 //! Figures as phrases and table cells.
 
-use crate::record::Case;
+use crate::record::{Case, KnownLatency};
 use crate::stats::{Comparison, Estimate, Verdict};
 use crate::units::{figure, listed, percent, seconds_text};
 
@@ -76,6 +76,12 @@ pub fn share_of_raw(share: f64) -> String {
 
 pub fn microseconds(us: f64) -> String {
     seconds_text(us / 1e6)
+}
+
+/// `5.3 ms each, and 1 in 100 takes 6.1 ms or more`.
+pub fn waits(latency: KnownLatency) -> String {
+    let tail = latency.p99_us.map(|us| format!(", and 1 in 100 takes {} or more", microseconds(us)));
+    format!("{} each{}", microseconds(latency.p50_us), tail.unwrap_or_default())
 }
 
 pub fn cpu_ms_per_gb(case: &Case) -> Option<f64> {

@@ -14,7 +14,7 @@ mod support_files;
 mod write;
 
 use crate::command::Command as Measuring;
-use crate::experiment::{bench::Bench, page_cost::PageCost, pg::Pg, tune::Tune};
+use crate::experiment::{bench::Bench, commit::Commit, impact::Impact, page_cost::PageCost, pg::Pg, tune::Tune};
 use crate::{exit, interrupt};
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -52,6 +52,14 @@ enum Command {
     #[command(before_help = "Example: seqscan write /mnt/data --block-size 8k,16k --time 10s")]
     #[command(mut_arg("budget", budget_help(Measuring::Write)))]
     Write(write::Args),
+    /// Find out how many commits a second a directory can take, and whether it suits WAL
+    #[command(before_help = "Example: seqscan commit /mnt/wal /mnt/data")]
+    #[command(mut_arg("budget", budget_help(Measuring::Commit)))]
+    Commit(Measured<Commit>),
+    /// Find out what a scan does to the queries beside it, and the fastest scan that they can bear
+    #[command(before_help = "Example: seqscan impact base/5/16384 --max-p99 10ms --allow-live")]
+    #[command(mut_arg("budget", budget_help(Measuring::Impact)))]
+    Impact(Measured<Impact>),
     /// Find out how much of the disk's speed PostgreSQL gets, and which settings help
     #[command(
         before_help = "Example: seqscan pg orders -d shop --allow-live\n         seqscan pg --scratch /var/tmp --io-method sync,worker,io_uring"
@@ -94,6 +102,8 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::PageCost(args) => args.run(),
         Command::Write(args) => write::run(args),
         Command::Pg(args) => args.run(),
+        Command::Commit(args) => args.run(),
+        Command::Impact(args) => args.run(),
         Command::Compare(args) => compare::run(args),
         Command::Report(args) => report::run(args),
         Command::Generate(args) => generate::run(args),

@@ -57,7 +57,7 @@ impl Fixture {
             pages: Some(&self.rules),
             tamper,
         };
-        run(&job, &Counters::new(&[]))
+        run(&job, &Counters::new(&[]), |_| ())
     }
 
     /// Every engine in every mode that it has, in both patterns and on one thread or three.

@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod conformance;
 mod files;
+mod pacer;
 mod prefetch;
 mod queued;
 mod reader;
@@ -23,6 +24,7 @@ use crate::settings::{Bounds, Engine, ReadSettings};
 use crate::sink::{Meter, PageRules, PageTally};
 use crate::sys::{Aio, Features, Ring};
 use anyhow::Result;
+use pacer::Pacer;
 use reader::Reader;
 use std::sync::RwLock;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -119,9 +121,10 @@ fn read_share<'a>(
     lane: &'a Lane,
     thread: u32,
     failed: &'a AtomicBool,
+    pacer: Option<&'a Pacer>,
     timer: Timer,
 ) -> Result<(Reader<'a>, Timing)> {
-    let mut reader = Reader::new(job, lane, thread, failed)?;
+    let mut reader = Reader::new(job, lane, thread, failed, pacer)?;
     let timing = match job.settings.engine {
         Engine::Sync => sync::run(&mut reader, timer),
         Engine::Uring => queued::uring(&mut reader, timer),
@@ -131,7 +134,9 @@ fn read_share<'a>(
     Ok((reader, timing?))
 }
 
-pub fn run(job: &Job, counters: &Counters) -> Result<Trial> {
+/// `meanwhile` is called as the reading starts, with a function that waits for its end.
+pub fn run(job: &Job, counters: &Counters, meanwhile: impl FnOnce(&dyn Fn())) -> Result<Trial> {
+    let pacer = job.settings.max_rate.map(Pacer::new);
     let (start_lock, end_lock, failed) = (RwLock::new(()), RwLock::new(()), AtomicBool::new(false));
     let (counted, shares) = std::thread::scope(|scope| -> Result<_> {
         let (hold_start, hold_end) = (start_lock.write(), end_lock.write());
@@ -142,9 +147,9 @@ pub fn run(job: &Job, counters: &Counters) -> Result<Trial> {
                 start: Checkpoint { arrived: ready.clone(), released: &start_lock },
                 end: Checkpoint { arrived: done.clone(), released: &end_lock },
             };
-            let failed = &failed;
+            let (failed, pacer) = (&failed, pacer.as_ref());
             std::thread::Builder::new()
-                .spawn_scoped(scope, move || read_share(job, lane, thread, failed, timer).inspect_err(fail))
+                .spawn_scoped(scope, move || read_share(job, lane, thread, failed, pacer, timer).inspect_err(fail))
         };
         let readers = job.lanes.iter().flat_map(|lane| (0..job.settings.threads).map(move |thread| (lane, thread)));
         let threads: std::io::Result<Vec<_>> = readers.map(spawn).collect();
@@ -156,6 +161,7 @@ pub fn run(job: &Job, counters: &Counters) -> Result<Trial> {
         all_ready.recv().ok();
         let snapshot = counters.start();
         drop(hold_start);
+        meanwhile(&|| all_done.recv().unwrap_or_default());
         all_done.recv().ok();
         let counted = counters.since(&snapshot);
         drop(hold_end);

@@ -20,6 +20,8 @@ struct Pump<'r, 'a, Q> {
     free: Vec<usize>,
     /// Slots whose pages are waiting for their work.
     finished: VecDeque<usize>,
+    /// A paced read that is not due yet.
+    waiting: Option<Read>,
 }
 
 pub(super) fn uring(reader: &mut Reader, timer: Timer) -> Result<Timing> {
@@ -36,7 +38,7 @@ pub(super) fn libaio(reader: &mut Reader, timer: Timer) -> Result<Timing> {
 fn run(reader: &mut Reader, queue: impl Queue, timer: Timer) -> Result<Timing> {
     let (places, slots) = (reader.files.places(), reader.job.settings.slots(reader.window.most));
     let (reads, free) = (vec![Read::default(); slots], (0..slots).rev().collect());
-    let mut pump = Pump { reader, queue, reads, free, finished: VecDeque::with_capacity(slots) };
+    let mut pump = Pump { reader, queue, reads, free, finished: VecDeque::with_capacity(slots), waiting: None };
     (0..places).try_for_each(|place| pump.register(place))?;
     timer.time(|start| pump.read_all(start))
 }
@@ -47,10 +49,11 @@ impl<Q: Queue> Pump<'_, '_, Q> {
         let mut now = 0;
         loop {
             self.refill(now)?;
-            if self.queue.in_flight() == 0 && self.finished.is_empty() {
+            if self.queue.in_flight() == 0 && self.finished.is_empty() && self.waiting.is_none() {
                 return Ok(());
             }
-            self.queue.enter(usize::from(self.finished.is_empty())).context("cannot submit reads")?;
+            let patience = self.waiting.map(|read| read.wait(clock(start)).unwrap_or_default());
+            self.queue.enter(usize::from(self.finished.is_empty()), patience).context("cannot submit reads")?;
             if !self.finished.is_empty() {
                 self.work(batch);
             }
@@ -67,7 +70,7 @@ impl<Q: Queue> Pump<'_, '_, Q> {
         while self.queue.in_flight() < depth as usize
             && self.queue.in_flight() + self.finished.len() < slots
             && let Some(&slot) = self.free.last()
-            && let Some(read) = self.reader.next(now)?
+            && let Some(read) = self.next_due(now)?
         {
             self.free.pop();
             self.register(read.place)?;
@@ -75,6 +78,17 @@ impl<Q: Queue> Pump<'_, '_, Q> {
             self.issue(slot);
         }
         Ok(())
+    }
+
+    #[inline]
+    fn next_due(&mut self, now: u64) -> Result<Option<Read>> {
+        let next = if self.waiting.is_some() { self.waiting.take() } else { self.reader.next(now)? };
+        let Some(mut read) = next.filter(|read| read.issued <= now) else {
+            self.waiting = next;
+            return Ok(None);
+        };
+        read.issued = now;
+        Ok(Some(read))
     }
 
     #[inline]

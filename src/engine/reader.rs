@@ -1,6 +1,7 @@
 //! One thread's side of a trial: the next read to issue, and what to make of its result.
 
 use super::files::OpenFiles;
+use super::pacer::Pacer;
 use super::prefetch::Prefetcher;
 use super::window::Window;
 use super::{Job, Lane};
@@ -12,7 +13,7 @@ use crate::sys::{Buffers, Features};
 use anyhow::{Context, Result};
 use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// A file that only ever answers EAGAIN must not hang the run.
 const MOST_RETRIES: u32 = 100_000;
@@ -24,11 +25,17 @@ pub struct Read {
     pub place: usize,
     /// Bytes read so far.
     pub done: usize,
-    issued: u64,
+    /// In a paced scan, when it is due, until it has been issued.
+    pub issued: u64,
     retries: u32,
 }
 
 impl Read {
+    /// How long a paced read has yet to wait.
+    pub fn wait(&self, now: u64) -> Option<Duration> {
+        (self.issued > now).then(|| Duration::from_nanos(self.issued - now))
+    }
+
     pub fn offset(&self) -> u64 {
         self.request.offset + self.done as u64
     }
@@ -55,6 +62,9 @@ pub struct Reader<'a> {
     pub zeros: u64,
     raw: bool,
     plan: Plan<'a>,
+    /// The plan to start again with, in a trial that lasts its time however little data there is.
+    again: Option<Plan<'a>>,
+    pacer: Option<&'a Pacer>,
     prefetcher: Option<Prefetcher<'a>>,
     deadline: u64,
     failed: &'a AtomicBool,
@@ -68,7 +78,13 @@ pub fn clock(start: Instant) -> u64 {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(job: &'a Job<'a>, lane: &'a Lane<'a>, thread: u32, failed: &'a AtomicBool) -> Result<Self> {
+    pub fn new(
+        job: &'a Job<'a>,
+        lane: &'a Lane<'a>,
+        thread: u32,
+        failed: &'a AtomicBool,
+        pacer: Option<&'a Pacer>,
+    ) -> Result<Self> {
         let settings = job.settings;
         let plan = Plan::new(&lane.blocks, settings.order(), lane.count, job.seed, thread);
         let mut features = Features::default();
@@ -97,6 +113,8 @@ impl<'a> Reader<'a> {
             cut_short: false,
             prefetcher: (settings.prefetch > 0)
                 .then(|| Prefetcher::new(plan.clone(), settings.prefetch, job.prefetch_step)),
+            again: (job.bounds.starts_again && !settings.uses_page_cache()).then(|| plan.clone()),
+            pacer,
             plan,
             deadline: job.bounds.time.map_or(u64::MAX, |time| time.as_nanos() as u64),
             failed,
@@ -126,17 +144,27 @@ impl<'a> Reader<'a> {
         if timed_out || interrupt::received().is_some() || self.failed.load(Ordering::Relaxed) {
             return Ok(None);
         }
-        for request in &mut self.plan {
+        while let Some(request) = self.plan.next().or_else(|| self.start_again()) {
             if let Some(prefetcher) = &mut self.prefetcher {
                 prefetcher.advance(request.len, &mut self.files)?;
             }
             if let Some(place) = self.files.find(request.file)? {
+                let share = self.pacer.map_or(0..0, |pacer| pacer.reserve(request.len, now));
+                if share.start >= self.deadline {
+                    return Ok(None);
+                }
                 self.files.hold(place);
-                return Ok(Some(Read { request, place, done: 0, issued: now, retries: 0 }));
+                return Ok(Some(Read { request, place, done: 0, issued: now.max(share.end), retries: 0 }));
             }
             self.cut_short = true;
         }
         Ok(None)
+    }
+
+    #[cold]
+    fn start_again(&mut self) -> Option<Request> {
+        self.plan = self.again.clone().filter(|_| !self.cut_short)?;
+        self.plan.next()
     }
 
     /// How much to ask for. Direct I/O rounds the tail of a file up; the kernel cuts it at the end.

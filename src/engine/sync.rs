@@ -13,6 +13,10 @@ pub(super) fn run(reader: &mut Reader, timer: Timer) -> Result<Timing> {
     timer.time(|start| {
         let mut now = 0;
         while let Some(mut read) = reader.next(now)? {
+            if let Some(wait) = read.wait(now) {
+                std::thread::sleep(wait);
+                read.issued = clock(start);
+            }
             loop {
                 let (file, rest) = (reader.files.file(read.place), &mut buffer[read.done..][..reader.wanted(&read)]);
                 let result = match flags.is_empty() {

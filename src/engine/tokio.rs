@@ -109,6 +109,10 @@ async fn fill<B: IoBufMut>(
     mut buffer: B,
     read_at: impl AsyncFn(&File, Slice<B>, u64) -> BufResult<usize, Slice<B>>,
 ) -> Result<B> {
+    if let Some(wait) = read.wait(clock(start)) {
+        ::tokio::time::sleep(wait).await;
+        read.issued = clock(start);
+    }
     let file = shared.borrow_mut().file(read.place)?.context("a read names a closed file")?;
     loop {
         let rest = read.done..read.done + shared.borrow().reader.wanted(&read);

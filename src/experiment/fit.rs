@@ -110,6 +110,13 @@ impl<'a, 's> Fitter<'a, 's> {
     /// Without a warm-up the depth is left to grow during the trials, and only threads are searched.
     pub fn fit(&mut self, warms_up: bool) -> Result<()> {
         let (auto, searches_depth) = (self.read.auto, warms_up && self.read.auto.depth);
+        // A paced scan has no more in flight than its pace needs, and can show nothing about the storage.
+        if self.read.max_rate.is_some() {
+            if searches_depth {
+                self.widen()?;
+            }
+            return if auto.threads { self.add_threads(warms_up) } else { Ok(()) };
+        }
         if searches_depth {
             self.widen()?;
             self.spare_the_cpu()?;
@@ -138,7 +145,7 @@ impl<'a, 's> Fitter<'a, 's> {
 
     fn run(&mut self, read: &ReadSettings, widens: bool) -> Result<Trial> {
         loop {
-            let bounds = Bounds { time: Some(self.time * if widens { 4 } else { 1 }), count: None, widens };
+            let bounds = Bounds { time: Some(self.time * if widens { 4 } else { 1 }), widens, ..Bounds::default() };
             let trial = self.scheduler.probe(self.index, read.clone().into(), bounds)?;
             let wait = trial.latency.map_or(0.0, |latency| latency.max_us / 1e6);
             let needed = Duration::from_secs_f64(WAITS_PER_PROBE * wait).clamp(SHORTEST_PROBE, LONGEST_PROBE);

@@ -3,8 +3,9 @@
 use super::fit::Fitter;
 use super::options::Options;
 use crate::command::Command;
-use crate::exit::{self, refusal};
-use crate::host::machine;
+use crate::exit::{self, refusal, refuse};
+use crate::host::storage::Filesystem;
+use crate::host::{machine, servers};
 use crate::record::{Case, Record, Role, Trial};
 use crate::schedule::{Effort, Measure, Observer, Scheduler, Turn};
 use crate::settings::{Bounds, Engine, ReadSettings, Readahead, Settings};
@@ -102,6 +103,16 @@ impl<'a> Lab<'a> {
         Ok(())
     }
 
+    /// Refuses to load a device on which a server runs, without leave.
+    pub fn refuse_live_device(&self, filesystems: &[Filesystem]) -> Result<()> {
+        match servers::on_device(filesystems).filter(|_| !self.options.allow_live) {
+            Some(server) => refuse!(
+                "{server} keeps data on this device, and the test would slow it; pass --allow-live to accept that"
+            ),
+            None => Ok(()),
+        }
+    }
+
     pub fn leave_out(&mut self, part: impl Into<String>, why: &anyhow::Error) {
         self.record.unavailable.insert(part.into(), exit::explain(why, Some(self.record.command)));
     }
@@ -140,6 +151,7 @@ impl<'a> Lab<'a> {
         }
         volume.admit(cases.iter().map(|case| &case.settings), allow_live)?;
         self.adopt(&volume)?;
+        volume.caveat(cases.iter().map(|case| &case.settings)).inspect(|caveat| self.observer.note(caveat));
         let found = Readahead::Found(volume.readahead());
         for case in
             cases.iter_mut().filter(|case| case.settings.uses_page_cache() && !case.settings.readahead().is_set())
@@ -187,10 +199,15 @@ impl<'a> Lab<'a> {
     }
 
     /// A sweep of read trials, each within the bounds that its case is given.
-    pub fn sweep_reads(&mut self, mut scanner: Scanner, bounds: impl Fn(&Case) -> Bounds) -> Result<()> {
+    pub fn sweep_reads(
+        &mut self,
+        mut scanner: Scanner,
+        effort: Effort,
+        bounds: impl Fn(&Case) -> Bounds,
+    ) -> Result<()> {
         let (volume, options) = (Arc::clone(&scanner.volume), self.options);
         let shortens = scanner.coverage == Coverage::Spread && options.allows_short_trials();
-        let effort = Effort { shortens, ..self.effort(self.record.cases.len())? };
+        let effort = Effort { shortens, ..effort };
         let measure = &mut |case: &Case, turn| read(&mut scanner, options, case, bounds(case), turn);
         self.sweep(effort, WARMUP, measure, |scheduler| fit_all(scheduler, &volume, options))
     }

@@ -3,7 +3,9 @@
 //! None prints anything, so one can call another. An experiment's fields are its flags.
 
 pub mod bench;
+pub mod commit;
 mod fit;
+pub mod impact;
 mod lab;
 mod options;
 pub mod page_cost;

@@ -54,7 +54,7 @@ pub struct Options {
 
 impl Options {
     pub fn bounds(&self) -> Bounds {
-        Bounds { time: self.time, count: self.count, widens: false }
+        Bounds { time: self.time, count: self.count, ..Bounds::default() }
     }
 
     /// How closely ratios must be known, unless the number of trials is fixed.
@@ -83,6 +83,11 @@ impl Options {
                 Effort { least_rounds: least, most_rounds, budget: Some(default_budget), ..effort }
             }
         })
+    }
+
+    /// Whether any flag says how long to go on.
+    pub fn sets_effort(&self) -> bool {
+        self.repeat.is_some() || self.budget.is_some() || self.precision.is_some()
     }
 
     /// Whether the length of a timed trial was left to seqscan, and so was their number.

@@ -55,13 +55,13 @@ impl Experiment for PageCost {
         let cases =
             cases().filter(|(_, read)| lab.offers(&volume, read)).map(|(role, read)| Case::new(role, read)).collect();
         let scanner = lab.scanner(volume, cases, Coverage::Spread, options.allow_live)?;
-        lab.sweep_reads(scanner, |case| {
+        lab.sweep_reads(scanner, lab.effort(lab.record.cases.len())?, |case| {
             let headline = case.is(Role::Sequential) || case.is(Role::Random);
 
             Bounds {
                 time: options.time.or(Some(if headline { HEADLINE_TRIAL } else { OTHER_TRIAL })),
                 count: options.count.or(sparse.most_runs(&case.settings)),
-                widens: false,
+                ..Bounds::default()
             }
         })
     }

@@ -22,7 +22,11 @@ pub struct Scan {
 }
 
 fn effort(options: &Options, cases: &[Case]) -> Result<Effort> {
-    options.effort(Scan::COMMAND.default_budget(), cases.len(), limits::TRIALS)
+    match cases {
+        // Its rate is known beforehand, so more passes would only prolong the load.
+        [only] if only.settings.max_rate().is_some() && !options.sets_effort() => Ok(Effort::exactly(1)),
+        _ => options.effort(Scan::COMMAND.default_budget(), cases.len(), limits::TRIALS),
+    }
 }
 
 impl Scan {
@@ -37,7 +41,7 @@ impl Scan {
         }
         let (mut expansion, mut cases) = (Expansion::new(options.count.is_some()), Vec::new());
         for (label, axes) in &self.groups {
-            let distinct = expansion.add(axes.combine(volume.tuned(), volume.page_size())?)?;
+            let distinct = expansion.add(axes.combine(volume.tuned(), |io| volume.smallest_read(io))?)?;
             cases.extend(distinct.into_iter().map(|settings| Case::labelled(label.clone(), settings)));
         }
         expansion.refuse_idle_readahead()?;
@@ -57,6 +61,7 @@ impl Scan {
                     Pattern::Sequential => bytes.min(total) / MB / mb_per_s,
                     Pattern::Random => bytes / MB / mb_per_s + bytes / run / jumps_per_s,
                 };
+                let seconds = seconds.max(read.max_rate.map_or(0.0, |rate| bytes / rate as f64));
                 options.time.map_or(seconds, |time| seconds.min(time.as_secs_f64()))
             };
             let round: f64 = cases.iter().filter_map(|case| case.settings.read()).map(trial).sum();
@@ -82,6 +87,6 @@ impl Experiment for Scan {
         let (volume, cases, ignored) = self.prepare(options)?;
         lab.record.run.ignored = ignored;
         let scanner = lab.scanner(volume, cases, Coverage::Whole, options.allow_live)?;
-        lab.sweep_reads(scanner, |_| options.bounds())
+        lab.sweep_reads(scanner, effort(options, &lab.record.cases)?, |_| options.bounds())
     }
 }

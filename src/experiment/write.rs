@@ -6,11 +6,12 @@ use crate::command::Command;
 use crate::exit::refuse;
 use crate::host::machine;
 use crate::limits;
-use crate::record::{Case, DatasetFacts, FilesystemFacts};
+use crate::record::{Case, DatasetFacts};
 use crate::schedule::{Effort, Turn};
 use crate::settings::{Bounds, Expansion, WriteAxes, WriteSettings};
 use crate::units::{DataSize, seconds_text, size_text};
-use crate::workload::write::{self, Place, Workload};
+use crate::workload::place::Place;
+use crate::workload::write::{self, Workload};
 use anyhow::Result;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -54,8 +55,8 @@ impl Write {
         }
         let unbounded = options.time.is_none() && options.count.is_none();
         // One long look for stalls needs no repeats; a comparison does.
-        let asks_for_more = options.repeat.is_some() || options.budget.is_some() || options.precision.is_some();
-        let effort = match unbounded && cases.len() == 1 && !asks_for_more {
+
+        let effort = match unbounded && cases.len() == 1 && !options.sets_effort() {
             true => Effort::exactly(1),
             false => options.effort(Self::COMMAND.default_budget(), cases.len(), limits::WRITE_TRIALS)?,
         };
@@ -89,9 +90,9 @@ impl Experiment for Write {
         cases.iter().map(|case| placed(&places, case)).try_for_each(|(place, settings)| place.admit(settings))?;
 
         let record = &mut lab.record;
-        let facts = |place: &Place| FilesystemFacts { directories: vec![place.name()], ..place.filesystem.facts() };
-        record.machine.filesystems = places.iter().map(facts).collect();
-        record.dataset = DatasetFacts { files: 1, bytes: workload.file_bytes, page_size: None };
+
+        record.machine.filesystems = places.iter().map(Place::facts).collect();
+        record.dataset = DatasetFacts { files: 1, bytes: workload.file_bytes, ..DatasetFacts::default() };
         (record.run.stall_seconds, record.run.ignored, record.cases) = (Some(self.stall.as_secs_f64()), ignored, cases);
         // Filling the file before each trial is warm-up enough.
         let measure = &mut |case: &Case, turn: Turn| {

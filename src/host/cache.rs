@@ -54,8 +54,8 @@ fn survey<const N: usize>(
     Ok(totals)
 }
 
-/// `spans` are those that the trial can reach. Nothing else is touched.
-pub fn prepare(dataset: &Dataset, spans: &[Span], settings: &ReadSettings) -> Result<DataState> {
+/// `spans` are those that the trial can reach. Nothing else is touched. `servers_own` if the files may be a server's.
+pub fn prepare(dataset: &Dataset, spans: &[Span], settings: &ReadSettings, servers_own: bool) -> Result<DataState> {
     let mut left_behind = Some(0);
     let evicts = settings.uses_page_cache() && matches!(settings.cache, Cache::Cold | Cache::Share(_));
     if evicts {
@@ -70,17 +70,25 @@ pub fn prepare(dataset: &Dataset, spans: &[Span], settings: &ReadSettings) -> Re
         Cache::Share(share) => load_share(dataset, spans, share, settings.block_size)?,
         Cache::Cold | Cache::AsIs => {}
     }
-    let mut dirty = false;
-    let [resident_bytes, sparse_bytes] = survey(dataset, spans, |extent| {
-        dirty |= !settings.uses_page_cache() && !extent.is_clean();
-        Ok([extent.resident_bytes(), Some(extent.sparse_bytes())])
+    let mut unclean = false;
+    let [resident_bytes, sparse_bytes, dirty_bytes] = survey(dataset, spans, |extent| {
+        let dirty = if settings.uses_page_cache() { Some(0) } else { extent.dirty_bytes() };
+        unclean |= dirty != Some(0);
+        Ok([extent.resident_bytes(), Some(extent.sparse_bytes()), dirty])
     })?;
-    // A direct read would write dirty pages out within its own time.
-    if dirty {
+    // A direct read would write dirty pages out within its own time. But to sync a server's files would stall it.
+    if unclean && !servers_own {
         for_each(dataset, spans, |extent| extent.flush())?;
     }
+    let dirty_bytes = dirty_bytes.filter(|_| unclean && servers_own);
     let resident_bytes = if evicts && settings.cache == Cache::Cold { left_behind } else { resident_bytes };
-    Ok(DataState { extent_bytes: Some(total_bytes(spans)), resident_bytes, sparse_bytes, ..DataState::default() })
+    Ok(DataState {
+        extent_bytes: Some(total_bytes(spans)),
+        resident_bytes,
+        sparse_bytes,
+        dirty_bytes,
+        ..DataState::default()
+    })
 }
 
 pub fn resident_bytes(dataset: &Dataset, spans: &[Span]) -> Result<Option<u64>> {
@@ -114,15 +122,17 @@ pub fn cachestat(file: &File, range: std::ops::Range<u64>) -> Option<sys::CacheS
 }
 
 impl Extent<'_> {
-    fn is_clean(&self) -> bool {
+    fn dirty_bytes(&self) -> Option<u64> {
         // What is dirty on a raw device is a mounted filesystem's, and not ours to write.
-        self.data.is_device
-            || cachestat(&self.file, self.span.start..self.span.end)
-                .is_some_and(|stat| stat.dirty + stat.writeback == 0)
+        if self.data.is_device {
+            return Some(0);
+        }
+        let stat = cachestat(&self.file, self.span.start..self.span.end)?;
+        Some((stat.dirty + stat.writeback) * rustix::param::page_size() as u64)
     }
 
     fn flush(&self) -> Result<()> {
-        if self.is_clean() {
+        if self.dirty_bytes() == Some(0) {
             return Ok(());
         }
         match rustix::fs::fdatasync(&self.file) {

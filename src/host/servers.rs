@@ -70,6 +70,11 @@ impl Server {
     }
 }
 
+/// A running server that keeps data on a device of these filesystems.
+pub fn on_device(filesystems: &[Filesystem]) -> Option<Server> {
+    running().into_iter().find(|server| server.shares_device(filesystems))
+}
+
 /// The running server whose files `directory` holds.
 pub fn serving(servers: &[Server], directory: &Path) -> Option<Server> {
     directory.ancestors().find_map(|ancestor| {

@@ -1,8 +1,9 @@
 //! Finds, through sysfs, the disks under a file and the readahead setting that governs it.
 
 use super::{read_selected, read_value};
-use crate::exit::{refusal, refuse};
+use crate::exit::{refusal, refused};
 use crate::record::{DiskFacts, FilesystemFacts};
+use crate::remedy::{Flag, Remedy};
 use crate::units::{KIB, size_text};
 use anyhow::{Context, Result};
 use procfs::process::{MountInfo, Process};
@@ -22,6 +23,8 @@ pub struct Filesystem {
     /// The sysfs directories of the whole disks under it; of the top one, where they are stacked.
     pub disks: Vec<PathBuf>,
     pub journal_commit_seconds: Option<f64>,
+    /// The mount option that discards flushes.
+    pub flush_option: Option<String>,
 }
 
 impl Filesystem {
@@ -31,8 +34,13 @@ impl Filesystem {
             let mounts = Process::myself()?.mountinfo()?.0;
             let mount = mount_of(&mounts, &path).context("it is on no known mount")?;
             let layer = (mount.fs_type == "overlay").then(|| real_file(mount, &path)).flatten();
+            let mut flush_option = flush_option(mount);
             let (bdi, disks) = match layer {
-                Some(real) => Self::of(&real).map(|layer| (layer.bdi, layer.disks))?,
+                Some(real) => {
+                    let layer = Self::of(&real)?;
+                    flush_option = flush_option.or(layer.flush_option);
+                    (layer.bdi, layer.disks)
+                }
                 None => {
                     let source = mount.mount_source.as_ref().and_then(|source| Path::new(source).canonicalize().ok());
                     let device = path.metadata()?.dev();
@@ -46,6 +54,7 @@ impl Filesystem {
                 block_size: rustix::fs::statvfs(&path)?.f_frsize,
                 bdi,
                 disks,
+                flush_option,
                 journal_commit_seconds: matches!(mount.fs_type.as_str(), "ext3" | "ext4")
                     .then(|| commit.unwrap_or(5.0)),
             })
@@ -58,7 +67,7 @@ impl Filesystem {
         let (bdi, disks) = backing(Path::new("/sys"), RAW, (major(device), minor(device)), None);
         let block_size =
             disks.first().and_then(|disk| read_value(disk.join("queue/logical_block_size"))).unwrap_or(512);
-        Self { kind: RAW.into(), mount_point: path.into(), block_size, bdi, disks, journal_commit_seconds: None }
+        Self { kind: RAW.into(), mount_point: path.into(), block_size, bdi, disks, ..Self::default() }
     }
 
     /// The backing device of a path that may lead into another mount namespace.
@@ -72,6 +81,21 @@ impl Filesystem {
 
     pub fn is_memory(&self) -> bool {
         matches!(self.kind.as_str(), "tmpfs" | "ramfs" | "devtmpfs")
+    }
+
+    /// The flushes that its disks have had since boot, if they all have a write-back cache and count them.
+    pub fn device_flushes(&self) -> Option<u64> {
+        let count = |disk: &PathBuf| {
+            // A stacked device only passes flushes on, and its counter stays at 0.
+            let counts =
+                disk.join("mq").exists() && read_value::<String>(disk.join("queue/write_cache"))? == "write back";
+            read_value::<String>(disk.join("stat"))?.split_whitespace().nth(15)?.parse::<u64>().ok().filter(|_| counts)
+        };
+        self.disks.iter().map(count).sum::<Option<u64>>().filter(|_| !self.disks.is_empty())
+    }
+
+    pub fn has_fua(&self) -> bool {
+        self.disks.iter().any(|disk| read_value::<u8>(disk.join("queue/fua")) == Some(1))
     }
 
     pub fn readahead_file(&self) -> Result<PathBuf> {
@@ -101,6 +125,14 @@ impl Filesystem {
             directories: Vec::new(),
         }
     }
+}
+
+fn flush_option(mount: &MountInfo) -> Option<String> {
+    let mut options = mount
+        .super_options
+        .iter()
+        .map(|(name, value)| value.as_ref().map_or(name.clone(), |value| format!("{name}={value}")));
+    options.find(|option| ["nobarrier", "barrier=0", "volatile", "fsync=volatile"].contains(&option.as_str()))
 }
 
 fn disk_facts(disk: &Path) -> DiskFacts {
@@ -200,12 +232,16 @@ pub fn check_free_space(directory: &Path, bytes: u64) -> Result<()> {
         .with_context(|| format!("cannot check the free space in {}", directory.display()))?;
     let free = stat.f_bavail.saturating_mul(stat.f_frsize);
     if bytes > free {
-        refuse!(
-            "not enough free space in {}: {} needed, {} free; choose another directory or a smaller --size",
+        let cause = format!(
+            "not enough free space in {}: {} needed, {} free",
             directory.display(),
             size_text(bytes),
             size_text(free)
         );
+        return Err(refused(
+            cause,
+            [Remedy::plain("choose another directory"), Remedy::plain("free some space"), Flag::Size.lower()],
+        ));
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! One thing that was measured: its settings, its trials, and what was derived from them.
 
 use super::derived::{Code, Summary, Warning};
+use super::foreground::KnownLatency;
 use super::headline::Figure;
 use super::probe::Probe;
 use super::role::{Name, Role};
@@ -85,6 +86,19 @@ impl Case {
     /// The same for its headline figure.
     pub fn scores(&self) -> Vec<f64> {
         self.scores_by(Figure::headline(&self.settings))
+    }
+
+    /// Its headline figure, if that is in MB/s.
+    pub fn throughput(&self) -> Option<Estimate> {
+        self.summary.headline.filter(|_| Figure::headline(&self.settings).is_throughput())
+    }
+
+    pub fn requests(&self) -> u64 {
+        self.trials.iter().filter_map(|trial| trial.requests).fold(0, u64::saturating_add)
+    }
+
+    pub fn known_latency(&self) -> Option<KnownLatency> {
+        Some(KnownLatency::of(self.summary.latency?, self.requests()))
     }
 
     /// Its mean MB/s.

@@ -1,6 +1,7 @@
 //! The parts of a record that are worked out from its trials, and again whenever it is loaded.
 
 use super::Record;
+use super::foreground::{StreamSummary, Streams};
 use super::latency::Latency;
 use super::probe::Change;
 use crate::stats::{Comparison, Estimate};
@@ -21,7 +22,7 @@ pub(super) fn rederived<'de, D: Deserializer<'de>, T: Default>(saved: D) -> Resu
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Summary {
-    /// The figure that the case is judged by: `synced_mb_per_s` for writes, else `mb_per_s`.
+    /// The figure that the case is judged by: `synced_mb_per_s` for writes, commits a second for commits, else `mb_per_s`.
     pub headline: Option<Estimate>,
     pub mb_per_s: Option<Estimate>,
     /// MB per CPU second: the most that one core could deliver this way.
@@ -30,6 +31,8 @@ pub struct Summary {
     pub bottleneck: Bottleneck,
     /// What caps it, where that was shown.
     pub cap: Option<Cap>,
+    /// Whether it kept to `max_rate`, which is then all that holds it back.
+    pub paced: bool,
     /// What would have to be tried before the storage could be called the bottleneck.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub untried: Vec<Change>,
@@ -54,6 +57,9 @@ pub struct Summary {
     pub versus_first_server: Option<Comparison>,
     /// For `write`: the rate with the final fsync counted.
     pub synced_mb_per_s: Option<Estimate>,
+    /// For `impact`: the requests that ran beside it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub foreground: Option<Streams<StreamSummary>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
@@ -119,6 +125,8 @@ pub enum Code {
     DirtiedPages,
     NotComparable,
     HypervisorFaults,
+    FlushIgnored,
+    DirtyData,
     /// From a later release. Such a warning is kept as it was saved.
     #[serde(untagged)]
     Later(String),

@@ -75,7 +75,9 @@ fn check(record: &Record) -> Result<(), String> {
     let impossible_trial =
         record.trials().any(|trial| trial.seconds < 0.0 || (trial.seconds < 1e-9 && trial.bytes > 0));
     let mut settings = record.cases.iter().map(|case| SavedSettings::of(&case.settings));
-    if impossible_trial || settings.any(|settings| settings.block_size == 0 || settings.threads == 0) {
+    if impossible_trial
+        || settings.any(|settings| settings.block_size == 0 || settings.threads == 0 || settings.max_rate == Some(0))
+    {
         return Err("is damaged: it holds a time, block size or thread count that cannot be; copy it again".into());
     }
     if record.trials().filter_map(|trial| trial.histogram.as_ref()).any(|histogram| histogram.unpack().is_none()) {

@@ -13,20 +13,27 @@ pub enum Better {
 pub struct Figure {
     pub of: fn(&Trial) -> Option<f64>,
     pub better: Better,
+    pub unit: &'static str,
 }
 
 impl Figure {
-    pub const MB_PER_S: Self = Self { of: Trial::mb_per_s, better: Better::Higher };
+    pub const MB_PER_S: Self = Self { of: Trial::mb_per_s, better: Better::Higher, unit: "MB/s" };
     /// Until the final fsync, a buffered write has reached only memory.
-    pub const SYNCED_MB_PER_S: Self = Self { of: Trial::synced_mb_per_s, better: Better::Higher };
-    pub const LONGEST_WAIT: Self = Self { of: |trial| Some(trial.waits()?.max_us), better: Better::Lower };
+    pub const SYNCED_MB_PER_S: Self = Self { of: Trial::synced_mb_per_s, better: Better::Higher, unit: "MB/s" };
+    pub const LONGEST_WAIT: Self = Self { of: |trial| Some(trial.waits()?.max_us), better: Better::Lower, unit: "µs" };
+    pub const COMMITS_PER_S: Self = Self { of: Trial::requests_per_s, better: Better::Higher, unit: "commits/s" };
 
     /// `best`, ratios, prices and `compare` go by this alone.
     pub fn headline(settings: &Settings) -> Self {
         match settings {
-            Settings::Read(_) | Settings::Query(_) => Self::MB_PER_S,
+            Settings::Commit(_) => Self::COMMITS_PER_S,
+            Settings::Read(_) | Settings::Query(_) | Settings::Idle => Self::MB_PER_S,
             Settings::Write(_) => Self::SYNCED_MB_PER_S,
         }
+    }
+
+    pub fn is_throughput(self) -> bool {
+        self.unit == Self::MB_PER_S.unit
     }
 
     /// The value turned so that more is better.

@@ -6,6 +6,7 @@
 mod case;
 mod derived;
 mod file;
+mod foreground;
 mod headline;
 mod latency;
 mod machine;
@@ -22,6 +23,7 @@ pub use derived::{
     Recommendation, Summary, Warning,
 };
 pub use file::{load, read_text};
+pub use foreground::{ForegroundPlan, Impact, KnownLatency, StreamSummary, StreamTrial, Streams};
 pub use headline::Figure;
 pub use latency::{Latency, PackedHistogram, new_histogram};
 pub use machine::{DiskFacts, FilesystemFacts, Machine, tuned};
@@ -29,7 +31,8 @@ pub use probe::{Change, Probe};
 pub use role::Role;
 pub use saved::SavedSettings;
 pub use trial::{
-    BadPage, Counts, DataState, DeviceActivity, DeviceShare, PageCounts, Series, ServerTrial, Steady, Trial,
+    BadPage, CommitTrial, Counts, DataState, DeviceActivity, DeviceShare, PageCounts, Series, ServerTrial, Steady,
+    Trial,
 };
 pub use write::{Cause, KernelState, Stall, WriteTrial, WritebackRules};
 
@@ -75,6 +78,8 @@ pub struct Record {
     pub recommendation: Option<Recommendation>,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "rederived")]
     pub page_cost: Option<PageCost>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "rederived")]
+    pub impact: Option<Impact>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub server: Option<ServerFacts>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -112,6 +117,9 @@ pub struct Run {
     pub stall_seconds: Option<f64>,
     /// For `compare`: the slowdown that counts as a regression.
     pub fail_slower: Option<f64>,
+    /// For `impact`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub foreground: Option<ForegroundPlan>,
 }
 
 impl Default for Run {
@@ -130,6 +138,7 @@ impl Default for Run {
             cached: None,
             stall_seconds: None,
             fail_slower: None,
+            foreground: None,
         }
     }
 }

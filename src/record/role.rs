@@ -35,6 +35,11 @@ pub enum Role {
     Depth,
     // `pg`, beside two rungs of `bench`.
     Server,
+    // `commit` with no flags.
+    OneWriter,
+    // `impact`, beside two rungs of `bench`.
+    Idle,
+    Gentler,
 }
 
 impl Role {

@@ -5,11 +5,11 @@ use super::case::Case;
 use super::derived::{Summary, Warning, rederived};
 use super::probe::Probe;
 use super::role::Name;
-use super::trial::{Counts, DataState, DeviceShare, PageCounts, ServerTrial, Trial};
+use super::trial::{CommitTrial, Counts, DataState, DeviceShare, PageCounts, ServerTrial, Trial};
 use super::write::{Stall, WriteTrial};
 use crate::settings::{
-    Auto, Cache, Engine, Flush, Hint, Io, Pattern, QuerySettings, ReadSettings, Readahead, Settings, Work,
-    WriteSettings,
+    Auto, Cache, CommitSettings, Engine, Flush, Hint, Io, Pattern, QuerySettings, ReadSettings, Readahead, Settings,
+    SyncMethod, Work, WriteSettings,
 };
 use crate::stats::Comparison;
 use schemars::JsonSchema;
@@ -19,6 +19,8 @@ use std::collections::BTreeMap;
 
 /// Stands in `engine` for a case that a server runs.
 const POSTGRES: &str = "postgres";
+/// Stands there for the case of `impact` that has no scan.
+const NO_ENGINE: &str = "none";
 
 /// The settings that took effect. Sizes are in bytes.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -42,6 +44,11 @@ pub struct SavedSettings {
     pub run_length: u64,
     pub work: Work,
     pub sqpoll: bool,
+    /// The pace in bytes a second; null for none.
+    pub max_rate: Option<u64>,
+    /// For `commit`: how each write is flushed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub method: Option<SyncMethod>,
     /// Which of these seqscan chose.
     auto: Auto,
     /// Each device's own depth, where they differ.
@@ -50,7 +57,7 @@ pub struct SavedSettings {
     /// For `write`: `none`, `background`, `each`, or a number of bytes as text.
     #[schemars(with = "Option<String>")]
     pub flush: Option<Flush>,
-    /// For `write`: the directory that was written in.
+    /// For `write` and `commit`: the directory that was written in.
     pub directory: Option<String>,
     /// For `pg`: the server settings that this case chose.
     pub server: BTreeMap<String, String>,
@@ -79,6 +86,8 @@ impl SavedSettings {
             run_length: read.run_length,
             work: read.work,
             sqpoll: read.sqpoll,
+            max_rate: read.max_rate,
+            method: None,
             auto: read.auto,
             device_depths: read.device_depths,
             flush: None,
@@ -103,6 +112,12 @@ impl SavedSettings {
                 directory: Some(directory),
                 ..Self::of_read(ReadSettings { engine, block_size, depth, pattern, run_length, ..common })
             },
+            Settings::Commit(CommitSettings { method, block_size, threads, directory, .. }) => Self {
+                method: Some(method),
+                directory: Some(directory),
+                ..Self::of_read(ReadSettings { block_size, threads, ..common })
+            },
+            Settings::Idle => Self { engine: NO_ENGINE.into(), ..Self::of_read(common) },
             Settings::Query(QuerySettings { page_size, server, .. }) => {
                 Self { engine: POSTGRES.into(), block_size: page_size, server, ..Self::of_read(common) }
             }
@@ -115,6 +130,19 @@ impl SavedSettings {
             self.readahead.filter(|_| self.sets_readahead).map_or(Readahead::Found(self.readahead), Readahead::Set);
         if self.engine == POSTGRES {
             return Ok(QuerySettings { io, page_size: block_size, readahead, server: self.server }.into());
+        }
+        if self.engine == NO_ENGINE {
+            return Ok(Settings::Idle);
+        }
+        if let Some(method) = self.method {
+            return Ok(CommitSettings {
+                method,
+                io,
+                block_size,
+                threads,
+                directory: self.directory.unwrap_or_default(),
+            }
+            .into());
         }
         let (engine, hint) = (Engine::deserialize(self.engine.into_deserializer())?, self.advice);
         Ok(match self.flush {
@@ -136,6 +164,7 @@ impl SavedSettings {
                 run_length,
                 work,
                 sqpoll,
+                max_rate: self.max_rate,
                 auto: self.auto,
                 device_depths: self.device_depths,
             }
@@ -163,6 +192,8 @@ struct SavedTrial {
     write: Option<WriteTrial>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     server: Option<ServerTrial>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    commit: Option<CommitTrial>,
 }
 
 impl SavedTrial {
@@ -173,6 +204,7 @@ impl SavedTrial {
             Counts::Write { write, stalls } => {
                 Self { common, write: Some(write), stalls: Some(stalls), ..Self::default() }
             }
+            Counts::Commit(commit) => Self { common, commit: Some(commit), ..Self::default() },
             Counts::Query { data, tuples, server } => {
                 let pages = PageCounts { tuples, ..PageCounts::default() };
                 Self { common, data, pages, server: Some(server), ..Self::default() }
@@ -181,9 +213,10 @@ impl SavedTrial {
     }
 
     fn typed(self, settings: &Settings) -> Trial {
-        let Self { common, pages, data, devices, stalls, write, server } = self;
+        let Self { common, pages, data, devices, stalls, write, server, commit } = self;
         let counts = match settings {
-            Settings::Read(_) => Counts::Read { data, pages, devices },
+            Settings::Commit(_) => Counts::Commit(commit.unwrap_or_default()),
+            Settings::Read(_) | Settings::Idle => Counts::Read { data, pages, devices },
             Settings::Write(settings) => Counts::Write {
                 write: WriteTrial { flush: Some(settings.flush), ..write.unwrap_or_default() },
                 stalls: stalls.unwrap_or_default(),

@@ -1,5 +1,6 @@
 //! The raw counts of one timed run of one case.
 
+use super::foreground::{StreamTrial, Streams};
 use super::latency::{Latency, PackedHistogram};
 use super::write::{Stall, WriteTrial};
 use crate::page::Fault;
@@ -41,6 +42,9 @@ pub struct Trial {
     pub series: Option<Series>,
     /// The part that the rate is taken from, if not the whole.
     pub steady: Option<Steady>,
+    /// For `impact`: the requests that ran beside it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub foreground: Option<Streams<StreamTrial>>,
     #[serde(default)]
     pub features: Features,
     #[serde(skip)]
@@ -53,6 +57,7 @@ pub enum Counts {
     Read { data: DataState, pages: PageCounts, devices: Vec<DeviceShare> },
     Write { write: WriteTrial, stalls: Vec<Stall> },
     Query { data: DataState, tuples: Option<u64>, server: ServerTrial },
+    Commit(CommitTrial),
 }
 
 impl Default for Counts {
@@ -98,6 +103,9 @@ pub struct DataState {
     pub resident_bytes_after: Option<u64>,
     /// How much of them was holes or unwritten extents; on a raw device, zeros.
     pub sparse_bytes: Option<u64>,
+    /// How much of them a server had left dirty, for a direct scan to write back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dirty_bytes: Option<u64>,
     /// Free memory that was taken back from a hypervisor first, for the page cache to grow into.
     pub primed_bytes: Option<u64>,
     /// The memory that was free before that. Beyond it, the page cache recycles its own pages.
@@ -114,7 +122,7 @@ impl Trial {
     pub fn data(&self) -> Option<&DataState> {
         match &self.counts {
             Counts::Read { data, .. } | Counts::Query { data, .. } => Some(data),
-            Counts::Write { .. } => None,
+            Counts::Write { .. } | Counts::Commit(_) => None,
         }
     }
 
@@ -128,6 +136,10 @@ impl Trial {
 
     pub fn write(&self) -> Option<&WriteTrial> {
         if let Counts::Write { write, .. } = &self.counts { Some(write) } else { None }
+    }
+
+    pub fn commit(&self) -> Option<&CommitTrial> {
+        if let Counts::Commit(commit) = &self.counts { Some(commit) } else { None }
     }
 
     pub fn stalls(&self) -> &[Stall] {
@@ -233,4 +245,16 @@ pub struct ServerTrial {
     pub dirtied_bytes: Option<u64>,
     /// WAL written by the whole server.
     pub wal_bytes: Option<u64>,
+}
+
+/// The evidence of whether a trial's flushes reached the medium.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct CommitTrial {
+    /// The mount option, or the kind of filesystem, that discards flushes.
+    pub flushes_dropped_by: Option<String>,
+    /// The flushes that reached the disks. Null unless they have a write-back cache, and count them.
+    pub device_flushes: Option<u64>,
+    /// Whether the disks can write through their cache, which takes no flush.
+    pub fua: bool,
 }

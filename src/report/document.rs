@@ -88,11 +88,23 @@ pub enum Chart {
         dirty: Vec<(f64, f64)>,
         stalls: Vec<(f64, f64)>,
     },
+    /// Named points, with a level that they should stay under.
+    Scatter {
+        axes: [String; 2],
+        points: Vec<Point>,
+        limit: Option<f64>,
+    },
     /// Each machine's name, price and MB/s.
     Prices {
         unit: String,
         points: Vec<(String, f64, Estimate)>,
     },
+}
+
+pub struct Point {
+    pub name: String,
+    pub at: (f64, f64),
+    pub chosen: bool,
 }
 
 #[derive(Clone)]

@@ -69,6 +69,7 @@ fn share(dataset: &Dataset, case: &ReadSettings, bounds: Bounds) -> Vec<String> 
         }
     };
     lines.push(format!("numjobs={threads}"));
+    lines.extend(case.max_rate.map(|rate| format!("rate={}", rate / threads)));
     lines.extend(bounds.count.map(|runs| {
         format!("io_size={}", (runs.saturating_mul(case.run_length) / threads).max(1).saturating_mul(case.block_size))
     }));

@@ -8,14 +8,14 @@ use super::read::{ReadSettings, Readahead, Tuned};
 use crate::exit::refuse;
 use crate::limits;
 use crate::page::DEFAULT_SIZE;
-use crate::units::parse_count;
+use crate::units::{parse_count, parse_pace};
 use anyhow::Result;
 
 /// The help heading of the flags that a config file's group may set, besides readahead.
 pub const CASES: &str = "Cases (each takes a comma list)";
 const WRITE_DEPTH: u32 = 16;
 
-#[derive(clap::Args, Clone, Default)]
+#[derive(clap::Args, Clone, Default, PartialEq)]
 #[group(skip)]
 pub struct ReadaheadFlags {
     /// The device's readahead, such as 8MiB or 0; needs root, and is put back afterwards
@@ -34,7 +34,7 @@ impl ReadaheadFlags {
 }
 
 /// The ways of reading asked for. An empty list means the default.
-#[derive(clap::Args, Clone, Default)]
+#[derive(clap::Args, Clone, Default, PartialEq)]
 #[group(skip)]
 pub struct ReadAxes {
     /// How reads are issued [default: uring]
@@ -77,6 +77,10 @@ pub struct ReadAxes {
     #[arg(long, value_name = "LIST", help_heading = CASES, value_delimiter = ',', value_parser = parse::switch)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub sqpoll: Vec<bool>,
+    /// Pace the scan evenly, as in 50MB/s or 50MiB/s; none for no pace [default: none]
+    #[arg(long, value_name = "LIST", help_heading = CASES, value_delimiter = ',')]
+    #[arg(allow_hyphen_values = true, value_parser = parse_pace)]
+    pub max_rate: Vec<Option<u64>>,
     #[command(flatten)]
     pub readahead: ReadaheadFlags,
 }
@@ -134,7 +138,7 @@ pub(super) fn check_count(cases: usize) -> Result<()> {
 
 impl ReadAxes {
     /// Every combination, with the defaults of `scan` for what was not asked.
-    pub fn combine(&self, tuned: Tuned, page_size: u64) -> Result<Vec<ReadSettings>> {
+    pub fn combine(&self, tuned: Tuned, smallest_read: impl Fn(Io) -> u64) -> Result<Vec<ReadSettings>> {
         let readahead = self.readahead.values();
         let needs_cache = !readahead.is_empty()
             || self.advice.iter().any(|&hint| hint != Hint::Normal)
@@ -162,10 +166,13 @@ impl ReadAxes {
         cross(&mut cases, &self.run_length, |case, blocks| case.run_length = blocks)?;
         cross(&mut cases, &self.work, |case, work| case.work = work)?;
         cross(&mut cases, &self.sqpoll, |case, sqpoll| case.sqpoll = sqpoll)?;
+        cross(&mut cases, &self.max_rate, |case, rate| *case = case.clone().paced(rate))?;
+        let (direct, buffered) = (smallest_read(Io::Direct), smallest_read(Io::Buffered));
         for case in &mut cases {
             // A database reads one page at a random place, whatever the engine.
             if self.block_size.is_empty() && (!case.engine.is_queued() || case.pattern == Pattern::Random) {
-                (case.block_size, case.auto.block_size) = (page_size, false);
+                (case.block_size, case.auto.block_size) =
+                    (if case.io == Io::Direct { direct } else { buffered }, false);
             }
             if case.auto.depth {
                 (case.depth, case.auto.depth) = (case.first_depth(tuned), case.engine.is_queued());

@@ -27,6 +27,16 @@ choice!(Io { Buffered, Direct, Dontcache });
 choice!(Hint { Normal, Sequential, Random });
 choice!(Pattern { Sequential, Random });
 choice!(Work { None, Checksum, Count });
+choice!(SyncMethod {
+    Fdatasync,
+    #[value(name = "open_datasync")]
+    #[serde(rename = "open_datasync")]
+    OpenDatasync,
+    Fsync,
+    #[value(name = "open_sync")]
+    #[serde(rename = "open_sync")]
+    OpenSync
+});
 
 choice!(IoMethod {
     Sync,

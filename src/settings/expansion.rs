@@ -73,6 +73,8 @@ impl Expansion {
                 );
                 check_buffers(u64::from(write.depth) * write.block_size, write.depth, write.block_size)?;
             }
+            Settings::Commit(commit) => check_buffers(commit.block_size, 1, commit.block_size)?,
+            Settings::Idle => {}
             Settings::Query(query) => self.keep_if("readahead", cached, &mut query.readahead, Readahead::NONE),
         }
         Ok(case)
@@ -102,7 +104,7 @@ mod tests {
 
     fn expand(axes: ReadAxes) -> Result<Expansion> {
         let mut expansion = Expansion::default();
-        expansion.add(axes.combine(Tuned { block_size: 1 << 18, depth: 16 }, 8192)?)?;
+        expansion.add(axes.combine(Tuned { block_size: 1 << 18, depth: 16 }, |_| 8192)?)?;
         Ok(expansion)
     }
 

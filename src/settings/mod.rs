@@ -2,13 +2,15 @@
 
 mod axes;
 mod choices;
+mod commit;
 mod engine;
 mod expansion;
 pub mod parse;
 mod read;
 
 pub use axes::{CASES, ReadAxes, ReadaheadFlags, WriteAxes, cross};
-pub use choices::{Cache, Flush, Hint, Io, IoMethod, Pattern, Work};
+pub use choices::{Cache, Flush, Hint, Io, IoMethod, Pattern, SyncMethod, Work};
+pub use commit::{CommitAxes, CommitSettings};
 pub use engine::Engine;
 pub use expansion::Expansion;
 pub use read::{Auto, Order, ReadSettings, Readahead, Tuned};
@@ -22,6 +24,9 @@ pub enum Settings {
     Read(ReadSettings),
     Write(WriteSettings),
     Query(QuerySettings),
+    Commit(CommitSettings),
+    /// No scan: a foreground has the disk to itself.
+    Idle,
 }
 
 /// Overwriting a file of seqscan's own.
@@ -55,6 +60,8 @@ pub struct Bounds {
     pub count: Option<u64>,
     /// Whether an automatic depth may grow during the trial.
     pub widens: bool,
+    /// Whether a direct scan that runs out of data goes over it again, until its time is up.
+    pub starts_again: bool,
 }
 
 macro_rules! kind {
@@ -73,14 +80,30 @@ macro_rules! kind {
     )*};
 }
 
-kind!(Read(ReadSettings) as read, Write(WriteSettings) as write, Query(QuerySettings) as query);
+kind!(
+    Read(ReadSettings) as read,
+    Write(WriteSettings) as write,
+    Query(QuerySettings) as query,
+    Commit(CommitSettings) as commit
+);
 
 impl Settings {
     pub fn io(&self) -> Io {
         match self {
             Self::Read(ReadSettings { io, .. }) | Self::Write(WriteSettings { io, .. }) => *io,
             Self::Query(query) => query.io,
+            Self::Commit(commit) => commit.io,
+            Self::Idle => Io::Direct,
         }
+    }
+
+    /// Whether it works on a file of seqscan's own, not on the data.
+    pub fn writes(&self) -> bool {
+        matches!(self, Self::Write(_) | Self::Commit(_))
+    }
+
+    pub fn max_rate(&self) -> Option<u64> {
+        self.read()?.max_rate
     }
 
     pub fn uses_page_cache(&self) -> bool {
@@ -91,15 +114,15 @@ impl Settings {
     pub fn cache(&self) -> Cache {
         match self {
             Self::Read(read) => read.cache,
-            Self::Write(_) => Cache::AsIs,
-            Self::Query(_) => Cache::Cold,
+            Self::Write(_) | Self::Commit(_) => Cache::AsIs,
+            Self::Query(_) | Self::Idle => Cache::Cold,
         }
     }
 
     pub fn readahead(&self) -> Readahead {
         match self {
             Self::Read(ReadSettings { readahead, .. }) | Self::Query(QuerySettings { readahead, .. }) => *readahead,
-            Self::Write(_) => Readahead::NONE,
+            Self::Write(_) | Self::Commit(_) | Self::Idle => Readahead::NONE,
         }
     }
 

@@ -124,3 +124,12 @@ pub fn label(text: &str) -> Parsed<String> {
         _ => Err(format!("the limit is {} characters", limits::LABEL_CHARS)),
     }
 }
+
+/// Requests a second, also as `200/s`.
+pub fn per_second(text: &str) -> Parsed<u64> {
+    let text = text.trim().to_lowercase();
+    if text.starts_with('-') {
+        return Err("the minimum is 1".into());
+    }
+    parse_count(text.trim_end_matches("/s"), 1, limits::REQUESTS_PER_S)
+}

@@ -83,6 +83,8 @@ pub struct ReadSettings {
     pub run_length: u64,
     pub work: Work,
     pub sqpoll: bool,
+    /// The pace of all its threads together, in bytes a second.
+    pub max_rate: Option<u64>,
     pub auto: Auto,
     /// Each device's own depth, where they differ. `depth` is then the largest.
     pub device_depths: Vec<u32>,
@@ -105,6 +107,7 @@ impl Default for ReadSettings {
             run_length: 1,
             work: Work::None,
             sqpoll: false,
+            max_rate: None,
             auto: Auto::default(),
             device_depths: Vec::new(),
         }
@@ -141,6 +144,12 @@ impl ReadSettings {
         let depth = (in_flight / self.block_size).clamp(2, tuned.depth.max(32).into()) as u32;
         let reads_ahead = self.uses_page_cache() && self.pattern == Pattern::Sequential && self.cache != Cache::Warm;
         if reads_ahead { 1 } else { depth.min(self.engine.abilities().most_depth) }
+    }
+
+    /// With blocks that come about a hundred times a second, if their size is left to seqscan, so that the pace is even.
+    pub fn paced(self, max_rate: Option<u64>) -> Self {
+        let even = max_rate.filter(|_| self.auto.block_size).map(|rate| 1 << (rate / 100).max(64 * KIB).ilog2());
+        Self { max_rate, block_size: self.block_size.min(even.unwrap_or(u64::MAX)), ..self }
     }
 
     pub fn depth_on(&self, device: usize) -> u32 {

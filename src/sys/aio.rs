@@ -9,6 +9,7 @@ use std::cell::UnsafeCell;
 use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::time::Duration;
 
 /// The kernel's `struct iocb`. The two halves of `key_and_flags` swap with the byte order.
 #[derive(Clone, Copy, Default)]
@@ -145,14 +146,17 @@ impl Queue for Aio {
         self.in_flight += 1;
     }
 
-    fn enter(&mut self, completions: usize) -> io::Result<()> {
+    fn enter(&mut self, completions: usize, patience: Option<Duration>) -> io::Result<()> {
         self.submit();
         if !self.fetched.is_empty() || !self.rejected.is_empty() {
             return Ok(());
         }
-        let (events, room, forever) = (self.events.as_mut_ptr(), self.events.len(), std::ptr::null::<libc::timespec>());
-        // SAFETY: `events` has the kernel's layout, and the room that is stated.
-        match count(unsafe { libc::syscall(libc::SYS_io_getevents, self.context, completions, room, events, forever) })
+        let patience =
+            patience.map(|time| libc::timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos() as _ });
+        let (events, room) = (self.events.as_mut_ptr(), self.events.len());
+        let timeout = patience.as_ref().map_or(std::ptr::null(), std::ptr::from_ref);
+        // SAFETY: `events` has the kernel's layout, and the room that is stated. The timeout is live, or null.
+        match count(unsafe { libc::syscall(libc::SYS_io_getevents, self.context, completions, room, events, timeout) })
         {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             fetched => self.fetched = 0..fetched?,

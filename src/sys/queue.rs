@@ -3,6 +3,7 @@
 
 use std::io;
 use std::os::fd::BorrowedFd;
+use std::time::Duration;
 
 #[derive(Clone, Copy)]
 pub enum Direction {
@@ -33,8 +34,8 @@ pub trait Queue {
     /// Queues a transfer. The kernel sees it at the next [`Queue::enter`].
     fn push(&mut self, transfer: Transfer);
 
-    /// Submits what is queued and waits for `completions`. It may return with fewer.
-    fn enter(&mut self, completions: usize) -> io::Result<()>;
+    /// Submits what is queued and waits for `completions`, but no longer than `patience`. It may return with fewer.
+    fn enter(&mut self, completions: usize, patience: Option<Duration>) -> io::Result<()>;
 
     /// The next finished transfer: its slot, and the bytes moved.
     fn pop(&mut self) -> Option<(usize, io::Result<usize>)>;
@@ -43,7 +44,7 @@ pub trait Queue {
     /// has. If this fails, leaking the buffers is the only safe choice left.
     fn drain(&mut self) -> io::Result<()> {
         while self.in_flight() > 0 {
-            self.enter(1)?;
+            self.enter(1, None)?;
             while self.pop().is_some() {}
         }
         Ok(())

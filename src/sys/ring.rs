@@ -10,6 +10,7 @@ use io_uring::{IoUring, opcode, squeue, types};
 use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::time::Duration;
 
 pub struct Ring {
     ring: IoUring,
@@ -144,9 +145,24 @@ impl Queue for Ring {
         self.in_flight += 1;
     }
 
-    fn enter(&mut self, completions: usize) -> io::Result<()> {
-        match self.ring.submit_and_wait(completions) {
-            Err(error) if !matches!(error.raw_os_error(), Some(libc::EINTR | libc::EAGAIN | libc::EBUSY)) => Err(error),
+    fn enter(&mut self, completions: usize, patience: Option<Duration>) -> io::Result<()> {
+        let entered = match patience.filter(|_| completions > 0) {
+            None => self.ring.submit_and_wait(completions),
+            Some(patience) if self.ring.params().is_feature_ext_arg() => self
+                .ring
+                .submitter()
+                .submit_with_args(completions, &types::SubmitArgs::new().timespec(&patience.into())),
+            // Before Linux 5.11 the call takes no timeout.
+            Some(patience) => {
+                self.ring.submit().inspect(|_| std::thread::sleep(patience.min(Duration::from_micros(100))))
+            }
+        };
+        match entered {
+            Err(error)
+                if !matches!(error.raw_os_error(), Some(libc::EINTR | libc::EAGAIN | libc::EBUSY | libc::ETIME)) =>
+            {
+                Err(error)
+            }
             _ => Ok(()),
         }
     }

@@ -83,6 +83,19 @@ impl Volume {
         }
     }
 
+    /// Whether a server may be writing the files. One in another container cannot be seen, so any cluster counts.
+    pub fn may_be_served(&self) -> bool {
+        self.owner.is_some() || !self.dataset.clusters.is_empty()
+    }
+
+    /// What the user should know before these cases run.
+    pub fn caveat<'a>(&self, mut cases: impl Iterator<Item = &'a Settings>) -> Option<String> {
+        let server = self.owner.as_ref().filter(|_| cases.any(|case| !case.uses_page_cache()))?;
+        Some(format!(
+            "these files belong to {server}. A direct scan calls no sync, but it writes back the dirty pages that it covers, a few at a time"
+        ))
+    }
+
     /// The present readahead, if all the data has the same.
     pub fn readahead(&self) -> Option<u64> {
         let mut values = self.filesystems.iter().map(Filesystem::readahead);
@@ -103,6 +116,12 @@ impl Volume {
                 .map(|bytes| largest.max(bytes))
                 .ok_or_else(|| no_direct_io(filesystem)),
         })
+    }
+
+    /// A page, or the least that a direct read can fetch if that is more.
+    pub fn smallest_read(&self, io: Io) -> u64 {
+        let alignment = if io == Io::Direct { self.direct_alignment().ok() } else { None };
+        self.page_size().max(alignment.unwrap_or(0))
     }
 
     /// Whether the filesystems have this way of doing I/O.

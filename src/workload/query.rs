@@ -110,7 +110,7 @@ pub fn measure(
     }
     let (shared, case) = (Arc::clone(volume), ReadSettings { io: settings.io, ..ReadSettings::default() });
     let (reserve, data) = interrupt::abandonable(move || {
-        let data = cache::prepare(&shared.dataset, &shared.dataset.spans, &case)?;
+        let data = cache::prepare(&shared.dataset, &shared.dataset.spans, &case, true)?;
         Ok((Reserve::take(data.extent_bytes.filter(|_| case.io == Io::Buffered).unwrap_or(0)), data))
     })?;
     let parallel = plan(&mut session)?;

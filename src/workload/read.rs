@@ -1,5 +1,6 @@
 //! One read trial, in order: set readahead, choose extents, prepare the cache, read, check.
 
+use super::foreground::Foreground;
 use crate::dataset::{Span, total_bytes};
 use crate::engine::{self, Job, Lane};
 use crate::host::balloon::{self, Reserve};
@@ -40,6 +41,8 @@ pub enum Coverage {
 pub struct Scanner {
     pub volume: Arc<Volume>,
     pub coverage: Coverage,
+    /// What runs beside each trial.
+    pub foreground: Option<Arc<Foreground>>,
     claims: Vec<Claim>,
     /// The best MB/s of each way of reading so far on each device, which sizes its next extents.
     rates: Vec<(ReadSettings, Vec<f64>)>,
@@ -88,7 +91,7 @@ impl Scanner {
         let settings = if sets_readahead { readahead::settable(&volume.filesystems)? } else { Vec::new() };
         let claims =
             settings.iter().map(|setting| Claim::new(setting, &readahead::state_directory())).collect::<Result<_>>()?;
-        Ok(Self { volume: Arc::new(volume), coverage, claims, rates: Vec::new() })
+        Ok(Self { volume: Arc::new(volume), coverage, foreground: None, claims, rates: Vec::new() })
     }
 
     pub fn set_readahead(&mut self, readahead: Readahead) -> Result<()> {
@@ -112,8 +115,9 @@ impl Scanner {
             self.rates.len() - 1
         });
         let portions = self.portions(settings, coverage, bounds, &self.rates[known].1, seed);
-        let (volume, case) = (Arc::clone(&self.volume), settings.clone());
-        let trial = interrupt::abandonable(move || run(&volume, &portions, &case, bounds, seed))?;
+        let (volume, case, foreground) = (Arc::clone(&self.volume), settings.clone(), self.foreground.clone());
+        let trial =
+            interrupt::abandonable(move || run(&volume, &portions, &case, bounds, seed, foreground.as_deref()))?;
         for (best, device) in self.rates[known].1.iter_mut().zip(trial.devices()) {
             *best = best.max(device.mb_per_s().unwrap_or(0.0));
         }
@@ -144,6 +148,7 @@ impl Scanner {
             // A depth that is still being chosen can go much faster than it has so far.
             let headroom = if settings.auto.depth && (bounds.widens || coverage != self.coverage) { 3.0 } else { 1.5 };
             let per_second = MB * if mb_per_s > 0.0 { headroom * mb_per_s } else { 1.25 * guess };
+            let per_second = per_second.min(settings.max_rate.map_or(f64::MAX, |rate| 1.5 * rate as f64));
             let timed = bounds.time.map(|time| (per_second * time.as_secs_f64()) as u64);
             let counted = count.map(|runs| runs.saturating_mul(settings.run_length * settings.block_size));
             let reach = timed.into_iter().chain(counted).fold(bytes, u64::min);
@@ -191,7 +196,14 @@ fn readahead_in_flight(trial: &Trial, settings: &ReadSettings) -> Duration {
     Duration::from_secs_f64((trial.seconds * unread as f64 / (fetched - unread).max(1) as f64).min(2.0))
 }
 
-fn run(volume: &Volume, portions: &[Portion], settings: &ReadSettings, bounds: Bounds, seed: u64) -> Result<Trial> {
+fn run(
+    volume: &Volume,
+    portions: &[Portion],
+    settings: &ReadSettings,
+    bounds: Bounds,
+    seed: u64,
+    foreground: Option<&Foreground>,
+) -> Result<Trial> {
     let (dataset, direct) = (&volume.dataset, settings.io == Io::Direct);
     let parts: Vec<&[Span]> = portions
         .iter()
@@ -199,7 +211,7 @@ fn run(volume: &Volume, portions: &[Portion], settings: &ReadSettings, bounds: B
         .map(|(portion, device)| portion.spans.as_deref().unwrap_or(&device.spans))
         .collect();
     let spans = parts.concat();
-    let before = cache::prepare(dataset, &spans, settings)?;
+    let before = cache::prepare(dataset, &spans, settings, volume.may_be_served())?;
     let uncached = total_bytes(&spans).saturating_sub(before.resident_bytes.unwrap_or(0));
     let reach = portions.iter().map(|portion| portion.reach).sum::<u64>();
     let reserve = Reserve::take(if settings.io == Io::Buffered { uncached.min(reach) } else { 0 });
@@ -228,8 +240,10 @@ fn run(volume: &Volume, portions: &[Portion], settings: &ReadSettings, bounds: B
         tamper: None,
     };
     let (readahead, counters) = (volume.readahead().filter(|_| !direct), Counters::new(&volume.filesystems));
-    let (trial, upkeep) = reserve.spend_on(|| engine::run(&job, &counters));
-    let mut trial = trial?;
+    let mut beside = None;
+    let meanwhile = |wait: &dyn Fn()| beside = foreground.map(|foreground| foreground.run(seed, wait));
+    let (trial, upkeep) = reserve.spend_on(|| engine::run(&job, &counters, meanwhile));
+    let mut trial = Trial { foreground: beside.transpose()?, ..trial? };
     balloon::discount(&mut trial, upkeep);
 
     // One reader that goes in order has met only the first files.

@@ -3,11 +3,13 @@
 mod architecture;
 mod browser;
 mod capped;
+mod commits;
 mod compare;
 mod config;
 mod faults;
 mod fleet;
 mod interrupts;
+mod neighbours;
 mod pages;
 mod pg;
 mod readahead;

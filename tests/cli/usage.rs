@@ -84,8 +84,21 @@ fn a_setting_that_matters_to_no_case_is_warned_of() {
 #[test]
 fn every_help_leads_with_an_example_and_every_flag_is_in_the_manual() {
     let manual = include_str!("../../docs/commands.md");
-    for command in ["", "bench", "scan", "tune", "page-cost", "write", "pg", "compare", "report", "generate", "restore"]
-    {
+    for command in [
+        "",
+        "bench",
+        "scan",
+        "tune",
+        "page-cost",
+        "write",
+        "pg",
+        "commit",
+        "impact",
+        "compare",
+        "report",
+        "generate",
+        "restore",
+    ] {
         let help = seqscan(&format!("{command} --help")).succeeds().out;
         assert!(
             help.starts_with("Example: ") && help.lines().next().unwrap().contains(&format!("seqscan {command}")),

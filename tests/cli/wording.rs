@@ -33,9 +33,16 @@ fn the_answer_fits_the_first_screen_and_nothing_is_called_a_tie() {
 
 #[test]
 fn help_fits_80_columns_and_states_each_default_budget() {
-    for (command, budget) in
-        [("bench", "1m"), ("scan", "1m"), ("tune", "2m"), ("page-cost", "1m"), ("write", "2m"), ("pg", "3m")]
-    {
+    for (command, budget) in [
+        ("bench", "1m"),
+        ("scan", "1m"),
+        ("tune", "2m"),
+        ("page-cost", "1m"),
+        ("write", "2m"),
+        ("pg", "3m"),
+        ("commit", "30s"),
+        ("impact", "1m 20s"),
+    ] {
         let help = seqscan(&format!("{command} --help")).succeeds().out;
         assert_has(help.split_once("--budget <").unwrap().1, &format!("[default: {budget}"));
         assert!(help.lines().all(|line| line.chars().count() <= 80), "{help}");

@@ -216,7 +216,7 @@ pub fn price(record: &Record, ways: &[(&Case, &str)]) -> Option<Finding> {
     let paid = |amount| money(amount, price.currency.as_deref());
     let period = price.per.map(|period| format!(" {}", period.each())).unwrap_or_default();
     let mut costs: Vec<(String, &str)> =
-        ways.iter().filter_map(|(case, way)| Some((paid(price.amount / case.summary.headline?.mean), *way))).collect();
+        ways.iter().filter_map(|(case, way)| Some((paid(price.amount / case.throughput()?.mean), *way))).collect();
     costs.dedup_by(|a, b| a.0 == b.0);
     let told = |(cost, way): &(String, &str)| {
         if costs.len() > 1 { format!("{cost}{period} with {way}") } else { format!("{cost}{period}") }

@@ -3,8 +3,10 @@
 //! The reader is a tired DBA. Each sentence says what is so or what to do; statistics come after.
 
 mod bench;
+mod commit;
 mod common;
 mod compare;
+mod impact;
 mod page_cost;
 mod pages;
 mod pg;
@@ -31,6 +33,8 @@ pub fn of(record: &Record) -> (Vec<Finding>, Vec<Advice>) {
         Command::Tune => tune::answer(record, &mut answer),
         Command::PageCost => page_cost::answer(record, &mut answer),
         Command::Write => write::answer(record, &mut answer),
+        Command::Commit => commit::answer(record, &mut answer),
+        Command::Impact => impact::answer(record, &mut answer),
         Command::Pg => pg::answer(record, &mut answer),
         Command::Compare => compare::answer(record, &mut answer),
         // Any experiment without an answer of its own gets that of a sweep.

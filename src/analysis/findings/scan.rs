@@ -5,15 +5,17 @@ use crate::analysis::labels::{Named, full_label};
 use crate::analysis::words::microseconds;
 use crate::record::{Case, Finding, Record};
 use crate::settings::Pattern;
-use crate::units::figure;
+use crate::units::{figure, pace_text};
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     let (named, first) = (Named::new(&record.cases), record.cases.first()?);
     if record.cases.len() == 1 {
         answer.say(rate(first));
+        answer.say(pace(first));
         answer.say(common::cap(first).or_else(|| common::bottleneck("this scan", first)));
     } else {
         common::sweep(record, &named, first, answer);
+        answer.say(record.cases.iter().filter(|case| !case.summary.paced).find_map(pace));
         answer.say(record.best_case().and_then(common::cap));
     }
     answer.say(common::devices(record.best_case().unwrap_or(first)));
@@ -37,4 +39,18 @@ fn rate(case: &Case) -> Finding {
         None => format!("The scan reads {} MB/s ({way}).", figure(rate)),
     };
     Finding::new("rate", text).with("mb_per_s", rate).with("requests_per_s", summary.requests_per_s)
+}
+
+fn pace(case: &Case) -> Option<Finding> {
+    let (max_rate, rate) = case.settings.max_rate().zip(case.rate())?;
+    let (code, text) = match case.summary.paced {
+        true => {
+            ("paced", format!("It was paced to {}, so this is not the most that the disk can do.", pace_text(max_rate)))
+        }
+        false => (
+            "pace-not-reached",
+            format!("The pace of {} was not reached: that scan got {} MB/s.", pace_text(max_rate), figure(rate)),
+        ),
+    };
+    Some(Finding::new(code, text).with("max_rate", max_rate))
 }

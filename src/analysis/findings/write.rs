@@ -4,15 +4,13 @@ use super::common::{self, Answer, Contest};
 use crate::analysis::labels::{Named, full_label};
 use crate::analysis::questions::calmest_flushing;
 use crate::analysis::ranking::versus;
+use crate::analysis::rules::WAL_P99_US;
 use crate::analysis::stalls;
 use crate::analysis::words::{capital, microseconds};
 use crate::record::{Case, Cause, Figure, Finding, Record, Stall, Trial};
 use crate::settings::Flush;
 use crate::stats::{self, Verdict};
 use crate::units::{MB, counted, figure, percent, seconds_text, size_text};
-
-/// etcd's rule for a disk that holds a log.
-const WAL_P99_US: f64 = 10_000.0;
 
 fn flush(case: &Case) -> Option<Flush> {
     Some(case.settings.write()?.flush)

@@ -1,8 +1,8 @@
 //! The tables and charts that the reports of several commands share.
 
 use crate::analysis::labels::{self, Named};
-use crate::analysis::words;
-use crate::record::{Case, Latency, Record, Trial};
+use crate::analysis::{summary, words};
+use crate::record::{Case, Figure, KnownLatency, Latency, PackedHistogram, Record, Trial};
 use crate::report::document::{Axis, Block, Chart, Curves, Section, Table};
 use crate::stats::{Estimate, Verdict};
 use crate::units::{figure, size_text};
@@ -27,10 +27,15 @@ impl<'a> Rows<'a> {
         Table::new("", self.labels.clone())
     }
 
+    fn unit(&self) -> &'static str {
+        self.cases.first().map_or("", |case| Figure::headline(&case.settings).unit)
+    }
+
     /// The start of every main table.
     pub fn rate_table(&self) -> Table {
         let bars = self.cases.iter().map(|case| case.summary.headline.map_or(0.0, |rate| rate.mean)).collect();
-        Table { bars, ..self.table() }.column("MB/s", self.cells(|case| case.summary.headline.map(words::estimate)))
+        Table { bars, ..self.table() }
+            .column(self.unit(), self.cells(|case| case.summary.headline.map(words::estimate)))
     }
 
     pub fn versus_cells(&self) -> Vec<Option<String>> {
@@ -39,9 +44,13 @@ impl<'a> Rows<'a> {
 
     /// Adds what a case costs in CPU, and what holds it back.
     pub fn with_costs(&self, table: Table) -> Table {
-        table
-            .column("CPU ms/GB", self.cells(|case| words::cpu_ms_per_gb(case).map(figure)))
-            .column("bottleneck", self.cells(|case| case.rate().map(|_| case.summary.bottleneck.to_string())))
+        table.column("CPU ms/GB", self.cells(|case| words::cpu_ms_per_gb(case).map(figure))).column(
+            "bottleneck",
+            self.cells(|case| {
+                case.rate()
+                    .map(|_| if case.summary.paced { "paced".into() } else { case.summary.bottleneck.to_string() })
+            }),
+        )
     }
 
     pub fn request_cells(&self) -> Vec<Option<String>> {
@@ -63,7 +72,7 @@ impl<'a> Rows<'a> {
     }
 
     pub fn rate_bars(&self) -> Block {
-        self.bars("MB/s", |case| case.summary.headline)
+        self.bars(self.unit(), |case| case.summary.headline)
     }
 
     /// Says what the labels leave out.
@@ -105,6 +114,33 @@ impl<'a> Rows<'a> {
         PERCENTILES.iter().fold(table, |table, (name, pick)| {
             table.column(name, self.cells(|case| of(case).map(|latency| words::microseconds(pick(latency)))))
         })
+    }
+
+    /// The same, with a dash for a percentile that had too few requests.
+    pub fn known_latency_columns(
+        &self,
+        table: Table,
+        prefix: &str,
+        of: impl Fn(&Case) -> Option<KnownLatency>,
+    ) -> Table {
+        let cells = |pick: fn(KnownLatency) -> Option<f64>| self.cells(|case| pick(of(case)?).map(words::microseconds));
+        table
+            .column(&format!("{prefix}p50"), cells(|latency| Some(latency.p50_us)))
+            .column(&format!("{prefix}p99"), cells(|latency| latency.p99_us))
+    }
+
+    /// How the latency of each case's requests is spread, for as many cases as can be told apart.
+    pub fn distribution(&self, unit: &str, of: fn(&Trial) -> Option<&PackedHistogram>) -> Block {
+        const QUANTILES: [f64; 8] = [0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99, 0.999];
+        let line = |(case, label): (&&Case, &String)| {
+            let times = summary::quantiles(case.trials.iter().filter_map(of), &QUANTILES);
+            (label.clone(), (0..).zip(times).map(|(x, us)| (f64::from(x), Estimate::exact(us / 1e3))).collect())
+        };
+        let ticks =
+            (0..).zip(QUANTILES).map(|(x, quantile)| (f64::from(x), format!("p{}", (quantile * 1e3).round() / 10.0)));
+        let lines = self.cases.iter().zip(&self.labels).take(Curves::MOST_LINES).map(line).collect();
+        let x = Axis { name: "percentile".into(), ticks: ticks.collect() };
+        Block::Chart(Chart::Curves(Curves { x, unit: unit.into(), log_y: true, lines, ceiling: None }))
     }
 
     pub fn latency_section(&self) -> Section {

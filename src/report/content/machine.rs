@@ -25,7 +25,7 @@ pub fn context(record: &Record) -> String {
             Some(counted(record.candidates.len() as u64, "candidate")),
             Some(format!("prices over a lifetime of {}", seconds_text(record.run.lifetime_seconds))),
         ],
-        Command::Write => vec![
+        Command::Write | Command::Commit => vec![
             Some(record.label.clone()),
             joined(
                 filesystems()

@@ -1,9 +1,11 @@
 //! Lays a record out: its findings and advice first, then the evidence. It compares no figures.
 
 mod advice;
+mod commit;
 mod compare;
 mod curves;
 mod evidence;
+mod impact;
 mod machine;
 mod page_cost;
 mod reads;
@@ -19,6 +21,8 @@ pub fn document(record: &Record) -> Document {
     let evidence = match record.command {
         Command::Bench => reads::ladder(record),
         Command::Pg => reads::server(record),
+        Command::Commit => commit::sections(record),
+        Command::Impact => impact::sections(record),
         Command::Tune => tune::sections(record),
         Command::PageCost => page_cost::sections(record),
         Command::Write => write::sections(record),

@@ -1,6 +1,6 @@
 //! One row per trial, with the units in the headers.
 
-use crate::record::{Case, Figure, Record, SavedSettings, Trial};
+use crate::record::{Case, Figure, KnownLatency, Record, SavedSettings, StreamTrial, Trial};
 use crate::report::printable;
 use anyhow::Result;
 
@@ -28,7 +28,14 @@ fn columns(row: Row) -> Vec<(&'static str, String)> {
     let saved = case.map(|case| SavedSettings::of(&case.settings));
     let settings = saved.as_ref();
     let (latency, write) = (trial.and_then(Trial::waits), trial.and_then(Trial::write));
-    let headline = case.zip(trial).map_or(row.mb_per_s, |(case, trial)| (Figure::headline(&case.settings).of)(trial));
+    let throughput = |(case, trial): (&Case, &Trial)| {
+        (Some(Figure::headline(&case.settings)).filter(|figure| figure.is_throughput())?.of)(trial)
+    };
+    let headline = case.zip(trial).map_or(row.mb_per_s, throughput);
+    let foreground = trial.and_then(|trial| trial.foreground.as_ref());
+    let (reads, commits) =
+        (foreground.map(|streams| &streams.reads), foreground.and_then(|streams| streams.commits.as_ref()));
+    let known = |stream: Option<&StreamTrial>| Some(KnownLatency::of(stream?.latency?, stream?.requests));
     let joined = |words: Vec<String>| text(&words.join(" "));
     vec![
         ("label", text(row.label)),
@@ -84,6 +91,15 @@ fn columns(row: Row) -> Vec<(&'static str, String)> {
             "warnings",
             cell(case.map(|case| joined(case.warnings.iter().map(|warning| warning.code.to_string()).collect()))),
         ),
+        ("max_rate_bytes_per_s", cell(settings.and_then(|settings| settings.max_rate))),
+        ("method", cell(settings.and_then(|settings| settings.method))),
+        ("requests_per_s", cell(trial.and_then(Trial::requests_per_s))),
+        ("foreground_reads", cell(reads.map(|reads| reads.requests))),
+        ("foreground_read_p50_us", cell(known(reads).map(|latency| latency.p50_us))),
+        ("foreground_read_p99_us", cell(known(reads).and_then(|latency| latency.p99_us))),
+        ("foreground_commits", cell(commits.map(|commits| commits.requests))),
+        ("foreground_commit_p50_us", cell(known(commits).map(|latency| latency.p50_us))),
+        ("foreground_commit_p99_us", cell(known(commits).and_then(|latency| latency.p99_us))),
     ]
 }
 

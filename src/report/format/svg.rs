@@ -1,6 +1,6 @@
 //! Draws charts as SVG, once for a wide page and once for a phone. plotters escapes their text.
 
-use crate::report::document::{Axis, Chart, Curves};
+use crate::report::document::{Axis, Chart, Curves, Point};
 use crate::report::printable;
 use crate::stats::Estimate;
 use crate::units::figure;
@@ -89,6 +89,13 @@ pub fn draw(chart: &Chart) -> Result<Option<Figure>> {
         Chart::Timeline { dirty, .. } if !dirty.is_empty() => {
             (240, vec![key(BLUE, "━", "dirty pages"), key(RED, "▮", "stalls")])
         }
+        Chart::Scatter { points, limit, .. } if !points.is_empty() => {
+            let named = |(point, (colour, mark)): (&Point, _)| {
+                key(colour, mark, &format!("{}{}", point.name, if point.chosen { " (chosen, ringed)" } else { "" }))
+            };
+            let limit = limit.map(|level| key(INK, "╌╌", &format!("the limit, {}", figure(level))));
+            (PLOT_HEIGHT, points.iter().zip(SERIES.into_iter().cycle()).map(named).chain(limit).collect())
+        }
         Chart::Prices { points, .. } if !points.is_empty() => {
             (PLOT_HEIGHT, vec![key(INK, "╱", "the steeper the line from zero, the better the buy")])
         }
@@ -118,6 +125,7 @@ fn paint(area: &Area, chart: &Chart) -> Result<()> {
         Chart::Bars { unit, bars: values } => bars(area, unit, values),
         Chart::Heat { columns, rows, cells } => heat(area, columns, rows, cells),
         Chart::Timeline { seconds, dirty, stalls } => timeline(area, *seconds, dirty, stalls),
+        Chart::Scatter { axes, points, limit } => scatter(area, axes, points, *limit),
         Chart::Prices { unit, points } => prices(area, unit, points),
         Chart::Curves(content) => {
             let top = top_of(content);
@@ -293,6 +301,21 @@ fn timeline(area: &Area, seconds: f64, dirty: &[(f64, f64)], stalls: &[(f64, f64
         }),
     )?;
     plot.draw_series(LineSeries::new(dirty.iter().copied(), BLUE.stroke_width(2)))?;
+    Ok(())
+}
+
+fn scatter(area: &Area, axes: &[String; 2], points: &[Point], limit: Option<f64>) -> Result<()> {
+    let end = |values: Vec<f64>| values.into_iter().fold(1e-9, f64::max).min(1e18) * 1.12;
+    let right = end(points.iter().map(|point| point.at.0).collect());
+    let top = end(points.iter().map(|point| point.at.1).chain(limit).collect());
+    let mut plot = plot(area, -right / 30.0..right, 0.0..top, [&axes[0], &axes[1]], true)?;
+    if let Some(level) = limit {
+        plot.draw_series(DashedLineSeries::new([(0.0, level), (right, level)], 6, 4, INK.into()))?;
+    }
+    for (point, (colour, mark)) in points.iter().zip(SERIES.into_iter().cycle()) {
+        plot.draw_series([Text::new(mark, point.at, font(&colour, HPos::Center))])?;
+        plot.draw_series(point.chosen.then(|| Circle::new(point.at, 12, INK.stroke_width(2))))?;
+    }
     Ok(())
 }
 

@@ -2,21 +2,23 @@
 
 mod flush;
 mod monitor;
-mod place;
+
 mod timeline;
 mod writer;
 
-pub use place::Place;
 pub use timeline::Workload;
+pub(super) use writer::stamp;
 
+use super::place::Place;
 use crate::host::counters::{Counters, thread_cpu_seconds};
 use crate::record::{Counts, Trial, WriteTrial};
-use crate::settings::{Bounds, WriteSettings};
+use crate::settings::{Bounds, Io, WriteSettings};
 use crate::sys::Features;
 use anyhow::{Context, Result};
 use flush::Flusher;
 use monitor::Monitor;
-use std::io::{self, ErrorKind};
+
+use rustix::fs::{Advice, OFlags};
 use std::time::Instant;
 use timeline::Timeline;
 use writer::Writer;
@@ -29,22 +31,17 @@ pub fn measure(
     seed: u64,
 ) -> Result<Trial> {
     let (owned_place, settings) = (place.clone(), settings.clone());
-    crate::interrupt::abandonable(move || run(&owned_place, &settings, workload, bounds, seed)).map_err(|error| {
-        let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
-        let directory = place.directory.display();
-        match kind {
-            Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => error.context(format!(
-                "the disk under {directory} filled up; free some space or lower --size (the test file is gone)"
-            )),
-            Some(_) => error.context(format!("cannot write the test file in {directory}")),
-            None => error,
-        }
-    })
+    crate::interrupt::abandonable(move || run(&owned_place, &settings, workload, bounds, seed))
+        .map_err(|error| place.explain(error))
 }
 
 fn run(place: &Place, settings: &WriteSettings, workload: Workload, bounds: Bounds, seed: u64) -> Result<Trial> {
     let bytes = workload.file_bytes - workload.file_bytes % settings.block_size;
-    let file = place.filled_file(bytes, settings, seed)?;
+    let file = place.filled_file(bytes, settings.block_size, seed)?;
+    if settings.io == Io::Direct {
+        rustix::fs::fadvise(&file, 0, None, Advice::DontNeed)?;
+        rustix::fs::fcntl_setfl(&file, OFlags::DIRECT)?;
+    }
     let mut features = Features::default();
     if place.filesystem.is_memory() {
         features

@@ -34,7 +34,7 @@ pub struct Writer<'a> {
 }
 
 /// Makes each 4 KiB unlike any written before, against deduplication.
-fn stamp(block: &mut [u8], number: u64) {
+pub fn stamp(block: &mut [u8], number: u64) {
     block.chunks_mut(4096).filter_map(|part| part.first_chunk_mut()).for_each(|start| *start = number.to_ne_bytes());
 }
 
@@ -127,7 +127,7 @@ fn through_ring(
             return Ok(());
         }
         timeline.waiting_since(issued);
-        ring.enter(1)?;
+        ring.enter(1, None)?;
         let mut now = clock(start);
         while let Some((slot, result)) = ring.pop() {
             let (request, done, issued) = &mut writes[slot];

@@ -2,16 +2,17 @@
 //! kernel removes it however the process ends.
 
 use crate::dataset::layout;
-use crate::exit::{refusal, refuse};
+use crate::exit::{failed, refusal, refuse};
 use crate::host::storage::{self, Filesystem};
 use crate::host::{read_value, servers};
-use crate::record::WritebackRules;
+use crate::record::{FilesystemFacts, WritebackRules};
+use crate::remedy::{Flag, Remedy};
 use crate::settings::{Io, WriteSettings};
 use crate::{engine, interrupt, volume};
 use anyhow::Result;
-use rustix::fs::{Advice, OFlags};
+use rustix::fs::OFlags;
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 /// A directory that may hold the file.
@@ -19,6 +20,12 @@ use std::path::{Path, PathBuf};
 pub struct Place {
     pub directory: PathBuf,
     pub filesystem: Filesystem,
+}
+
+/// Whether a path lies within a data directory, a tablespace or a running server's WAL.
+pub fn is_postgres_own(path: &Path) -> bool {
+    path.ancestors().any(|above| layout::is_data_directory(above) || layout::tablespace_version(above).is_some())
+        || servers::serving(&servers::running(), path).is_some()
 }
 
 impl Place {
@@ -30,8 +37,7 @@ impl Place {
         if !directory.is_dir() {
             refuse!("{shown} is not a directory; seqscan writes only to a file of its own, so name a directory for it");
         }
-        let is_postgres = |path: &Path| layout::is_data_directory(path) || layout::tablespace_version(path).is_some();
-        if directory.ancestors().any(is_postgres) || servers::serving(&servers::running(), &directory).is_some() {
+        if is_postgres_own(&directory) {
             refuse!(
                 "{shown} lies inside a PostgreSQL data directory or tablespace; name another directory on the same filesystem"
             );
@@ -49,7 +55,7 @@ impl Place {
         self.directory.display().to_string()
     }
 
-    fn create(&self) -> std::io::Result<File> {
+    fn create(&self) -> io::Result<File> {
         tempfile::tempfile_in(&self.directory)
     }
 
@@ -57,24 +63,39 @@ impl Place {
     pub fn admit(&self, settings: &WriteSettings) -> Result<()> {
         volume::check_memory(u64::from(settings.depth) * settings.block_size)?;
         engine::probe(settings.engine, false)?;
-        if settings.io == Io::Direct {
-            let file = self.create()?;
-            let alignment =
-                rustix::fs::fcntl_setfl(&file, OFlags::DIRECT).ok().and_then(|()| storage::direct_alignment(&file));
-            volume::check_aligned(
-                settings.block_size,
-                alignment.ok_or_else(|| volume::no_direct_io(&self.filesystem))?,
-            )?;
+        if settings.io == Io::Direct { self.admit_direct(settings.block_size) } else { Ok(()) }
+    }
+
+    pub fn admit_direct(&self, block_size: u64) -> Result<()> {
+        let file = self.create()?;
+        let alignment =
+            rustix::fs::fcntl_setfl(&file, OFlags::DIRECT).ok().and_then(|()| storage::direct_alignment(&file));
+        volume::check_aligned(block_size, alignment.ok_or_else(|| volume::no_direct_io(&self.filesystem))?)
+    }
+
+    pub fn facts(&self) -> FilesystemFacts {
+        FilesystemFacts { directories: vec![self.name()], ..self.filesystem.facts() }
+    }
+
+    /// Says where a write failed.
+    pub(super) fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        let directory = self.directory.display();
+        match error.downcast_ref::<io::Error>().map(io::Error::kind) {
+            Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
+                let cause = format!("the disk under {directory} filled up ({error:#}), and the test file is gone");
+                failed(cause, [Remedy::plain("free some space"), Flag::Size.lower()])
+            }
+            Some(_) => error.context(format!("cannot write the test file in {directory}")),
+            None => error,
         }
-        Ok(())
     }
 
     /// A written and synced file, so that the trial overwrites and allocates nothing.
-    pub(super) fn filled_file(&self, bytes: u64, settings: &WriteSettings, seed: u64) -> Result<File> {
+    pub(super) fn filled_file(&self, bytes: u64, block_size: u64, seed: u64) -> Result<File> {
         let mut file = self.create()?;
         // The size of the first write sets the size of the cached folio, and a later write dirties a
         // whole folio. Larger writes here would make the trial write back more than it changes.
-        let mut block = vec![0; settings.block_size.next_multiple_of(4096) as usize];
+        let mut block = vec![0; block_size.next_multiple_of(4096) as usize];
         let mut random = fastrand::Rng::with_seed(!seed);
         for offset in (0..bytes).step_by(block.len()) {
             interrupt::check()?;
@@ -82,10 +103,7 @@ impl Place {
             file.write_all(&block[..(block.len() as u64).min(bytes - offset) as usize])?;
         }
         file.sync_all()?;
-        if settings.io == Io::Direct {
-            rustix::fs::fadvise(&file, 0, None, Advice::DontNeed)?;
-            rustix::fs::fcntl_setfl(&file, OFlags::DIRECT)?;
-        }
+
         Ok(file)
     }
 

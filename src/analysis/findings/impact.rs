@@ -1,0 +1,99 @@
+//! `impact`: the gentle scan, and what the others do to the foreground.
+
+use super::common::Answer;
+use crate::analysis::impact::{fastest, is_bearable};
+use crate::analysis::labels::full_label;
+use crate::analysis::words::microseconds;
+use crate::record::{Advice, Case, Finding, KnownLatency, Record, Role, StreamSummary, Streams};
+use crate::units::{figure, grouped, pace_text, percent, size_text};
+
+/// `2.2 ms (p99 3.6 ms)`.
+fn took(stream: StreamSummary) -> Option<String> {
+    let latency = stream.latency?;
+    let tail = latency.p99_us.map(|us| format!(" (p99 {})", microseconds(us))).unwrap_or_default();
+    Some(format!("{}{tail}", microseconds(latency.p50_us)))
+}
+
+fn suffering(case: &Case) -> Option<String> {
+    let Streams { reads, commits } = case.summary.foreground?;
+    let commits = commits.and_then(took).map(|took| format!(" and commits {took}")).unwrap_or_default();
+    Some(format!("random reads take {}{commits}", took(reads)?))
+}
+
+fn limits_text(limits: &Streams<f64>) -> String {
+    let commits = limits
+        .commits
+        .filter(|&us| us != limits.reads)
+        .map(|us| format!(" for reads and {} for commits", microseconds(us)));
+    format!("{}{}", microseconds(limits.reads), commits.unwrap_or_default())
+}
+
+pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
+    let (idle, plan, impact) = (record.case(Role::Idle)?, record.run.foreground.as_ref()?, record.impact.as_ref()?);
+    let gentle = impact.gentle.and_then(|index| record.cases.get(index));
+    answer.say(match gentle.zip(impact.max_p99_us) {
+        Some((gentle, limits)) => found(record, gentle, &limits),
+        None => none_found(record, idle),
+    });
+    let commits = plan.per_second.commits.map(|rate| format!(" and {} commits", grouped(rate))).unwrap_or_default();
+    let text =
+        format!("With no scan, at {} reads{commits} a second, {}.", grouped(plan.per_second.reads), suffering(idle)?);
+    answer.say(Finding::new("idle", text).with("foreground", idle.summary.foreground));
+    let scans =
+        [("read(2)", record.case(Role::Read8k)), ("the fastest scan", fastest(record)), ("the gentle scan", gentle)];
+    for (at, &(name, case)) in scans.iter().enumerate() {
+        let told = |case: &&Case| {
+            scans[..at].iter().any(|(_, earlier)| earlier.is_some_and(|earlier| std::ptr::eq(earlier, *case)))
+        };
+        answer.say(case.filter(|case| !told(case)).and_then(|case| {
+            let text = format!("Beside {name}, at {} MB/s, {}.", figure(case.rate()?), suffering(case)?);
+            Some(
+                Finding::new("beside-scan", text)
+                    .with("mb_per_s", case.rate())
+                    .with("foreground", case.summary.foreground),
+            )
+        }));
+    }
+    let read = gentle?.settings.read()?;
+    let values = [
+        ("block-size", Some(size_text(read.block_size))),
+        ("depth", Some(read.depth.to_string())),
+        ("max-rate", read.max_rate.map(pace_text)),
+    ];
+    let values = values.into_iter().filter(|(_, value)| value.is_some());
+    answer.advice.extend(values.map(|(setting, value)| Advice { setting: setting.into(), value, ..Advice::default() }));
+    Some(())
+}
+
+fn found(record: &Record, gentle: &Case, limits: &Streams<f64>) -> Option<Finding> {
+    let rate = gentle.rate()?;
+    let share = fastest(record).and_then(Case::rate).map(|most| rate / most).filter(|&share| share < 0.97);
+    let share = share.map(|share| format!(", {} of the fastest,", percent(share))).unwrap_or_default();
+    let text = format!(
+        "A scan can run at {} MB/s{share} and keep the foreground's p99 within {}: {}.",
+        figure(rate),
+        limits_text(limits),
+        full_label(&gentle.settings)
+    );
+    Some(Finding::new("gentle-scan", text).with("mb_per_s", rate).with("max_p99_us", limits))
+}
+
+fn none_found(record: &Record, idle: &Case) -> Option<Finding> {
+    let limits = record.impact.as_ref()?.max_p99_us;
+    let judged = |limits: &Streams<f64>| {
+        record.cases.iter().any(|case| case.rate().is_some() && is_bearable(case, limits).is_some())
+    };
+    let Some(limits) = limits.filter(judged) else {
+        let text = format!(
+            "No scan can be called gentle, because a p99 needs {} requests of each kind. Raise --time, --budget or the foreground's rates.",
+            KnownLatency::ENOUGH_FOR_P99
+        );
+        return Some(Finding::new("too-few-requests", text));
+    };
+    let remedy = match is_bearable(idle, &limits) {
+        Some(false) => "Even the idle disk does not, so raise --max-p99",
+        _ => "Scan when the database is quiet, or raise --max-p99",
+    };
+    let text = format!("No scan that was tried keeps the foreground's p99 within {}. {remedy}.", limits_text(&limits));
+    Some(Finding::new("no-gentle-scan", text).with("max_p99_us", limits))
+}

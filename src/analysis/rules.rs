@@ -1,0 +1,25 @@
+//! The few rules behind words such as "suits" and "fit". The manual gives their sources.
+
+use crate::record::{Case, Code};
+
+/// etcd's rule for a disk that holds a log.
+pub const WAL_P99_US: f64 = 10_000.0;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum ForWal {
+    Suits,
+    TooSlow,
+    /// Its flushes do not reach the medium.
+    Unsafe,
+    TooFewCommits,
+}
+
+pub fn for_wal(case: &Case) -> ForWal {
+    match case.known_latency() {
+        _ if case.warns(Code::FlushIgnored) => ForWal::Unsafe,
+        // If half of them are too slow, no p99 is needed.
+        Some(latency) if latency.p99_us.unwrap_or(latency.p50_us) >= WAL_P99_US => ForWal::TooSlow,
+        Some(latency) if latency.p99_us.is_some() => ForWal::Suits,
+        _ => ForWal::TooFewCommits,
+    }
+}

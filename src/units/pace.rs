@@ -1,0 +1,58 @@
+//! The pace of a scan, in bytes a second.
+
+use super::number::ungroup;
+use super::{MB, Parsed, figure};
+use crate::limits;
+
+/// `50`, `50MB/s` and `50M` are decimal, as every rate is; `50MiB/s` is binary. `none` is no pace at all.
+pub fn parse_pace(text: &str) -> Parsed<Option<u64>> {
+    let expected = "expected a rate above 0, such as 50MB/s or 50MiB/s";
+    let text = text.trim().to_lowercase();
+    if text == "none" {
+        return Ok(None);
+    }
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = unit.replace(' ', "");
+    let bytes: f64 = match unit.trim_end_matches("/sec").trim_end_matches("/s") {
+        "b" => 1.0,
+        "k" | "kb" => 1e3,
+        "" | "m" | "mb" => MB,
+        "g" | "gb" => 1e9,
+        "ki" | "kib" => 1024.0,
+        "mi" | "mib" => 1_048_576.0,
+        "gi" | "gib" => 1_073_741_824.0,
+        unit if unit.ends_with("bps") => return Err("that could mean bits or bytes; write it as in 50MB/s".into()),
+        _ => return Err(expected.into()),
+    };
+    let number = number.trim();
+    let number = ungroup(number, &[',', '_', ' ']).unwrap_or(number.into()).parse::<f64>().map_err(|_| expected)?;
+    match (number * bytes).round() {
+        pace if pace <= 0.0 => Err(expected.into()),
+        pace if pace < *limits::PACE.start() as f64 => {
+            Err(format!("the minimum is {}", pace_text(*limits::PACE.start())))
+        }
+        pace if pace > *limits::PACE.end() as f64 => Err(format!("the limit is {}", pace_text(*limits::PACE.end()))),
+        pace => Ok(Some(pace as u64)),
+    }
+}
+
+pub fn pace_text(bytes_per_s: u64) -> String {
+    let number = figure(bytes_per_s as f64 / MB);
+    format!("{} MB/s", if number.contains('.') { number.trim_end_matches('0').trim_end_matches('.') } else { &number })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pace_is_decimal_unless_it_says_otherwise() {
+        for text in ["50", "50MB/s", " 50 mb/s ", "50M", "0.05GB/s", "50,000 kB/s", "50 MB / sec"] {
+            assert_eq!(parse_pace(text), Ok(Some(50_000_000)), "{text}");
+        }
+        assert_eq!(parse_pace("50MiB/s"), Ok(Some(50 << 20)));
+        for text in ["0", "-5", "-5MB/s", "", "fast", "50Mbps", "1e9", "nan", "inf", "5B/s", "9999GB/s"] {
+            assert!(parse_pace(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! One trial of commits, made as WAL makes them: overwrite the next block of a file that is already written out,
+//! then flush.
+
+use super::place::Place;
+use crate::engine::clock;
+use crate::host::counters::Counters;
+use crate::interrupt;
+use crate::record::{CommitTrial, Counts, Trial};
+use crate::settings::{Bounds, CommitSettings, Io, SyncMethod};
+use crate::sink::{Meter, SteadyPart};
+use crate::units::MIB;
+use anyhow::Result;
+use memmap2::MmapMut;
+use rustix::fs::{Advice, OFlags, fadvise};
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+const WAL_SEGMENT: u64 = 16 * MIB;
+
+/// A nameless file in which commits are made.
+pub struct Log {
+    pub place: Place,
+    file: File,
+    bytes: u64,
+}
+
+/// One writer, with a descriptor and a part of the log of its own.
+pub struct Committer {
+    file: File,
+    method: SyncMethod,
+    block: MmapMut,
+    blocks: Range<u64>,
+    commits: u64,
+}
+
+impl Log {
+    /// Enough for each writer to have two blocks.
+    pub fn bytes_for(settings: &CommitSettings) -> u64 {
+        WAL_SEGMENT.max(2 * settings.block_size * u64::from(settings.threads))
+    }
+
+    pub fn new(place: Place, bytes: u64) -> Result<Self> {
+        let owned = place.clone();
+        let file =
+            interrupt::abandonable(move || owned.filled_file(bytes, MIB, 1)).map_err(|error| place.explain(error))?;
+        Ok(Self { place, file, bytes })
+    }
+
+    pub fn committers(&self, settings: &CommitSettings, seed: u64) -> Result<Vec<Committer>> {
+        // A write dirties the whole of a cached folio, so none may be left that is larger than a block.
+        fadvise(&self.file, 0, None, Advice::DontNeed)?;
+        if settings.io == Io::Buffered && !settings.block_size.is_multiple_of(rustix::param::page_size() as u64) {
+            // To write a part of a page, the kernel would first have to read it.
+            fadvise(&self.file, 0, None, Advice::Random)?;
+            let mut buffer = vec![0; MIB as usize];
+            (0..self.bytes)
+                .step_by(buffer.len())
+                .try_for_each(|offset| self.file.read_at(&mut buffer, offset).map(drop))?;
+        }
+        let flags = match settings.method {
+            SyncMethod::OpenDatasync => libc::O_DSYNC,
+            SyncMethod::OpenSync => libc::O_SYNC,
+            SyncMethod::Fdatasync | SyncMethod::Fsync => 0,
+        };
+        let direct = if settings.io == Io::Direct { OFlags::DIRECT.bits() as i32 } else { 0 };
+        let each = self.bytes / settings.block_size / u64::from(settings.threads);
+        let committer = |writer: u64| {
+            // The flags that flush can be given only when a file is opened, and this one has no other name.
+            let name = format!("/proc/self/fd/{}", self.file.as_raw_fd());
+            let file = File::options().write(true).custom_flags(flags | direct).open(name)?;
+            let mut block = MmapMut::map_anon(settings.block_size as usize)?;
+            fastrand::Rng::with_seed(seed.wrapping_add(writer)).fill(&mut block);
+            Ok(Committer {
+                file,
+                method: settings.method,
+                block,
+                blocks: writer * each..(writer + 1) * each,
+                commits: 0,
+            })
+        };
+        (0..settings.threads.into()).map(committer).collect()
+    }
+}
+
+impl Committer {
+    pub fn commit(&mut self) -> io::Result<()> {
+        let number = self.blocks.start + self.commits % (self.blocks.end - self.blocks.start);
+        self.commits += 1;
+        super::write::stamp(&mut self.block, self.commits);
+        self.file.write_all_at(&self.block, number * self.block.len() as u64)?;
+        match self.method {
+            SyncMethod::Fdatasync => self.file.sync_data(),
+            SyncMethod::Fsync => self.file.sync_all(),
+            SyncMethod::OpenDatasync | SyncMethod::OpenSync => Ok(()),
+        }
+    }
+}
+
+pub fn measure(log: &Arc<Log>, settings: &CommitSettings, bounds: Bounds, seed: u64) -> Result<Trial> {
+    let (shared, settings) = (Arc::clone(log), settings.clone());
+    interrupt::abandonable(move || run(&shared, &settings, bounds, seed)).map_err(|error| log.place.explain(error))
+}
+
+fn run(log: &Log, settings: &CommitSettings, bounds: Bounds, seed: u64) -> Result<Trial> {
+    let (filesystem, committers) = (&log.place.filesystem, log.committers(settings, seed)?);
+    let (counters, begun) = (Counters::new(std::slice::from_ref(filesystem)), AtomicU64::new(0));
+    let tally = Mutex::new((Meter::default(), SteadyPart::new(bounds.time)));
+    let (flushes, snapshot, start) = (filesystem.device_flushes(), counters.start(), Instant::now());
+    let write = |mut committer: Committer| -> io::Result<()> {
+        loop {
+            let number = begun.fetch_add(1, Ordering::Relaxed);
+            let late = number > 0 && bounds.time.is_some_and(|time| start.elapsed() >= time);
+            if late || bounds.count.is_some_and(|count| number >= count) || interrupt::received().is_some() {
+                return Ok(());
+            }
+            let issued = clock(start);
+            committer.commit()?;
+            let (meter, steady) = &mut *tally.lock().unwrap_or_else(PoisonError::into_inner);
+            let now = clock(start);
+            meter.record(settings.block_size as usize, issued, now);
+            steady.observe(meter, now);
+        }
+    };
+    super::on_threads(committers, write, || ())?;
+    let (seconds, counted) = (start.elapsed().as_secs_f64(), counters.since(&snapshot));
+    let (meter, steady) = tally.into_inner().unwrap_or_else(PoisonError::into_inner);
+    Ok(Trial {
+        bytes: meter.bytes(),
+        requests: Some(meter.latency.count()),
+        seconds,
+        latency: meter.latency.summary(),
+        histogram: meter.latency.packed(),
+        series: Some(meter.series()),
+        // Several writers finish in batches, and the first batch is not like the rest.
+        steady: steady.finish().filter(|_| settings.threads > 1),
+        counts: Counts::Commit(CommitTrial {
+            flushes_dropped_by: filesystem
+                .is_memory()
+                .then(|| filesystem.kind.clone())
+                .or(filesystem.flush_option.clone()),
+            device_flushes: filesystem.device_flushes().zip(flushes).map(|(now, before)| now.saturating_sub(before)),
+            fua: filesystem.has_fua(),
+        }),
+        ..counted
+    })
+}

@@ -1,0 +1,202 @@
+//! The queries that a scan competes with: random page reads and commits, on a schedule of their own.
+//!
+//! The loop is open. A request's time is fixed beforehand and its latency runs from that time, so a stall also
+//! counts against every request that it held back.
+
+use super::commit::{Committer, Log};
+use crate::dataset::Span;
+use crate::plan::{Blocks, Plan, extents};
+use crate::record::{StreamTrial, Streams, Trial};
+use crate::settings::{CommitSettings, Io, Order, Pattern};
+use crate::sink::LatencyMeter;
+use crate::volume::Volume;
+use crate::{exit, interrupt, limits};
+use anyhow::{Context, Result};
+use memmap2::MmapMut;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+/// Time for its threads to start, and for the scan to fill its queue.
+const LEAD_IN: Duration = Duration::from_millis(20);
+const MOST_FILES: u64 = 64;
+/// Long against a throttle's bursts.
+const CAPACITY_TRIAL: Duration = Duration::from_secs(1);
+
+pub struct Foreground {
+    /// Each is open for direct reads, so that no cache hides the disk, and has the span of the same index.
+    files: Vec<File>,
+    spans: Vec<Span>,
+    block_size: u64,
+    log: Option<Log>,
+    pub per_second: Streams<u64>,
+}
+
+#[derive(Clone, Copy)]
+enum Arrivals {
+    /// A Poisson process with this seed. What is due by the end is served, however late.
+    Random(u64),
+    /// Evenly spaced, to see what rate is sustained. What is left at the end is dropped.
+    Even,
+}
+
+/// The schedule of one kind of request, which its workers share.
+struct Stream {
+    arrivals: Arrivals,
+    per_second: f64,
+    start: Instant,
+    state: Mutex<State>,
+    ended: Condvar,
+}
+
+struct State {
+    random: fastrand::Rng,
+    last_due: Duration,
+    last_served: Duration,
+    end: Option<Duration>,
+    latency: LatencyMeter,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Stream {
+    fn new(per_second: u64, arrivals: Arrivals) -> Self {
+        let random =
+            fastrand::Rng::with_seed(if let Arrivals::Random(seed) = arrivals { seed ^ per_second } else { 0 });
+        let state =
+            State { random, last_due: LEAD_IN, last_served: LEAD_IN, end: None, latency: LatencyMeter::default() };
+        Self {
+            arrivals,
+            per_second: per_second as f64,
+            start: Instant::now(),
+            state: state.into(),
+            ended: Condvar::new(),
+        }
+    }
+
+    /// Takes the next arrival and waits for its time. `None` once the trial is over.
+    fn next(&self) -> Option<Duration> {
+        let (mut state, even) = (locked(&self.state), matches!(self.arrivals, Arrivals::Even));
+        let gap = if even { 1.0 } else { -(1.0 - state.random.f64()).ln() };
+        state.last_due += Duration::from_secs_f64(gap / self.per_second);
+        let due = state.last_due;
+        while state.end.is_none_or(|end| due < end && !even) && interrupt::received().is_none() {
+            let Some(left) = due.checked_sub(self.start.elapsed()) else { return Some(due) };
+            state = self.ended.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0;
+        }
+        None
+    }
+
+    /// Has `workers` serve requests until `meanwhile` returns.
+    fn run<W: Send>(
+        &self,
+        workers: Vec<W>,
+        request: impl Fn(&mut W) -> io::Result<()> + Sync,
+        meanwhile: impl FnOnce(),
+    ) -> io::Result<StreamTrial> {
+        let serve = |mut worker: W| {
+            // The kernel would otherwise wake it up to 50 µs late, which is as long as a fast disk takes.
+            rustix::thread::set_current_timer_slack(1.try_into().ok())?;
+            while let Some(due) = self.next() {
+                request(&mut worker)?;
+                let (now, mut state) = (self.start.elapsed(), locked(&self.state));
+                state.latency.record((now - due).as_nanos() as u64);
+                state.last_served = now;
+            }
+            Ok(())
+        };
+        super::on_threads(workers, serve, || {
+            meanwhile();
+            locked(&self.state).end = Some(self.start.elapsed());
+            self.ended.notify_all();
+        })?;
+        let State { latency, end, last_served, .. } = &*locked(&self.state);
+        let seconds = (end.unwrap_or_default().max(*last_served) - LEAD_IN).as_secs_f64();
+        Ok(StreamTrial { requests: latency.count(), seconds, latency: latency.summary(), histogram: latency.packed() })
+    }
+}
+
+impl Foreground {
+    /// With no rates yet.
+    pub fn new(volume: &Volume, log: Option<Log>) -> Result<Self> {
+        volume.supports(Io::Direct).map_err(|error| {
+            exit::refusal!(
+                "{error}, and cached reads would say nothing about the disk; put the data on a filesystem that does"
+            )
+        })?;
+        let (mut files, mut spans) = (Vec::new(), Vec::new());
+        for (span, _) in extents::representatives(&volume.dataset.spans, MOST_FILES) {
+            if let Some(file) = volume.dataset.files[span.file].open(true)? {
+                spans.push(Span { file: files.len(), ..span });
+                files.push(file);
+            }
+        }
+        if files.is_empty() {
+            exit::refuse!("the files are empty, so there is nothing to read; name a large table");
+        }
+        Ok(Self { files, spans, block_size: volume.smallest_read(Io::Direct), log, per_second: Streams::default() })
+    }
+
+    fn reads(&self, per_second: u64, arrivals: Arrivals, meanwhile: impl FnOnce()) -> Result<StreamTrial> {
+        let (blocks, order) =
+            (Blocks::new(&self.spans, self.block_size), Order { pattern: Pattern::Random, run_length: 1, threads: 1 });
+        let seed = if let Arrivals::Random(seed) = arrivals { seed } else { 0 };
+        let plan = Mutex::new(Plan::new(&blocks, order, Some(limits::COUNT), !seed, 0));
+        // Enough that requests wait for the disk, not for a worker, up to a latency of 125 ms.
+        let buffers = (0..(per_second / 8).clamp(32, 512)).map(|_| MmapMut::map_anon(self.block_size as usize));
+        let read = |buffer: &mut MmapMut| {
+            let request = locked(&plan).next().unwrap_or_default();
+            self.files[request.file].read_at(buffer, request.offset).map(drop)
+        };
+        let buffers = buffers.collect::<io::Result<_>>()?;
+        Stream::new(per_second, arrivals).run(buffers, read, meanwhile).context("a read of the foreground failed")
+    }
+
+    /// One writer makes them all, since WAL is written in order.
+    fn commits(log: &Log, per_second: u64, arrivals: Arrivals, meanwhile: impl FnOnce()) -> Result<StreamTrial> {
+        let writer = log.committers(&CommitSettings::usual(log.place.name()), 1)?;
+        Stream::new(per_second, arrivals)
+            .run(writer, Committer::commit, meanwhile)
+            .map_err(|error| log.place.explain(error.into()))
+    }
+
+    /// Runs until `meanwhile` returns.
+    pub fn run(&self, seed: u64, meanwhile: &dyn Fn()) -> Result<Streams<StreamTrial>> {
+        let (arrivals, mut commits) = (Arrivals::Random(seed), None);
+        let reads =
+            self.reads(self.per_second.reads, arrivals, || match self.log.as_ref().zip(self.per_second.commits) {
+                Some((log, per_second)) => {
+                    commits = Some(Self::commits(log, per_second, Arrivals::Random(!seed), meanwhile))
+                }
+                None => meanwhile(),
+            })?;
+        Ok(Streams { reads, commits: commits.transpose()? })
+    }
+
+    /// A trial without a scan.
+    pub fn alone(self: &Arc<Self>, time: Duration, seed: u64) -> Result<Trial> {
+        let (shared, start) = (Arc::clone(self), Instant::now());
+        let foreground = interrupt::abandonable(move || shared.run(seed, &|| std::thread::sleep(time)))?;
+        Ok(Trial { seconds: start.elapsed().as_secs_f64(), foreground: Some(foreground), ..Trial::default() })
+    }
+
+    /// The requests a second that the idle disk sustains when it is offered these, each kind by itself.
+    pub fn sustained(self, offered: Streams<u64>) -> Result<(Self, Streams<f64>)> {
+        interrupt::abandonable(move || {
+            let (wait, rate) =
+                (|| std::thread::sleep(CAPACITY_TRIAL), |trial: StreamTrial| trial.requests as f64 / trial.seconds);
+            let reads = rate(self.reads(offered.reads, Arrivals::Even, wait)?);
+            let commits = self
+                .log
+                .as_ref()
+                .zip(offered.commits)
+                .map(|(log, offered)| Self::commits(log, offered, Arrivals::Even, wait));
+            let commits = commits.transpose()?.map(rate);
+            Ok((self, Streams { reads, commits }))
+        })
+    }
+}

@@ -1,0 +1,87 @@
+//! `commit`.
+
+use crate::support::cluster::{Cluster, packaged};
+use crate::support::disk::Disk;
+use crate::support::model::Model;
+use crate::support::*;
+
+#[test]
+fn a_commit_takes_a_write_and_a_flush_and_each_directory_gets_its_verdict() {
+    let disk = |flush_ms| Disk::modelled(Model { flush_ms, ..Model::NEAR }, 0);
+    let (quick, slow) = (need!(disk(3.0)), need!(disk(20.0)));
+    let (record, report) = seqscan(&format!("commit {quick} {slow} --time 1s --repeat 3")).record_and_report();
+    let [first, second] = cases(&record) else { panic!("{report}") };
+    assert_within(&first["summary"]["latency"]["p50_us"], 5000.0..6500.0);
+    assert_within(&first["summary"]["requests_per_s"], 130.0..200.0);
+    assert_within(&second["summary"]["latency"]["p50_us"], 22e3..25e3);
+    assert_has(&report, &format!("{slow} is too slow for WAL, by the rule"));
+    assert_eq!(
+        (warning(first, "flush-ignored"), &second["versus_baseline"]["verdict"]),
+        (String::new(), &"slower".into())
+    );
+    assert_eq!([names(quick.to_string()), names(slow.to_string())], [[""; 0]; 2]);
+
+    // Were any of them not to flush, it would take 2 ms.
+    let record = seqscan(&format!("commit {slow} --time 200ms {ONCE}")).record();
+    let usual = &cases(&record)[0]["settings"];
+    assert!(
+        usual["method"] == "fdatasync"
+            && usual["io"] == "buffered"
+            && usual["block_size"] == 8192
+            && usual["threads"] == 1
+    );
+    assert_eq!(cases(&record).len(), 12);
+    cases(&record).iter().for_each(|case| assert_within(&case["summary"]["latency"]["p50_us"], 21e3..200e3));
+    assert!(number(&finding(&record, "more-writers")["versus"]["ratio"]) > 3.0);
+}
+
+#[test]
+fn flushes_that_go_nowhere_are_warned_of() {
+    let overlay = "mkfs.ext4 -q $DEVICE; mount $DEVICE $MOUNT; cd $MOUNT; mkdir lower upper work t
+        mount -t overlay overlay -o volatile,lowerdir=$MOUNT/lower,upperdir=$MOUNT/upper,workdir=$MOUNT/work t";
+    for (script, cause) in [
+        ("mkfs.ext4 -q $DEVICE; mount -o nobarrier $DEVICE $MOUNT; mkdir $MOUNT/t", "nobarrier"),
+        ("mount -t tmpfs tmpfs $MOUNT; mkdir $MOUNT/t", "tmpfs lives in memory"),
+        (overlay, "volatile"),
+    ] {
+        let disk = need!(Disk::made_by(64, script));
+        let (record, report) =
+            seqscan(&format!("commit {disk}/t --method fdatasync --count 400 {ONCE}")).record_and_report();
+        assert_has(&warning(&cases(&record)[0], "flush-ignored"), cause);
+        assert_has(&report, "not safe for WAL");
+    }
+
+    // With the option hidden, the device's own count of flushes still tells.
+    let disk = need!(Disk::made_by(64, "mkfs.ext4 -q $DEVICE; mount -o nobarrier $DEVICE $MOUNT"));
+    let mut record = seqscan(&format!("commit {disk} --method fsync --count 400 {ONCE}")).record();
+    record["cases"][0]["trials"][0]["commit"]["flushes_dropped_by"].take();
+    let record = seqscan(&format!("report {}", disk.dir.write("r.json", record.to_string()))).record();
+    assert_has(&warning(&cases(&record)[0], "flush-ignored"), "did not reach it");
+}
+
+#[test]
+fn too_few_commits_give_no_verdict() {
+    let disk = need!(Disk::modelled(Model::NEAR, 0));
+    let record = seqscan(&format!("commit {disk} --method ' Open-DataSync' --count 20 {ONCE}")).record();
+    assert_eq!(
+        [&finding(&record, "wal-suitability")["suits"], &finding(&record, "commit-rate")["p99_us"]],
+        [&serde_json::Value::Null; 2]
+    );
+    assert_eq!(trials(&record)[0]["requests"], 20);
+}
+
+#[test]
+fn a_full_read_only_or_live_place_is_refused_and_left_as_it_was() {
+    let disk = need!(Disk::with_table(128));
+    let lines = [format!("commit {disk}"), format!("impact {disk}/t --commit-dir {disk}")];
+    sh(&format!("cat /dev/zero > {disk}/filler || true"));
+    lines.iter().for_each(|line| drop(seqscan(line).exits(2)));
+    sh(&format!("rm {disk}/filler; mount -o remount,ro {disk}"));
+    lines.iter().for_each(|line| seqscan(line).refuses("Read-only file system"));
+    assert_eq!(names(disk.to_string()), ["t"]);
+
+    sh(&format!("mount -o remount,rw {disk}; truncate -s 8M {disk}/t/16384"));
+    let cluster = Cluster::start_in(Some(disk.to_string()), need!(packaged()), "");
+    lines.iter().for_each(|line| seqscan(line).refuses("--allow-live"));
+    seqscan(&format!("commit {cluster}/pg_wal --allow-live")).refuses("inside a PostgreSQL data directory");
+}
