@@ -48,8 +48,8 @@ impl Command {
             }
             Self::Write => &[Engine, Io, BlockSize, Depth, Pattern, Size],
             Self::Bench => &[Threads, Work, Size],
-            Self::Pg => &[Size],
-            Self::Tune | Self::PageCost => &[],
+            Self::Pg | Self::PageCost => &[Size],
+            Self::Tune => &[],
         };
         own.contains(&flag) || [Repeat, Warmup, Time, Count, Budget].contains(&flag)
     }

@@ -1,7 +1,9 @@
 //! Short names for cases.
 
-use crate::record::Case;
-use crate::settings::{Cache, Engine, Flush, Hint, Pattern, ReadSettings, Readahead, Settings, Work, WriteSettings};
+use crate::record::{Case, Role};
+use crate::settings::{
+    Cache, Engine, Flush, Hint, KeyRange, Pattern, ReadSettings, Readahead, Settings, Task, Work, WriteSettings,
+};
 use crate::units::{counted, pace_text, readahead_text, size_text};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -113,6 +115,10 @@ fn of_write(write: &WriteSettings) -> Parts {
         .collect()
 }
 
+pub fn key_range(rows: KeyRange) -> String {
+    format!("{}% {}", (rows.share * 1e6).round() / 1e4, rows.keys.to_string().replace('-', " "))
+}
+
 fn parts(settings: &Settings) -> Parts {
     match settings {
         Settings::Read(read) => of_read(read),
@@ -127,8 +133,13 @@ fn parts(settings: &Settings) -> Parts {
         Settings::Idle => Parts::from([(Place::Engine, part("no scan", false))]),
         Settings::Query(query) => {
             let chosen: Vec<String> = query.server.iter().map(|(name, value)| format!("{name}={value}")).collect();
+            let task = match query.task {
+                Task::Range { rows, plan } => format!("{plan} scan of {}", key_range(rows)),
+                _ => String::new(),
+            };
             Parts::from([
                 (Place::Engine, part("PostgreSQL", false)),
+                (Place::Pattern, part(task, false)),
                 (Place::Io, only_if(!settings.uses_page_cache(), query.io)),
                 readahead(query.readahead),
                 (Place::Server, part(chosen.join(" "), false)),
@@ -183,7 +194,12 @@ impl<'a> Named<'a> {
 pub fn distinct(cases: &[&Case]) -> Vec<String> {
     let names =
         compared(cases).map(|parts| join(parts.into_iter().filter(|(_, varies)| *varies).map(|(part, _)| part.text)));
-    names.zip(cases).map(|(name, case)| if name.is_empty() { full_label(&case.settings) } else { name }).collect()
+    let name = |(name, case): (String, &&Case)| match case.role().and_then(Role::title) {
+        Some(title) => title.into(),
+        None if name.is_empty() => full_label(&case.settings),
+        None => name,
+    };
+    names.zip(cases).map(name).collect()
 }
 
 /// What all the cases have in common.

@@ -9,6 +9,7 @@ mod findings;
 pub mod impact;
 pub mod labels;
 pub mod page_cost;
+pub mod planner;
 pub mod questions;
 pub mod ranking;
 pub mod recommendation;
@@ -17,6 +18,7 @@ mod server;
 pub mod stalls;
 mod steadiness;
 pub mod summary;
+pub mod updates;
 mod warner;
 mod warnings;
 pub mod words;
@@ -41,7 +43,11 @@ pub fn derive(record: &mut Record) {
         (summary.bottleneck, summary.cap, summary.untried) = (bottleneck, cap, untried);
     }
     let servers: Vec<_> = record.cases.iter().filter(|case| case.settings.query().is_some()).collect();
-    let versus = servers.first().map(|first| ranking::against(first, &servers)).unwrap_or_default();
+    let versus = servers
+        .first()
+        .filter(|_| record.command == Command::Pg)
+        .map(|first| ranking::against(first, &servers))
+        .unwrap_or_default();
     for (case, versus) in record.cases.iter_mut().filter(|case| case.settings.query().is_some()).zip(versus) {
         case.summary.versus_first_server = versus;
     }

@@ -1,5 +1,6 @@
 //! The price of a random page in sequential ones, and the planner settings that follow from it.
 
+use super::planner;
 use super::ranking::{cautious_score, versus};
 use super::warnings::SMALL_DATASET;
 use crate::page::DEFAULT_SIZE;
@@ -45,10 +46,11 @@ fn methods(record: &Record) -> Vec<PageCostMethod> {
     all.into_iter().filter_map(method).collect()
 }
 
-/// The mean cost of a random page when a share of them is cached. Below 1 it would tell the
-/// planner to prefer random reads.
+/// The mean time of a random page over that of a sequential one, when the same share of both is cached. Below 1 it
+/// would tell the planner to prefer random reads.
 fn blend(cost: &PageCost, cached: f64) -> Option<f64> {
-    Some((cached * cost.cached_ratio? + (1.0 - cached) * cost.ratio?).max(1.0))
+    let random = cached * cost.cached_ratio? + (1.0 - cached) * cost.ratio?;
+    Some((random / (cached * cost.cached_sequential_ratio? + (1.0 - cached))).max(1.0))
 }
 
 pub fn of(record: &Record) -> PageCost {
@@ -60,13 +62,19 @@ pub fn of(record: &Record) -> PageCost {
         low: headline.and_then(|ratio| ratio.low),
         high: headline.and_then(|ratio| ratio.high),
         cached_ratio: relative(record.case(Role::Cached)).map(|ratio| ratio.ratio),
+        // A record without that case has only the one kind of cached page.
+        cached_sequential_ratio: relative(record.case(Role::CachedSequential).or(record.case(Role::Cached)))
+            .map(|ratio| ratio.ratio),
+        tried: planner::tried(record),
         withheld: doubt(record, [sequential, random]),
         methods: methods(record),
         ..PageCost::default()
     };
     if cost.withheld.is_none() {
-        cost.suggested = blend(&cost, record.run.cached.unwrap_or(DEFAULT_CACHED));
-        cost.effective_io_concurrency = knee(record);
+        cost.estimate = blend(&cost, record.run.cached.unwrap_or(DEFAULT_CACHED));
+        cost.suggested = if record.server.is_some() { planner::suggestion(&cost.tried) } else { cost.estimate };
+        cost.effective_io_concurrency =
+            knee(record).or_else(|| planner::concurrency_of(planner::best_concurrency(record)?.0)?.parse().ok());
         cost.by_cached_share = SHARES.iter().filter_map(|&share| Some((share, blend(&cost, share)?))).collect();
     }
     cost
@@ -80,7 +88,9 @@ fn doubt(record: &Record, headline: [Option<&Case>; 2]) -> Option<String> {
         Some("the run did not finish".into())
     } else if warns(Code::NotCold) || warns(Code::SparseData) {
         Some("the data was not cold, so the ratio is not that of storage; see the warnings".into())
-    } else if size < TOO_SMALL || (size < SMALL_DATASET && random_us < SLOWER_THAN_ANY_CACHE_US) {
+    } else if record.server.is_none()
+        && (size < TOO_SMALL || (size < SMALL_DATASET && random_us < SLOWER_THAN_ANY_CACHE_US))
+    {
         Some(format!(
             "{} is too small to tell storage from a cache below the OS; use at least {}",
             size_text(size),

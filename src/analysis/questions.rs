@@ -96,7 +96,7 @@ pub fn open_cases(record: &Record, precision: f64) -> Vec<usize> {
         }
         Command::Pg => {
             open.family(first, &all);
-            let servers: Vec<&Case> = record.playing(Role::Server).collect();
+            let servers: Vec<&Case> = all.iter().copied().filter(|case| case.settings.query().is_some()).collect();
             if let Some(baseline) = super::server::present(record).or(servers.first().copied()) {
                 open.race(baseline, &servers);
             }

@@ -2,6 +2,7 @@
 
 use super::summary::read_from_storage;
 use crate::record::{Case, Figure, Record};
+use crate::settings::Task;
 use crate::stats::{self, Comparison};
 use std::collections::BTreeMap;
 
@@ -71,7 +72,11 @@ pub fn best_of<'a>(cases: impl IntoIterator<Item = &'a Case>) -> Option<&'a Case
 }
 
 pub fn best(record: &Record) -> Option<usize> {
-    let counts = |case: &&Case| !case.is_screening() && (case.settings.writes() || read_from_storage(case));
+    let counts = |case: &&Case| match case.settings.task() {
+        Some(Task::Updates { .. }) => true,
+        Some(Task::Range { .. }) => false,
+        _ => !case.is_screening() && (case.settings.writes() || read_from_storage(case)),
+    };
     let best = best_of(record.cases.iter().filter(counts))?;
     record.cases.iter().position(|case| std::ptr::eq(case, best))
 }

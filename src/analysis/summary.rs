@@ -8,7 +8,7 @@ use crate::stats;
 use crate::units::MB;
 
 /// The share of its pace that a scan must reach, for the pace to be what holds it back.
-const KEPT_PACE: f64 = 0.9;
+const KEPT_PACE: f64 = 0.96;
 
 pub fn of(case: &Case, price: Option<f64>) -> Summary {
     let mb_per_s = case.estimate(Trial::mb_per_s);
@@ -38,6 +38,11 @@ pub fn of(case: &Case, price: Option<f64>) -> Summary {
             .zip(case.settings.max_rate())
             .is_some_and(|(rate, pace)| rate.mean * MB >= KEPT_PACE * pace as f64),
         foreground: foreground(case),
+        buffers_written: case
+            .trials
+            .iter()
+            .filter_map(|trial| Some(trial.updates()?.buffers_written))
+            .reduce(|all, more| all.combine(more, u64::saturating_add)),
         ..Summary::default()
     }
 }

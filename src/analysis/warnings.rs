@@ -7,7 +7,7 @@ use super::warner::Warner;
 use crate::command::Command;
 use crate::record::{Bottleneck, Case, Code, DataState, Record, Trial, Warning};
 use crate::remedy::{Flag, Remedy};
-use crate::settings::{Cache, Hint, Pattern, ReadSettings, Readahead, SyncMethod};
+use crate::settings::{Cache, Hint, Pattern, ReadSettings, Readahead, SyncMethod, Task};
 use crate::units::{GIB, MIB, counted, figure, percent, readahead_text, size_text};
 use std::collections::BTreeMap;
 
@@ -16,6 +16,13 @@ pub const SMALL_DATASET: u64 = GIB;
 
 pub fn of(case: &Case, record: &Record) -> Vec<Warning> {
     let mut warner = Warner::new(record.command, &case.warnings);
+    // The other checks are of a rate in MB/s, which these do not have.
+    if case.settings.task().is_some_and(|task| task != Task::Count) {
+        super::updates::check(case, record, &mut warner);
+        ignored(case, record, &mut warner);
+        features(case, record, &mut warner);
+        return warner.warnings;
+    }
     flushes(case, &mut warner);
     if !case.settings.writes() {
         cache_state(case, record, &mut warner);
@@ -98,6 +105,13 @@ fn not_cold(case: &Case, record: &Record) -> Option<(String, Vec<Remedy>)> {
         ))
     });
     match unfetched {
+        Some(share) if share > 0.1 && case.settings.query().is_some() => Some((
+            format!(
+                "The rate is too high, because the server did not fetch {} of the files: that part was cached, compressed or dead space",
+                percent(share)
+            ),
+            vec![Remedy::plain("use an idle table without bloat")],
+        )),
         Some(share) if share > 0.1 => Some((
             format!(
                 "The rate is too high, because {} of the bytes were cached, compressed or read twice",

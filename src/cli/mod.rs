@@ -44,8 +44,10 @@ enum Command {
     #[command(mut_arg("repeat", |repeat| repeat.help("Run at most N trials of each setting")))]
     #[command(mut_arg("budget", budget_help(Measuring::Tune)))]
     Tune(Measured<Tune>),
-    /// Estimate PostgreSQL's random_page_cost and effective_io_concurrency
-    #[command(before_help = "Example: seqscan page-cost base/5/16384 --cached 0.95")]
+    /// Estimate PostgreSQL's random_page_cost and effective_io_concurrency, or try them on a real planner
+    #[command(
+        before_help = "Example: seqscan page-cost base/5/16384 --cached 0.95\n         seqscan page-cost --scratch /var/tmp"
+    )]
     #[command(mut_arg("budget", budget_help(Measuring::PageCost)))]
     PageCost(Measured<PageCost>),
     /// Find out how fast writes are, and why they stall; it writes only to a file of its own
@@ -62,7 +64,7 @@ enum Command {
     Impact(Measured<Impact>),
     /// Find out how much of the disk's speed PostgreSQL gets, and which settings help
     #[command(
-        before_help = "Example: seqscan pg orders -d shop --allow-live\n         seqscan pg --scratch /var/tmp --io-method sync,worker,io_uring"
+        before_help = "Example: seqscan pg orders -d shop --allow-live\n         seqscan pg --scratch /var/tmp --io-method sync,worker,io_uring\n         seqscan pg --scratch /var/tmp --workload updates"
     )]
     #[command(mut_arg("budget", budget_help(Measuring::Pg)))]
     Pg(Measured<Pg>),
@@ -86,6 +88,10 @@ enum Command {
 fn budget_help(command: Measuring) -> impl FnOnce(clap::Arg) -> clap::Arg {
     let default = humantime::format_duration(command.default_budget());
     move |budget| match command {
+        Measuring::Pg | Measuring::PageCost => {
+            let other = if command == Measuring::Pg { "6m for updates" } else { "2m 30s with --scratch" };
+            budget.help(format!("Start no further round of trials after this long [default: {default}, or {other}; but at least 3 rounds]"))
+        }
         Measuring::Tune => budget.help(format!("Search for this long at most [default: {default}]")),
         _ => budget.help(format!(
             "Start no further round of trials after this long [default: {default}, but at least 3 rounds]"

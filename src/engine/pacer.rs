@@ -1,29 +1,33 @@
 //! Spaces the reads of all a trial's threads evenly in time.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
 
-/// Time lost to a late wake-up is made good, up to this many nanoseconds. More would be a burst.
-const CATCH_UP: u64 = 20_000_000;
+/// Time that a stall lost is made good up to this many nanoseconds, and at only a tenth above the pace.
+const CATCH_UP: u64 = 50_000_000;
+/// A thread may wake this late, and then issue at once what fell due meanwhile.
+const JITTER: u64 = 2_000_000;
 
+/// Times are nanoseconds since the trial began.
 pub struct Pacer {
     bytes_per_s: u64,
-    /// Where the last share of time ended, in nanoseconds since the trial began.
-    taken: AtomicU64,
+    /// Where the last read's share of time ended, and when it was due.
+    last: Mutex<(u64, u64)>,
 }
 
 impl Pacer {
     pub fn new(bytes_per_s: u64) -> Self {
-        Self { bytes_per_s, taken: AtomicU64::new(0) }
+        Self { bytes_per_s, last: Mutex::default() }
     }
 
-    /// The share of time for a read of `bytes`, which is due when that ends.
+    /// The time that a read of `bytes` takes up. It is due when that ends.
     pub fn reserve(&self, bytes: usize, now: u64) -> Range<u64> {
         let length = (bytes as u64 * 1_000_000_000).div_ceil(self.bytes_per_s);
-        let start = |taken: u64| taken.max(now.saturating_sub(CATCH_UP + length));
-        let taken = self.taken.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |taken| Some(start(taken) + length));
-        let start = start(taken.unwrap_or_default());
-        start..start + length
+        let (share_end, due) = &mut *self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        *share_end = (*share_end + length).max(now.saturating_sub(CATCH_UP));
+        let start = *due;
+        *due = (start + length * 10 / 11).max(*share_end).max(now.saturating_sub(JITTER));
+        start..*due
     }
 }
 
@@ -36,9 +40,8 @@ mod tests {
         let pacer = Pacer::new(1_000_000);
         assert_eq!([0, 0, 1_500_000].map(|now| pacer.reserve(1000, now).end), [1_000_000, 2_000_000, 3_000_000]);
         let second = 1_000_000_000;
-        assert_eq!(
-            std::iter::repeat_with(|| pacer.reserve(1000, second)).take_while(|share| share.end <= second).count(),
-            21
-        );
+        let due: Vec<u64> = (0..1000).map(|_| pacer.reserve(1000, second).end).collect();
+        assert!(due[3] > second && due.windows(2).all(|pair| pair[1] - pair[0] > 900_000));
+        assert_eq!(due[999], 2 * second - CATCH_UP - 1_000_000);
     }
 }

@@ -6,6 +6,8 @@ use crate::command::Command;
 use crate::exit::{self, refusal, refuse};
 use crate::host::storage::Filesystem;
 use crate::host::{machine, servers};
+use crate::postgres::load::{self, Shape};
+use crate::postgres::scratch::Cluster;
 use crate::record::{Case, Record, Role, Trial};
 use crate::schedule::{Effort, Measure, Observer, Scheduler, Turn};
 use crate::settings::{Bounds, Engine, ReadSettings, Readahead, Settings};
@@ -14,7 +16,7 @@ use crate::volume::Volume;
 use crate::workload::read::{Coverage, Scanner};
 use crate::{analysis, engine, interrupt, limits, sample};
 use anyhow::Result;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tempfile::TempDir;
@@ -92,6 +94,23 @@ impl<'a> Lab<'a> {
         self.reads_no_user_files()?;
         sample::generate(directory.path(), size, |done| self.observer.progress(done, "writing the sample"))?;
         Ok(directory)
+    }
+
+    /// Makes a scratch cluster within `parent`, with a table of this size. Dropping it removes it.
+    pub fn cluster(
+        &mut self,
+        parent: &Path,
+        bindir: PathBuf,
+        (shape, bytes): (Shape, u64),
+        initdb_flags: &[String],
+    ) -> Result<Cluster> {
+        self.reads_no_user_files()?;
+        self.observer.progress(0.0, "making the cluster");
+        // Indexes, and sorting for them, take up to as much again.
+        let room = if matches!(shape, Shape::Plain) { bytes } else { bytes.saturating_mul(2) };
+        let mut cluster = Cluster::create(parent, bindir, room, initdb_flags)?;
+        load::load(&mut cluster, shape, bytes, |done| self.observer.progress(done, "loading the table"))?;
+        Ok(cluster)
     }
 
     /// Describes the data in the record, and tells the user what was made of the paths.

@@ -23,7 +23,7 @@ pub struct Filesystem {
     /// The sysfs directories of the whole disks under it; of the top one, where they are stacked.
     pub disks: Vec<PathBuf>,
     pub journal_commit_seconds: Option<f64>,
-    /// The mount option that discards flushes.
+    /// The mount option that discards flushes, or the kind of an overlay's layer that lives in memory.
     pub flush_option: Option<String>,
 }
 
@@ -38,7 +38,8 @@ impl Filesystem {
             let (bdi, disks) = match layer {
                 Some(real) => {
                     let layer = Self::of(&real)?;
-                    flush_option = flush_option.or(layer.flush_option);
+                    flush_option =
+                        flush_option.or(layer.is_memory().then(|| layer.kind.clone())).or(layer.flush_option);
                     (layer.bdi, layer.disks)
                 }
                 None => {

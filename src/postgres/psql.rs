@@ -3,8 +3,9 @@
 //! SQL is always constant text. Names and values travel as psql variables, which psql quotes.
 
 use super::conninfo::Conninfo;
-use crate::exit::refusal;
+use crate::exit::{failed, refusal};
 use crate::interrupt;
+use crate::remedy::Remedy;
 use anyhow::{Context, Result, anyhow};
 use rustix::process::{Pid, Signal, kill_process};
 use serde::de::DeserializeOwned;
@@ -15,6 +16,12 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
+
+/// A role's limits are meant for its application. A whole-table scan needs none, but must not queue for a lock.
+pub const NO_TIMEOUTS: &str = "
+    SET statement_timeout = 0; SET lock_timeout = '10s';
+    SELECT pg_catalog.count(pg_catalog.set_config(name, '0', false)) FROM pg_catalog.pg_settings
+    WHERE name IN ('transaction_timeout', 'idle_in_transaction_session_timeout', 'idle_session_timeout');";
 
 /// Every answer is JSON, in which no line can be just this.
 const END_OF_ANSWER: &str = "seqscan-end";
@@ -103,9 +110,14 @@ impl Session {
     }
 
     fn failure(&mut self) -> anyhow::Error {
-        self.child.wait().ok();
+        let status = self.child.wait().ok().and_then(|status| status.code());
         let said = self.errors.rewind().and_then(|()| std::io::read_to_string(&self.errors)).unwrap_or_default();
-        anyhow!("{}", said.split_whitespace().collect::<Vec<_>>().join(" "))
+        let said = said.split_whitespace().collect::<Vec<_>>().join(" ");
+        match status {
+            // psql's status for a connection that failed or was lost.
+            Some(2) => failed(said, [Remedy::plain("check that the server is running, and see its log")]),
+            _ => anyhow!(said),
+        }
     }
 }
 

@@ -1,110 +1,35 @@
 //! A throwaway cluster, which can be restarted with any settings. Dropping it removes it.
 
+use super::child::Running;
 use super::conninfo::Conninfo;
-use super::psql::{Connector, clear_environment, reap};
+use super::psql::{Connector, clear_environment};
 use crate::exit::{refusal, refuse};
 use crate::host::storage;
-use crate::interrupt;
-use crate::page::DEFAULT_SIZE;
 use crate::units::MIB;
-use anyhow::{Context, Result, bail};
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use anyhow::{Context, Result};
+use rustix::process::Signal;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::time::Duration;
+use std::process::{Command, Stdio};
 use tempfile::TempDir;
 
-pub const TABLE: &str = "sample";
-/// Rows of 128 bytes, about as wide as pgbench's.
-const PAYLOAD_CHARS: usize = 95;
-const ROWS_PER_PAGE: u64 = 61;
 /// The catalogs and the first WAL segments.
 const CLUSTER_BYTES: u64 = 80 * MIB;
-/// No TCP, no background work on the table, and no WAL for its load.
-const FIXED_SETTINGS: [&str; 4] = ["listen_addresses=", "autovacuum=off", "wal_level=minimal", "max_wal_senders=0"];
-
-/// A table that grows by fallocate(2) gets extents at odd offsets, and ext4 reads a large folio that
-/// spans two of them block by block. Where the server can avoid that, the result depends less on luck.
-const EXTEND_BY_WRITING: &str = r"
-    SELECT 'ALTER SYSTEM SET file_extend_method = write_zeros' FROM pg_settings WHERE name = 'file_extend_method' \gexec";
-
-/// A child in its own process group, ended with all its children when dropped.
-struct Process {
-    child: Child,
-    log: File,
-}
-
-impl Process {
-    fn spawn(command: &mut Command) -> Result<Self> {
-        let log = tempfile::tempfile()?;
-        crate::sys::die_with_parent(command.process_group(0), Signal::QUIT);
-        let child = command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?).spawn();
-        Ok(Self { child: child.with_context(|| format!("cannot run {}", command.get_program().display()))?, log })
-    }
-
-    /// Waits until `done`, or until the process ends, which is an error unless it succeeded.
-    fn wait(&mut self, done: impl Fn() -> bool) -> Result<()> {
-        while !done() {
-            match self.child.try_wait()? {
-                None => interrupt::sleep(Duration::from_millis(5))?,
-                Some(status) if status.success() => break,
-                Some(status) => {
-                    self.log.rewind()?;
-                    let log = std::io::read_to_string(&self.log)?;
-                    let mut reasons =
-                        log.lines().filter(|line| ["FATAL", "PANIC", "error"].iter().any(|level| line.contains(level)));
-                    bail!("{}", reasons.next().map_or(status.to_string(), |line| line.trim().to_string()));
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        if matches!(self.child.try_wait(), Ok(None)) {
-            // An immediate shutdown. The postmaster kills any child that takes longer than 5 s.
-            kill_process_group(Pid::from_child(&self.child), Signal::QUIT).ok();
-            reap(&mut self.child, Duration::from_secs(7));
-        }
-    }
-}
 
 /// Fields drop in order: the server stops before its directories go.
 pub struct Cluster {
-    server: Option<Process>,
+    server: Option<Running>,
+    /// What every start has, unless it chooses otherwise.
+    pub usual: BTreeMap<String, String>,
     data: TempDir,
     /// Apart from the data, because a socket's path can have only about 100 bytes.
     socket: TempDir,
     bindir: PathBuf,
     /// PostgreSQL will not run as root.
     user: Option<(u32, u32)>,
-}
-
-/// The directory of `initdb`: on the PATH, or else the newest that a package installed.
-pub fn find_bindir(named: Option<&Path>) -> Result<PathBuf> {
-    let versioned = |parent: &str, prefix: &'static str| {
-        let entries = Path::new(parent).read_dir().into_iter().flatten().flatten();
-        entries.filter_map(move |entry| {
-            Some((entry.file_name().to_str()?.strip_prefix(prefix)?.parse::<u32>().ok()?, entry.path().join("bin")))
-        })
-    };
-    let mut packaged: Vec<_> = versioned("/usr/lib/postgresql", "").chain(versioned("/usr", "pgsql-")).collect();
-    packaged.sort();
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let usual = std::env::split_paths(&path)
-        .chain(packaged.into_iter().rev().map(|(_, bin)| bin))
-        .chain(["/usr/local/pgsql/bin".into()]);
-    let places: Vec<PathBuf> = named.map_or_else(|| usual.collect(), |named| vec![named.into()]);
-    let found = places
-        .into_iter()
-        .find(|place| ["initdb", "postgres", "psql"].iter().all(|program| place.join(program).is_file()));
-    Ok(found.ok_or_else(|| refusal!("cannot find initdb, postgres and psql; install the PostgreSQL server, or name their directory with --bindir"))?.canonicalize()?)
 }
 
 fn unprivileged_user() -> Result<(u32, u32)> {
@@ -118,7 +43,7 @@ fn unprivileged_user() -> Result<(u32, u32)> {
 }
 
 impl Cluster {
-    pub fn create(directory: &Path, bindir: PathBuf, table_bytes: u64) -> Result<Self> {
+    pub fn create(directory: &Path, bindir: PathBuf, table_bytes: u64, initdb_flags: &[String]) -> Result<Self> {
         crate::sample::refuse_live_directory(directory)?;
         let data = tempfile::Builder::new().prefix("seqscan-cluster-").tempdir_in(directory);
         let data = data.map_err(|error| {
@@ -133,7 +58,8 @@ impl Cluster {
             .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
             .tempdir_in("/tmp")?;
         let user = rustix::process::geteuid().is_root().then(unprivileged_user).transpose()?;
-        let cluster = Self { server: None, data, socket, bindir, user };
+        let usual = [("autovacuum".into(), "off".into())].into();
+        let cluster = Self { server: None, usual, data, socket, bindir, user };
         if let Some((uid, gid)) = user {
             for path in [cluster.data.path(), cluster.socket.path()] {
                 std::os::unix::fs::chown(path, Some(uid), Some(gid))?;
@@ -151,7 +77,7 @@ impl Cluster {
         initdb
             .args(["--auth=trust", "--username=seqscan", "--encoding=UTF8", "--no-locale", "--no-sync", "-D"])
             .arg(cluster.data.path());
-        Process::spawn(&mut initdb)?.wait(|| false).context("initdb failed")?;
+        Running::spawn(initdb.args(initdb_flags), Stdio::null())?.wait(|| false).context("initdb failed")?;
         Ok(cluster)
     }
 
@@ -172,50 +98,41 @@ impl Cluster {
     /// A new server has empty shared_buffers, and I/O workers that have opened no file yet.
     pub fn restart(&mut self, settings: &BTreeMap<String, String>) -> Result<()> {
         if let Some(mut server) = self.server.take() {
-            kill_process(Pid::from_child(&server.child), Signal::INT)?;
+            server.signal(Signal::INT)?;
             server.wait(|| false).context("the scratch server did not stop cleanly")?;
         }
-        let chosen = settings.iter().map(|(name, value)| format!("{name}={value}"));
+        let chosen = self.usual.iter().chain(settings).map(|(name, value)| format!("{name}={value}"));
         let mut postgres = self.command(&self.bindir.join("postgres"));
         // What keeps the server private comes last, so that nothing chosen overrides it.
-        postgres.args(chosen.chain(FIXED_SETTINGS.map(String::from)).flat_map(|setting| ["-c".into(), setting]));
+        postgres.args(chosen.chain(["listen_addresses=".into()]).flat_map(|setting| ["-c".into(), setting]));
         postgres.args(["-p", "5432", "-k"]).arg(self.socket.path()).arg("-D").arg(self.data.path());
         let lock = self.data.path().join("postmaster.pid");
         let ready = || {
             std::fs::read_to_string(&lock)
                 .is_ok_and(|text| text.lines().last().is_some_and(|line| line.trim() == "ready"))
         };
-        let mut server = Process::spawn(&mut postgres)?;
+        let mut server = Running::spawn(&mut postgres, Stdio::null())?;
         server.wait(ready).context("the scratch server did not start")?;
         self.server = Some(server);
         Ok(())
     }
 
-    /// The rows are frozen as they are loaded, so no scan has hint bits to set.
-    pub fn load(&mut self, bytes: u64, mut progress: impl FnMut(f64)) -> Result<()> {
-        self.restart(&BTreeMap::new())?;
-        self.connector().connect(&[])?.run(EXTEND_BY_WRITING)?;
-        self.restart(&BTreeMap::new())?;
-        let mut session = self.connector().connect(&[])?;
-        session.send(
-            format!("BEGIN; CREATE TABLE {TABLE} (id bigint, payload text); COPY {TABLE} FROM STDIN (FREEZE);\n")
-                .as_bytes(),
-        )?;
-        let (rows, mut random, mut batch) =
-            (bytes.div_ceil(DEFAULT_SIZE) * ROWS_PER_PAGE, fastrand::Rng::with_seed(1), Vec::new());
-        for row in 1..=rows {
-            let mut payload = [0; PAYLOAD_CHARS];
-            random.fill(&mut payload);
-            write!(batch, "{row}\t")?;
-            // The 64 characters after the space, none of which COPY treats specially but the backslash.
-            batch.extend(payload.map(|byte| if byte % 64 == 59 { b'~' } else { b'!' + byte % 64 }));
-            batch.push(b'\n');
-            if batch.len() >= MIB as usize || row == rows {
-                session.send(&batch)?;
-                batch.clear();
-                progress(row as f64 / rows as f64);
-            }
-        }
-        session.run(&format!("\\.\nCOMMIT; ANALYZE {TABLE}; CHECKPOINT;")).map(drop)
+    /// What the server has logged since it last started.
+    pub fn log(&self) -> Result<String> {
+        self.server.as_ref().map_or(Ok(String::new()), Running::log)
+    }
+
+    /// Runs a script, and returns the log of its transactions.
+    pub fn pgbench(&self, script: &str, flags: &[String]) -> Result<File> {
+        let (mut input, prefix) = (tempfile::tempfile()?, self.socket.path().join("transactions"));
+        input.write_all(script.as_bytes()).and_then(|()| input.rewind())?;
+        let mut pgbench = self.command(&self.bindir.join("pgbench"));
+        pgbench.args(["--no-vacuum", "--protocol=prepared", "--file=-", "--log", "--log-prefix"]).arg(&prefix);
+        let mut running = Running::spawn(pgbench.args(flags).arg(self.connector().conninfo.public), input.into())?;
+        running.wait(|| false).context("pgbench failed")?;
+        let path = prefix.with_extension(running.pid().to_string());
+        let log = File::open(&path).context("pgbench left no log")?;
+        std::fs::remove_file(path)?;
+        Ok(log)
     }
 }

@@ -4,6 +4,7 @@ use super::Record;
 use super::foreground::{StreamSummary, Streams};
 use super::latency::Latency;
 use super::probe::Change;
+use super::server::BuffersWritten;
 use crate::stats::{Comparison, Estimate};
 use crate::units::Price;
 use schemars::JsonSchema;
@@ -22,7 +23,8 @@ pub(super) fn rederived<'de, D: Deserializer<'de>, T: Default>(saved: D) -> Resu
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Summary {
-    /// The figure that the case is judged by: `synced_mb_per_s` for writes, commits a second for commits, else `mb_per_s`.
+    /// The figure that the case is judged by: `synced_mb_per_s` for writes, commits a second for commits, the p99 in µs for
+    /// updates, seconds for a forced plan, else `mb_per_s`.
     pub headline: Option<Estimate>,
     pub mb_per_s: Option<Estimate>,
     /// MB per CPU second: the most that one core could deliver this way.
@@ -57,6 +59,9 @@ pub struct Summary {
     pub versus_first_server: Option<Comparison>,
     /// For `write`: the rate with the final fsync counted.
     pub synced_mb_per_s: Option<Estimate>,
+    /// For updates: in all the trials together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub buffers_written: Option<BuffersWritten>,
     /// For `impact`: the requests that ran beside it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub foreground: Option<Streams<StreamSummary>>,
@@ -126,6 +131,8 @@ pub enum Code {
     NotComparable,
     HypervisorFaults,
     FlushIgnored,
+    NoCheckpoint,
+    Overloaded,
     DirtyData,
     /// From a later release. Such a warning is kept as it was saved.
     #[serde(untagged)]
@@ -200,17 +207,33 @@ pub struct PageCost {
     pub ratio: Option<f64>,
     pub low: Option<f64>,
     pub high: Option<f64>,
-    /// For `random_page_cost`.
+    /// For `random_page_cost`: what did best on a planner if it was tried on one, and otherwise the estimate.
     pub suggested: Option<f64>,
+    /// What the formula gives.
+    pub estimate: Option<f64>,
+    /// What each value did on a planner.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tried: Vec<TriedCost>,
     /// Why nothing is suggested.
     pub withheld: Option<String>,
-    /// The time of a cached page over that of a cold sequential one.
+    /// The time of a cached random page over that of a cold sequential one.
     pub cached_ratio: Option<f64>,
+    /// The same for a cached sequential page.
+    pub cached_sequential_ratio: Option<f64>,
     pub effective_io_concurrency: Option<u32>,
     /// The ratio by each way of reading.
     pub methods: Vec<PageCostMethod>,
     /// Shares of reads that hit a cache, each with the `random_page_cost` that it gives.
     pub by_cached_share: Vec<(f64, f64)>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
+pub struct TriedCost {
+    pub random_page_cost: f64,
+    /// The time of the plan that the planner chose over that of the fastest plan, for the query where that is most.
+    pub worst_slowdown: f64,
+    /// Whether that plan was cancelled, so that the true figure is higher.
+    pub at_least: bool,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]

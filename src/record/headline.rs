@@ -1,7 +1,7 @@
 //! The one figure that each kind of case is judged by.
 
 use super::trial::Trial;
-use crate::settings::Settings;
+use crate::settings::{QuerySettings, Settings, Task};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Better {
@@ -21,11 +21,15 @@ impl Figure {
     /// Until the final fsync, a buffered write has reached only memory.
     pub const SYNCED_MB_PER_S: Self = Self { of: Trial::synced_mb_per_s, better: Better::Higher, unit: "MB/s" };
     pub const LONGEST_WAIT: Self = Self { of: |trial| Some(trial.waits()?.max_us), better: Better::Lower, unit: "µs" };
+    pub const P99: Self = Self { of: |trial| Some(trial.latency?.p99_us), better: Better::Lower, unit: "p99, µs" };
+    pub const SECONDS: Self = Self { of: |trial| Some(trial.seconds), better: Better::Lower, unit: "seconds" };
     pub const COMMITS_PER_S: Self = Self { of: Trial::requests_per_s, better: Better::Higher, unit: "commits/s" };
 
     /// `best`, ratios, prices and `compare` go by this alone.
     pub fn headline(settings: &Settings) -> Self {
         match settings {
+            Settings::Query(QuerySettings { task: Task::Updates { .. }, .. }) => Self::P99,
+            Settings::Query(QuerySettings { task: Task::Range { .. }, .. }) => Self::SECONDS,
             Settings::Commit(_) => Self::COMMITS_PER_S,
             Settings::Read(_) | Settings::Query(_) | Settings::Idle => Self::MB_PER_S,
             Settings::Write(_) => Self::SYNCED_MB_PER_S,

@@ -13,6 +13,7 @@ mod machine;
 mod probe;
 mod role;
 mod saved;
+mod server;
 mod trial;
 mod upgrade;
 mod write;
@@ -20,7 +21,7 @@ mod write;
 pub use case::Case;
 pub use derived::{
     Advice, Bottleneck, Candidate, Cap, Code, DeviceRate, Finding, Match, PageCost, PageCostMethod, Ranks,
-    Recommendation, Summary, Warning,
+    Recommendation, Summary, TriedCost, Warning,
 };
 pub use file::{load, read_text};
 pub use foreground::{ForegroundPlan, Impact, KnownLatency, StreamSummary, StreamTrial, Streams};
@@ -30,9 +31,9 @@ pub use machine::{DiskFacts, FilesystemFacts, Machine, tuned};
 pub use probe::{Change, Probe};
 pub use role::Role;
 pub use saved::SavedSettings;
+pub use server::{BuffersWritten, PlannerChoice, Relation, RelationKind, ServerFacts, ServerTrial, UpdateTrial};
 pub use trial::{
-    BadPage, CommitTrial, Counts, DataState, DeviceActivity, DeviceShare, PageCounts, Series, ServerTrial, Steady,
-    Trial,
+    BadPage, CommitTrial, Counts, DataState, DeviceActivity, DeviceShare, PageCounts, Series, Steady, Trial,
 };
 pub use write::{Cause, KernelState, Stall, WriteTrial, WritebackRules};
 
@@ -150,18 +151,6 @@ pub struct DatasetFacts {
     pub bytes: u64,
     /// Known only when pages were worked on.
     pub page_size: Option<u64>,
-}
-
-/// The server that `pg` measured.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct ServerFacts {
-    pub version: String,
-    pub table: String,
-    /// Whether it was a throwaway cluster.
-    pub scratch: bool,
-    /// Its I/O settings and those that the cases chose, before any was changed.
-    pub settings: BTreeMap<String, String>,
 }
 
 impl Record {

@@ -31,10 +31,19 @@ pub enum Role {
     DirectSequential,
     DirectRandom,
     Cached,
+    CachedSequential,
     RunLength,
     Depth,
+    // `page-cost --scratch`.
+    ForcedPlan,
+    Concurrency,
     // `pg`, beside two rungs of `bench`.
     Server,
+    // `pg --workload updates`, with no settings to sweep.
+    ServerDefaults,
+    BgwriterOff,
+    BgwriterAggressive,
+    NoFlushAfter,
     // `commit` with no flags.
     OneWriter,
     // `impact`, beside two rungs of `bench`.
@@ -43,6 +52,17 @@ pub enum Role {
 }
 
 impl Role {
+    /// Its name in reports, where its settings would make a long one.
+    pub fn title(self) -> Option<&'static str> {
+        Some(match self {
+            Self::ServerDefaults => "the defaults",
+            Self::BgwriterOff => "background writer off",
+            Self::BgwriterAggressive => "background writer aggressive",
+            Self::NoFlushAfter => "checkpoint_flush_after off",
+            _ => return None,
+        })
+    }
+
     pub fn is_screening(self) -> bool {
         matches!(self, Self::ReadaheadScreening | Self::BlockSizeScreening | Self::RingScreening)
     }

@@ -5,11 +5,12 @@ use super::case::Case;
 use super::derived::{Summary, Warning, rederived};
 use super::probe::Probe;
 use super::role::Name;
-use super::trial::{CommitTrial, Counts, DataState, DeviceShare, PageCounts, ServerTrial, Trial};
+use super::server::ServerTrial;
+use super::trial::{CommitTrial, Counts, DataState, DeviceShare, PageCounts, Trial};
 use super::write::{Stall, WriteTrial};
 use crate::settings::{
     Auto, Cache, CommitSettings, Engine, Flush, Hint, Io, Pattern, QuerySettings, ReadSettings, Readahead, Settings,
-    SyncMethod, Work, WriteSettings,
+    SyncMethod, Task, Work, WriteSettings,
 };
 use crate::stats::Comparison;
 use schemars::JsonSchema;
@@ -61,6 +62,9 @@ pub struct SavedSettings {
     pub directory: Option<String>,
     /// For `pg`: the server settings that this case chose.
     pub server: BTreeMap<String, String>,
+    /// What a server did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    task: Option<Task>,
 }
 
 impl Default for SavedSettings {
@@ -93,6 +97,7 @@ impl SavedSettings {
             flush: None,
             directory: None,
             server: BTreeMap::new(),
+            task: None,
         }
     }
 
@@ -118,9 +123,13 @@ impl SavedSettings {
                 ..Self::of_read(ReadSettings { block_size, threads, ..common })
             },
             Settings::Idle => Self { engine: NO_ENGINE.into(), ..Self::of_read(common) },
-            Settings::Query(QuerySettings { page_size, server, .. }) => {
-                Self { engine: POSTGRES.into(), block_size: page_size, server, ..Self::of_read(common) }
-            }
+            Settings::Query(QuerySettings { page_size, server, task, .. }) => Self {
+                engine: POSTGRES.into(),
+                block_size: page_size,
+                server,
+                task: Some(task),
+                ..Self::of_read(common)
+            },
         }
     }
 
@@ -129,7 +138,14 @@ impl SavedSettings {
         let readahead =
             self.readahead.filter(|_| self.sets_readahead).map_or(Readahead::Found(self.readahead), Readahead::Set);
         if self.engine == POSTGRES {
-            return Ok(QuerySettings { io, page_size: block_size, readahead, server: self.server }.into());
+            return Ok(QuerySettings {
+                io,
+                page_size: block_size,
+                readahead,
+                server: self.server,
+                task: self.task.unwrap_or_default(),
+            }
+            .into());
         }
         if self.engine == NO_ENGINE {
             return Ok(Settings::Idle);

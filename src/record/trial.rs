@@ -2,6 +2,7 @@
 
 use super::foreground::{StreamTrial, Streams};
 use super::latency::{Latency, PackedHistogram};
+use super::server::{ServerTrial, UpdateTrial};
 use super::write::{Stall, WriteTrial};
 use crate::page::Fault;
 use crate::settings::Flush;
@@ -150,6 +151,10 @@ impl Trial {
         if let Counts::Query { server, .. } = &self.counts { Some(server) } else { None }
     }
 
+    pub fn updates(&self) -> Option<&UpdateTrial> {
+        self.server()?.updates.as_ref()
+    }
+
     /// What its requests waited. A record without histograms timed a write apart from the flush that the
     /// writer then waited for, so each figure is the least that the two together can have taken.
     pub fn waits(&self) -> Option<Latency> {
@@ -175,7 +180,10 @@ impl Trial {
 
     /// From the same part of the trial as its MB/s.
     pub fn requests_per_s(&self) -> Option<f64> {
-        Some(self.mb_per_s()? * MB * self.requests? as f64 / self.bytes as f64)
+        match self.updates() {
+            Some(_) => Some(self.requests? as f64 / self.seconds),
+            None => Some(self.mb_per_s()? * MB * self.requests? as f64 / self.bytes as f64),
+        }
     }
 
     pub fn devices(&self) -> &[DeviceShare] {
@@ -233,18 +241,6 @@ pub struct DeviceActivity {
 pub struct Series {
     pub interval_seconds: f64,
     pub bytes: Vec<u64>,
-}
-
-/// What a PostgreSQL server did besides reading.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct ServerTrial {
-    /// Bytes of the table that it found in shared_buffers.
-    pub buffer_hit_bytes: Option<u64>,
-    /// What its processes wrote, or left dirty in shared_buffers.
-    pub dirtied_bytes: Option<u64>,
-    /// WAL written by the whole server.
-    pub wal_bytes: Option<u64>,
 }
 
 /// The evidence of whether a trial's flushes reached the medium.

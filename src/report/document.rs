@@ -82,11 +82,13 @@ pub enum Chart {
         rows: Axis,
         cells: Vec<Vec<Option<f64>>>,
     },
-    /// Dirty MiB at each moment, and each stall's start and length, in seconds.
+    /// A value at each moment, over some spans' starts and lengths, in seconds. `names` are the value's unit, then
+    /// what the line and the spans are.
     Timeline {
         seconds: f64,
-        dirty: Vec<(f64, f64)>,
-        stalls: Vec<(f64, f64)>,
+        names: [&'static str; 3],
+        line: Vec<(f64, f64)>,
+        spans: Vec<(f64, f64)>,
     },
     /// Named points, with a level that they should stay under.
     Scatter {

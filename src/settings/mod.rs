@@ -6,6 +6,7 @@ mod commit;
 mod engine;
 mod expansion;
 pub mod parse;
+mod query;
 mod read;
 
 pub use axes::{CASES, ReadAxes, ReadaheadFlags, WriteAxes, cross};
@@ -13,9 +14,9 @@ pub use choices::{Cache, Flush, Hint, Io, IoMethod, Pattern, SyncMethod, Work};
 pub use commit::{CommitAxes, CommitSettings};
 pub use engine::Engine;
 pub use expansion::Expansion;
+pub use query::{KeyRange, Keys, QueryPlan, QuerySettings, Task};
 pub use read::{Auto, Order, ReadSettings, Readahead, Tuned};
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// The kinds of case. Sizes are in bytes.
@@ -40,16 +41,6 @@ pub struct WriteSettings {
     pub run_length: u64,
     pub flush: Flush,
     pub directory: String,
-}
-
-/// A PostgreSQL server reading a relation.
-#[derive(Clone, Debug, PartialEq)]
-pub struct QuerySettings {
-    pub io: Io,
-    pub page_size: u64,
-    pub readahead: Readahead,
-    /// The server settings that this case chose.
-    pub server: BTreeMap<String, String>,
 }
 
 /// What ends a trial before it has gone through all its data.
@@ -100,6 +91,11 @@ impl Settings {
     /// Whether it works on a file of seqscan's own, not on the data.
     pub fn writes(&self) -> bool {
         matches!(self, Self::Write(_) | Self::Commit(_))
+    }
+
+    /// What a server does in this case, if one runs it.
+    pub fn task(&self) -> Option<Task> {
+        Some(self.query()?.task)
     }
 
     pub fn max_rate(&self) -> Option<u64> {

@@ -38,8 +38,19 @@ pub struct Foreground {
 enum Arrivals {
     /// A Poisson process with this seed. What is due by the end is served, however late.
     Random(u64),
+    /// The same, but one request serves all that are due, as one flush of WAL does.
+    Grouped(u64),
     /// Evenly spaced, to see what rate is sustained. What is left at the end is dropped.
     Even,
+}
+
+impl Arrivals {
+    fn seed(self) -> u64 {
+        match self {
+            Self::Random(seed) | Self::Grouped(seed) => seed,
+            Self::Even => 0,
+        }
+    }
 }
 
 /// The schedule of one kind of request, which its workers share.
@@ -53,7 +64,7 @@ struct Stream {
 
 struct State {
     random: fastrand::Rng,
-    last_due: Duration,
+    next_due: Duration,
     last_served: Duration,
     end: Option<Duration>,
     latency: LatencyMeter,
@@ -65,25 +76,43 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Stream {
     fn new(per_second: u64, arrivals: Arrivals) -> Self {
-        let random =
-            fastrand::Rng::with_seed(if let Arrivals::Random(seed) = arrivals { seed ^ per_second } else { 0 });
+        let random = fastrand::Rng::with_seed(arrivals.seed());
         let state =
-            State { random, last_due: LEAD_IN, last_served: LEAD_IN, end: None, latency: LatencyMeter::default() };
-        Self {
+            State { random, next_due: LEAD_IN, last_served: LEAD_IN, end: None, latency: LatencyMeter::default() };
+        let stream = Self {
             arrivals,
             per_second: per_second as f64,
             start: Instant::now(),
             state: state.into(),
             ended: Condvar::new(),
+        };
+        stream.take_arrival(&mut locked(&stream.state));
+        stream
+    }
+
+    fn take_arrival(&self, state: &mut State) -> Duration {
+        let gap = if matches!(self.arrivals, Arrivals::Even) { 1.0 } else { -(1.0 - state.random.f64()).ln() };
+        let later = state.next_due + Duration::from_secs_f64(gap / self.per_second);
+        std::mem::replace(&mut state.next_due, later)
+    }
+
+    /// Takes every arrival that is already due.
+    fn take_backlog(&self, dues: &mut Vec<Duration>) {
+        let mut state = locked(&self.state);
+        while state.next_due < state.end.unwrap_or(self.start.elapsed()) {
+            dues.push(self.take_arrival(&mut state));
         }
+    }
+
+    fn end(&self) {
+        locked(&self.state).end.get_or_insert(self.start.elapsed());
+        self.ended.notify_all();
     }
 
     /// Takes the next arrival and waits for its time. `None` once the trial is over.
     fn next(&self) -> Option<Duration> {
         let (mut state, even) = (locked(&self.state), matches!(self.arrivals, Arrivals::Even));
-        let gap = if even { 1.0 } else { -(1.0 - state.random.f64()).ln() };
-        state.last_due += Duration::from_secs_f64(gap / self.per_second);
-        let due = state.last_due;
+        let due = self.take_arrival(&mut state);
         while state.end.is_none_or(|end| due < end && !even) && interrupt::received().is_none() {
             let Some(left) = due.checked_sub(self.start.elapsed()) else { return Some(due) };
             state = self.ended.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0;
@@ -91,28 +120,31 @@ impl Stream {
         None
     }
 
-    /// Has `workers` serve requests until `meanwhile` returns.
+    /// Has `workers` serve requests until `meanwhile` returns, or calls the function that it is given.
     fn run<W: Send>(
         &self,
         workers: Vec<W>,
         request: impl Fn(&mut W) -> io::Result<()> + Sync,
-        meanwhile: impl FnOnce(),
+        meanwhile: impl FnOnce(&dyn Fn()),
     ) -> io::Result<StreamTrial> {
         let serve = |mut worker: W| {
             // The kernel would otherwise wake it up to 50 µs late, which is as long as a fast disk takes.
             rustix::thread::set_current_timer_slack(1.try_into().ok())?;
             while let Some(due) = self.next() {
+                let mut dues = vec![due];
+                if matches!(self.arrivals, Arrivals::Grouped(_)) {
+                    self.take_backlog(&mut dues);
+                }
                 request(&mut worker)?;
                 let (now, mut state) = (self.start.elapsed(), locked(&self.state));
-                state.latency.record((now - due).as_nanos() as u64);
+                dues.into_iter().for_each(|due| state.latency.record((now - due).as_nanos() as u64));
                 state.last_served = now;
             }
             Ok(())
         };
         super::on_threads(workers, serve, || {
-            meanwhile();
-            locked(&self.state).end = Some(self.start.elapsed());
-            self.ended.notify_all();
+            meanwhile(&|| self.end());
+            self.end();
         })?;
         let State { latency, end, last_served, .. } = &*locked(&self.state);
         let seconds = (end.unwrap_or_default().max(*last_served) - LEAD_IN).as_secs_f64();
@@ -141,11 +173,11 @@ impl Foreground {
         Ok(Self { files, spans, block_size: volume.smallest_read(Io::Direct), log, per_second: Streams::default() })
     }
 
-    fn reads(&self, per_second: u64, arrivals: Arrivals, meanwhile: impl FnOnce()) -> Result<StreamTrial> {
+    fn reads(&self, per_second: u64, arrivals: Arrivals, meanwhile: impl FnOnce(&dyn Fn())) -> Result<StreamTrial> {
         let (blocks, order) =
             (Blocks::new(&self.spans, self.block_size), Order { pattern: Pattern::Random, run_length: 1, threads: 1 });
-        let seed = if let Arrivals::Random(seed) = arrivals { seed } else { 0 };
-        let plan = Mutex::new(Plan::new(&blocks, order, Some(limits::COUNT), !seed, 0));
+
+        let plan = Mutex::new(Plan::new(&blocks, order, Some(limits::COUNT), !arrivals.seed(), 0));
         // Enough that requests wait for the disk, not for a worker, up to a latency of 125 ms.
         let buffers = (0..(per_second / 8).clamp(32, 512)).map(|_| MmapMut::map_anon(self.block_size as usize));
         let read = |buffer: &mut MmapMut| {
@@ -157,7 +189,12 @@ impl Foreground {
     }
 
     /// One writer makes them all, since WAL is written in order.
-    fn commits(log: &Log, per_second: u64, arrivals: Arrivals, meanwhile: impl FnOnce()) -> Result<StreamTrial> {
+    fn commits(
+        log: &Log,
+        per_second: u64,
+        arrivals: Arrivals,
+        meanwhile: impl FnOnce(&dyn Fn()),
+    ) -> Result<StreamTrial> {
         let writer = log.committers(&CommitSettings::usual(log.place.name()), 1)?;
         Stream::new(per_second, arrivals)
             .run(writer, Committer::commit, meanwhile)
@@ -167,13 +204,18 @@ impl Foreground {
     /// Runs until `meanwhile` returns.
     pub fn run(&self, seed: u64, meanwhile: &dyn Fn()) -> Result<Streams<StreamTrial>> {
         let (arrivals, mut commits) = (Arrivals::Random(seed), None);
-        let reads =
-            self.reads(self.per_second.reads, arrivals, || match self.log.as_ref().zip(self.per_second.commits) {
+        let reads = self.reads(self.per_second.reads, arrivals, |end_reads| {
+            match self.log.as_ref().zip(self.per_second.commits) {
                 Some((log, per_second)) => {
-                    commits = Some(Self::commits(log, per_second, Arrivals::Random(!seed), meanwhile))
+                    // Reads that came while the last commits were served would meet no scan.
+                    commits = Some(Self::commits(log, per_second, Arrivals::Grouped(seed.rotate_left(32)), |_| {
+                        meanwhile();
+                        end_reads()
+                    }))
                 }
                 None => meanwhile(),
-            })?;
+            }
+        })?;
         Ok(Streams { reads, commits: commits.transpose()? })
     }
 
@@ -187,8 +229,10 @@ impl Foreground {
     /// The requests a second that the idle disk sustains when it is offered these, each kind by itself.
     pub fn sustained(self, offered: Streams<u64>) -> Result<(Self, Streams<f64>)> {
         interrupt::abandonable(move || {
-            let (wait, rate) =
-                (|| std::thread::sleep(CAPACITY_TRIAL), |trial: StreamTrial| trial.requests as f64 / trial.seconds);
+            let (wait, rate) = (
+                |_: &dyn Fn()| std::thread::sleep(CAPACITY_TRIAL),
+                |trial: StreamTrial| trial.requests as f64 / trial.seconds,
+            );
             let reads = rate(self.reads(offered.reads, Arrivals::Even, wait)?);
             let commits = self
                 .log

@@ -4,7 +4,9 @@ pub mod commit;
 pub mod foreground;
 pub mod place;
 pub mod query;
+pub mod range;
 pub mod read;
+pub mod updates;
 pub mod write;
 
 use std::io;

@@ -1,4 +1,4 @@
-//! One trial of the server: a cold, plain `count(*)` on a connection of its own.
+//! One trial of the server: a cold query that reads a whole relation, on a connection of its own.
 //!
 //! The connection is new each time, because a backend keeps the readahead that its files had when
 //! it opened them.
@@ -9,8 +9,9 @@ use crate::host::cache;
 use crate::host::counters::Counters;
 use crate::interrupt;
 use crate::postgres::processes::Backend;
-use crate::postgres::psql::{Connector, Session};
-use crate::postgres::table::{Table, refused};
+use crate::postgres::psql::{Connector, NO_TIMEOUTS, Session};
+use crate::postgres::setting;
+use crate::postgres::table::{Access, Table, refused};
 use crate::record::{Counts, DataState, ServerTrial, Trial};
 use crate::settings::{Io, QuerySettings, ReadSettings};
 use crate::sys::Features;
@@ -25,13 +26,17 @@ use std::time::Instant;
 /// Left to itself the server would read an index instead, start mid-table, use parallel workers,
 /// spend time compiling, or hide rows.
 const GUARDS: &str = "
-SET search_path = pg_catalog; SET default_transaction_read_only = on; SET lock_timeout = '10s';
+SET search_path = pg_catalog; SET default_transaction_read_only = on; 
 SET enable_seqscan = on; SET enable_indexscan = off; SET enable_indexonlyscan = off; SET enable_bitmapscan = off;
 SET synchronize_seqscans = off; SET max_parallel_workers_per_gather = 0; SET jit = off; SET row_security = off;";
+const INDEX_GUARDS: &str =
+    "SET enable_seqscan = off; SET enable_sort = off; SET enable_indexscan = on; SET enable_indexonlyscan = on;";
+
 const APPLY: &str = "SELECT count(set_config(key, value, false)) FROM json_each_text(:'settings'::json);";
 
 /// EXPLAIN ANALYZE would add up to as much again to the time.
-const COUNT: &str = r#"SELECT count(*) FROM :"schema".:"name";"#;
+const COUNT: &str = r"SELECT :'query' \gexec";
+const EXPLAIN: &str = r"BEGIN READ ONLY; SELECT 'EXPLAIN (FORMAT JSON) ' || :'query' \gexec";
 
 const EVICT_RELATIONS: &str =
     r#"SELECT count(:"extension".pg_buffercache_evict_relation(part::regclass)) FROM unnest(:'parts'::oid[]) part;"#;
@@ -58,25 +63,53 @@ fn open(connector: &Connector, table: &Table, set: &BTreeMap<String, String>) ->
     let mut variables = table.variables();
     variables.push(("settings".into(), serde_json::to_string(set)?));
     let mut session = connector.connect(&variables)?;
+    session.run(NO_TIMEOUTS)?;
     session.run(GUARDS)?;
+    if table.access == Access::IndexOnly {
+        session.run(INDEX_GUARDS)?;
+    }
     session.run(APPLY)?;
     Ok(session)
 }
 
+/// Every node of a plan that EXPLAIN gave.
+pub(super) fn nodes(node: &Value) -> Vec<&Value> {
+    node["Plans"].as_array().into_iter().flatten().flat_map(nodes).chain([node]).collect()
+}
+
 /// Starts the transaction and checks the plan. Tells whether it has parallel workers.
-fn plan(session: &mut Session) -> Result<bool> {
-    fn nodes(node: &Value) -> Vec<&Value> {
-        node["Plans"].as_array().into_iter().flatten().flat_map(nodes).chain([node]).collect()
-    }
-    let explained: Value = session.query(&format!("BEGIN READ ONLY; EXPLAIN (FORMAT JSON) {COUNT}"))?;
+fn plan(session: &mut Session, table: &Table) -> Result<bool> {
+    let explained: Value = session.query(EXPLAIN)?;
     let nodes = nodes(&explained[0]["Plan"]);
-    if let Some(leaf) = nodes.iter().find(|node| node["Plans"].is_null() && node["Node Type"] != "Seq Scan") {
-        refuse!(
-            "the server would use {}, not a sequential scan of the heap; leave the planner's settings out of --set",
-            leaf["Node Type"]
-        );
+    for leaf in nodes.iter().filter(|node| node["Plans"].is_null()) {
+        let kind = &leaf["Node Type"];
+        match table.access {
+            Access::Heap | Access::HeapAndToast if kind != "Seq Scan" => {
+                refuse!(
+                    "the server would use {kind}, not a sequential scan of the heap; leave the planner's settings out of --set"
+                )
+            }
+            Access::IndexOnly if kind != "Index Only Scan" || leaf["Index Name"] != table.name => {
+                refuse!("the server would not read {} alone for any query; use `seqscan bench` on its file", table.name)
+            }
+            _ => {}
+        }
     }
-    Ok(nodes.iter().any(|node| node["Workers Planned"].as_u64() > Some(0)))
+    Ok(nodes.iter().any(|node| node["Workers Planned"].as_u64().is_some_and(|workers| workers > 0)))
+}
+
+/// Evicts the files, and readies the memory that a server's reads of them will fill.
+pub(super) fn make_cold(volume: &Arc<Volume>, io: Io) -> Result<(Reserve, DataState)> {
+    let volume = Arc::clone(volume);
+    interrupt::abandonable(move || {
+        let data = cache::prepare(
+            &volume.dataset,
+            &volume.dataset.spans,
+            &ReadSettings { io, ..ReadSettings::default() },
+            true,
+        )?;
+        Ok((Reserve::take(data.extent_bytes.filter(|_| io == Io::Buffered).unwrap_or(0)), data))
+    })
 }
 
 /// Refuses settings that the server would not take, or would silently cut down.
@@ -90,7 +123,13 @@ pub fn check(connector: &Connector, table: &Table, set: &BTreeMap<String, String
             "the server would cut io_combine_limit down to io_max_combine_limit, which only a restart can raise; use smaller values, or --scratch"
         );
     }
-    plan(&mut session)
+    if let Some((name, tablespace)) = set.keys().find_map(|name| Some((name, table.overridden_by(name)?))) {
+        refuse!(
+            "the tablespace {tablespace} has its own {name}, which would override --set; reset it with ALTER TABLESPACE, or use --scratch"
+        );
+    }
+    setting::read_back(&mut session, set)?;
+    plan(&mut session, table)
         .map(drop)
         .map_err(|error| refused(error, "connect as a role that may read every row of the table"))
 }
@@ -108,17 +147,14 @@ pub fn measure(
     if let Some(evictor) = &table.evictor {
         session.run(if evictor.function.ends_with("_relation") { EVICT_RELATIONS } else { EVICT_BUFFERS })?;
     }
-    let (shared, case) = (Arc::clone(volume), ReadSettings { io: settings.io, ..ReadSettings::default() });
-    let (reserve, data) = interrupt::abandonable(move || {
-        let data = cache::prepare(&shared.dataset, &shared.dataset.spans, &case, true)?;
-        Ok((Reserve::take(data.extent_bytes.filter(|_| case.io == Io::Buffered).unwrap_or(0)), data))
-    })?;
-    let parallel = plan(&mut session)?;
+    let in_effect = setting::read_back(&mut session, &settings.server)?;
+    let (reserve, data) = make_cold(volume, settings.io)?;
+    let parallel = plan(&mut session, table)?;
     let before: Progress = session.query(PROGRESS)?;
 
     let counters = Counters::new(&volume.filesystems);
     let (census, snapshot, start) = (backend.census(parallel), counters.start(), Instant::now());
-    let tuples = reserve.spend_on(|| session.query(COUNT)).0.context("the server's count(*) failed")?;
+    let tuples = reserve.spend_on(|| session.query(COUNT)).0.context("the server's query failed")?;
     let (seconds, counted) = (start.elapsed().as_secs_f64(), counters.since(&snapshot));
     let (used, busiest_thread_seconds) = census.and_then(|census| backend.used_since(&census, parallel)).unzip();
 
@@ -132,7 +168,15 @@ pub fn measure(
         features.note("parallel-workers", if parallel { Ok(()) } else { Err(why.into()) });
     }
     // Parallel workers' hits cannot be seen, so the leader's share stands for all.
-    let hit_share = (after.hits - before.hits) as f64 / (after.blocks - before.blocks) as f64;
+    let (hits, visits) = (after.hits - before.hits, after.blocks - before.blocks);
+    let hit_share = match table.access {
+        // TOAST is visited many times over, so what counts is the pages that never had to be read.
+        Access::HeapAndToast if table.evictor.is_some() => 0.0,
+        Access::HeapAndToast if !parallel => {
+            (1.0 - ((visits - hits) * settings.page_size) as f64 / before.bytes as f64).max(0.0)
+        }
+        _ => hits as f64 / visits as f64,
+    };
     Ok(Trial {
         bytes: before.bytes,
         seconds,
@@ -143,7 +187,7 @@ pub fn measure(
         device_bytes: used.filter(|_| counters.sees_storage).map(|used| used.read_bytes),
         features,
         counts: Counts::Query {
-            tuples: Some(tuples),
+            tuples: Some(tuples).filter(|_| table.access != Access::Prewarm),
             data: DataState {
                 changed_files: volume.dataset.files.iter().filter(|file| file.changed()).count() as u64,
                 readahead: volume.readahead().filter(|_| settings.io != Io::Direct),
@@ -155,6 +199,8 @@ pub fn measure(
                 buffer_hit_bytes: hit_share.is_finite().then_some((hit_share * before.bytes as f64) as u64),
                 dirtied_bytes: used.map(|used| used.written_bytes),
                 wal_bytes: after.wal.zip(before.wal).map(|(after, before)| after.saturating_sub(before)),
+                in_effect,
+                ..ServerTrial::default()
             },
         },
         ..counted

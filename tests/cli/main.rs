@@ -12,6 +12,7 @@ mod interrupts;
 mod neighbours;
 mod pages;
 mod pg;
+mod pg_advice;
 mod readahead;
 mod reading;
 mod records;

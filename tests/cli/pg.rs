@@ -8,7 +8,7 @@ use serde_json::Value;
 
 const LIVE: &str = "--allow-live --repeat 1 --warmup 0s";
 
-fn servers(record: &Value) -> Vec<&Value> {
+pub fn servers(record: &Value) -> Vec<&Value> {
     cases(record).iter().filter(|case| case["settings"]["engine"] == "postgres").collect()
 }
 

@@ -1,7 +1,7 @@
 //! `commit`: whether a volume suits WAL, and what would make it commit faster.
 
 use super::common::{self, Answer, Contest};
-use crate::analysis::labels::Named;
+use crate::analysis::labels::{Named, full_label};
 use crate::analysis::rules::{ForWal, WAL_P99_US, for_wal};
 use crate::analysis::words::{microseconds, times, waits};
 use crate::record::{Case, Finding, KnownLatency, Record};
@@ -33,6 +33,8 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
 
 fn suitability(case: &Case, subject: &str) -> Option<Finding> {
     let (limit, fitness) = (microseconds(WAL_P99_US), for_wal(case));
+    let unusual = case.settings.commit().is_some_and(|own| *own != CommitSettings::usual(own.directory.clone()));
+    let subject = if unusual { format!("{subject}, with {},", full_label(&case.settings)) } else { subject.into() };
     let text = match fitness {
         ForWal::Suits => format!("{subject} suits WAL, by the rule that 99 commits in 100 take under {limit}."),
         ForWal::TooSlow => {

@@ -10,8 +10,10 @@ mod impact;
 mod page_cost;
 mod pages;
 mod pg;
+mod planner;
 mod scan;
 mod tune;
+mod updates;
 mod write;
 
 use crate::command::Command;
@@ -31,6 +33,8 @@ pub fn of(record: &Record) -> (Vec<Finding>, Vec<Advice>) {
     match record.command {
         Command::Bench => bench::answer(record, &mut answer),
         Command::Tune => tune::answer(record, &mut answer),
+        Command::PageCost if record.server.is_some() => planner::answer(record, &mut answer),
+        Command::Pg if super::updates::is_load(record) => updates::answer(record, &mut answer),
         Command::PageCost => page_cost::answer(record, &mut answer),
         Command::Write => write::answer(record, &mut answer),
         Command::Commit => commit::answer(record, &mut answer),

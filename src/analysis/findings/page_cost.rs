@@ -12,7 +12,8 @@ use crate::units::{figure, percent};
 /// A gain that cannot be larger than this is not worth a setting.
 const LITTLE: f64 = 1.25;
 
-pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
+/// Says the cold ratio. Returns the suggestion, or says why there is none.
+pub fn ratio(record: &Record, answer: &mut Answer) -> Option<f64> {
     let cost = record.page_cost.as_ref()?;
     if let Some(plain) = cost.methods.first().filter(|_| cost.ratio.is_some()) {
         let text = format!(
@@ -29,9 +30,14 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
         answer.advice.push(Advice { setting: "random_page_cost".into(), ..Advice::default() });
         return None;
     };
+    Some(suggested)
+}
+
+pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
+    let (cost, suggested) = (record.page_cost.as_ref()?, ratio(record, answer)?);
     let cached = record.run.cached.unwrap_or(DEFAULT_CACHED);
     let text = format!(
-        "If {} of reads hit a cache, random_page_cost comes to about {suggested:.1}. That is an estimate: it was not tried on a planner.",
+        "If {} of reads hit a cache, random_page_cost comes to about {suggested:.1}. That is an estimate: it was not tried on a planner, as --scratch DIR would do.",
         percent(cached)
     );
     answer.say(Finding::new("page-cost-estimate", text).with("suggested", suggested).with("cached", cached));

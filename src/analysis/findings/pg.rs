@@ -6,20 +6,31 @@ use crate::analysis::labels::Named;
 use crate::analysis::ranking::{best_of, challenger};
 use crate::analysis::summary::best_raw_rate;
 use crate::analysis::words::ALL_OF_RAW;
-use crate::record::{Advice, Case, Finding, Record, ServerFacts};
+use crate::record::{Advice, Case, Finding, Record, RelationKind, ServerFacts};
 use crate::stats::Comparison;
-use crate::units::{counted, figure, percent};
+use crate::units::{counted, figure, listed, percent, size_text};
 
 /// Settings that the server reads only when it starts.
-const NEED_RESTART: [&str; 4] = ["io_method", "io_max_combine_limit", "shared_buffers", "debug_io_direct"];
+const NEED_RESTART: [&str; 7] = [
+    "wal_level",
+    "wal_buffers",
+    "max_connections",
+    "io_method",
+    "io_max_combine_limit",
+    "shared_buffers",
+    "debug_io_direct",
+];
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     let servers = Named::new(record.cases.iter().filter(|case| case.settings.query().is_some()));
     let (best, server) = (best_of(servers.cases.iter().copied())?, record.server.as_ref()?);
     answer.say(share_of_raw(record, server, best));
+    answer.say(files(server));
     answer.say(common::bottleneck("the query", best));
     if servers.cases.len() > 1 {
-        choice(record, server, &servers, answer);
+        choice(record, &servers, answer, |baseline, answer| {
+            common::sweep(record, &servers, baseline, answer);
+        });
     }
     answer.say(common::price(record, &[(best, "")]));
     Some(())
@@ -38,15 +49,45 @@ fn share_of_raw(record: &Record, server: &ServerFacts, best: &Case) -> Option<Fi
         "PostgreSQL {} scans {} ({}) at {} MB/s. {against}",
         server.version.split(' ').next()?,
         server.table,
-        counted(best.trials.iter().find_map(|trial| trial.tuples())?, "row"),
+        best.trials
+            .iter()
+            .find_map(|trial| trial.tuples())
+            .map_or(size_text(record.dataset.bytes), |rows| counted(rows, "row")),
         figure(rate)
     );
     Some(Finding::new("server-rate", text).with("mb_per_s", rate).with("raw_mb_per_s", raw).with("efficiency", share))
 }
 
-fn choice<'a>(record: &'a Record, server: &ServerFacts, servers: &Named<'a>, answer: &mut Answer) -> Option<()> {
+fn files(server: &ServerFacts) -> Option<Finding> {
+    use RelationKind::*;
+    let part = |kind: RelationKind| {
+        let bytes = server
+            .relations
+            .iter()
+            .filter(|relation| relation.kind == kind)
+            .map(|relation| relation.bytes)
+            .reduce(u64::saturating_add)?;
+        Some(format!("the {} ({})", kind.words(), size_text(bytes)))
+    };
+    let text =
+        format!("Both read the same files: {}.", listed([Heap, Toast, ToastIndex, Index].into_iter().filter_map(part)));
+    server
+        .relations
+        .iter()
+        .any(|relation| relation.kind != Heap)
+        .then(|| Finding::new("relations", text).with("relations", &server.relations))
+}
+
+/// Says which settings to have. `compare` says how the cases do against the one that it is given.
+pub fn choice<'a>(
+    record: &'a Record,
+    servers: &Named<'a>,
+    answer: &mut Answer,
+    compare: impl Fn(&'a Case, &mut Answer),
+) -> Option<()> {
+    let server = record.server.as_ref()?;
     let Some(present) = crate::analysis::server::present(record) else {
-        common::sweep(record, servers, servers.cases[0], answer);
+        compare(servers.cases[0], answer);
         let text =
             "No change is advised, because the present settings were not among those tried. Add them to the lists.";
         answer.say(Finding::new("present-not-tried", text));
@@ -66,7 +107,7 @@ fn choice<'a>(record: &'a Record, server: &ServerFacts, servers: &Named<'a>, ans
         if gap.faster() { "settings-change" } else { "settings-keep" },
         format!("{lead} {}.", servers.label_of(winner)),
     ));
-    common::sweep(record, servers, present, answer);
+    compare(present, answer);
 
     let (now, chosen) = (present.settings.query()?, winner.settings.query()?);
     // A setting that the winner shares with the present case is to be kept.
@@ -74,12 +115,15 @@ fn choice<'a>(record: &'a Record, server: &ServerFacts, servers: &Named<'a>, ans
     let direct = (now.io != chosen.io).then(|| ("debug_io_direct".to_string(), "data".to_string()));
     for (name, value) in chosen.server.clone().into_iter().chain(direct) {
         let found = server.settings.get(&name).cloned();
-        let same = found.as_ref().is_some_and(|found| found.eq_ignore_ascii_case(&value));
+        let same = crate::analysis::server::is_as_found(server, winner, &name, &value);
         let mut advice = weigh(&name, found, value.clone(), unless(same));
         if advice.change {
             advice = with_sql(advice, &sql_text(&value));
             advice.note = match name.as_str() {
                 "debug_io_direct" => Some("PostgreSQL means this setting for testing, not for production.".into()),
+                "fsync" | "synchronous_commit" | "full_page_writes" => {
+                    Some("This trades safety for speed: a crash can then lose commits, or worse.".into())
+                }
                 name => NEED_RESTART.contains(&name).then(|| "It takes effect when the server restarts.".into()),
             };
         }

@@ -1,18 +1,18 @@
-//! `seqscan pg`: the server's `count(*)` interleaved with raw scans of the same files.
+//! `seqscan pg`: a server's scan interleaved with raw scans of the same files, or a load of updates.
 
 mod live;
 mod scratch;
+mod updates;
 
 use super::lab::{self, Experiment, Lab, WARMUP};
 use crate::command::Command;
-use crate::exit::refusal;
+use crate::exit::{refusal, refuse};
+use crate::postgres::confinement;
 use crate::postgres::conninfo::Conninfo;
 use crate::postgres::table::Table;
-use crate::record::{Case, Role, ServerFacts, Trial};
-use crate::settings::parse::{choice, choice_among};
-use crate::settings::{
-    Expansion, Io, IoMethod, QuerySettings, ReadSettings, Readahead, ReadaheadFlags, Settings, cross,
-};
+use crate::record::{Case, Role, Trial};
+use crate::settings::parse::{self, choice, choice_among};
+use crate::settings::{Expansion, Io, IoMethod, QuerySettings, ReadSettings, ReadaheadFlags, Settings, Task, cross};
 use crate::units::{DataSize, Parsed, parse_count};
 use crate::volume::Volume;
 use crate::workload::read::{Coverage, Scanner};
@@ -33,9 +33,15 @@ const SHOWN: [&str; 7] = [
     "data_checksums",
 ];
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Workload {
+    Count,
+    Updates,
+}
+
 #[derive(clap::Args)]
 pub struct Pg {
-    /// The table, as SQL would name it
+    /// The table or index, as SQL would name it
     #[arg(required_unless_present = "scratch")]
     table: Option<String>,
     /// Compare values of a server setting, such as effective_io_concurrency=1,16,64; may be repeated
@@ -52,10 +58,19 @@ pub struct Pg {
     /// Make the cluster in this directory, and remove it afterwards
     #[arg(long, value_name = "DIR", help_heading = SCRATCH, conflicts_with = "table")]
     scratch: Option<PathBuf>,
-    /// The size of its table [default: 2GiB]
+    /// Scan the table, or update its rows at a steady pace
+    #[arg(long, default_value = "count", help_heading = SCRATCH, value_parser = choice::<Workload>())]
+    workload: Workload,
+    /// Updates a second [default: half of what one writer can commit, up to 1000]
+    #[arg(long, value_name = "N", help_heading = SCRATCH, allow_negative_numbers = true, value_parser = parse::per_second)]
+    rate: Option<u64>,
+    /// Connections that make the updates [default: 8]
+    #[arg(long, value_name = "N", help_heading = SCRATCH, value_parser = parse::threads)]
+    clients: Option<u32>,
+    /// The size of its table [default: 2GiB; 256MiB for updates]
     #[arg(long, help_heading = SCRATCH, conflicts_with = "table", value_parser = DataSize::parse)]
     size: Option<DataSize>,
-    /// How the server issues its reads [default: all that the build has]
+    /// How the server issues its reads [default: all that the build has; the server's own for updates]
     #[arg(long, value_name = "LIST", help_heading = SCRATCH, value_delimiter = ',', value_parser = choice::<IoMethod>())]
     io_method: Vec<IoMethod>,
     /// Numbers of I/O workers, for the worker method
@@ -71,7 +86,7 @@ pub struct Pg {
 
 fn setting(text: &str) -> Parsed<(String, Vec<String>)> {
     let (name, list) = text.split_once('=').ok_or("expected NAME=LIST, such as effective_io_concurrency=1,16")?;
-    Ok((name.trim().to_lowercase(), list.split(',').map(|value| value.trim().to_string()).collect()))
+    Ok((name.trim().to_lowercase().replace('-', "_"), list.split(',').map(|value| value.trim().to_string()).collect()))
 }
 
 impl Experiment for Pg {
@@ -87,18 +102,30 @@ impl Experiment for Pg {
                 .iter_mut()
                 .for_each(|argument| *argument = argument.replace(typed, &conninfo.public));
         }
-        match &self.scratch {
-            Some(directory) => scratch::measure(lab, self, directory),
-            None => live::measure(lab, self, conninfo),
+        if self.workload == Workload::Count && (self.rate.is_some() || self.clients.is_some()) {
+            refuse!("--rate and --clients are for a load of updates; add --workload updates");
+        }
+        if self.scratch.is_some() {
+            self.set.iter().try_for_each(|(name, values)| confinement::check(name, values))?;
+        }
+        match (&self.scratch, self.workload) {
+            (Some(directory), Workload::Count) => scratch::measure(lab, self, directory),
+            (Some(directory), Workload::Updates) => updates::measure(lab, self, directory),
+            (None, Workload::Count) => live::measure(lab, self, conninfo),
+            (None, Workload::Updates) => refuse!("seqscan updates only a table of its own; use --scratch DIR"),
         }
     }
 }
 
+/// Describes the server, with the settings that the cases choose.
+fn describe(lab: &mut Lab, args: &Pg, table: &Table, cases: &[QuerySettings], also: &[&str]) {
+    let chosen = cases.iter().flat_map(|case| case.server.keys()).map(String::as_str);
+    lab.record.server = Some(table.facts(args.scratch.is_some(), SHOWN.iter().chain(also).copied().chain(chosen)));
+}
+
 /// The server's case before any list is applied.
 fn server_case(table: &Table) -> QuerySettings {
-    let page_size =
-        table.setting("block_size").and_then(|bytes| bytes.parse().ok()).unwrap_or(crate::page::DEFAULT_SIZE);
-    QuerySettings { io: Io::Buffered, page_size, readahead: Readahead::NONE, server: Default::default() }
+    QuerySettings::new(table.page_size(), Task::Count)
 }
 
 /// One case for each value of each `--set`.
@@ -141,16 +168,7 @@ fn prepare(lab: &mut Lab, args: &Pg, table: &Table, servers: &[QuerySettings]) -
     if sweeps_concurrency().next().is_some() && sweeps_concurrency().all(waits_for_each_read) {
         lab.record.run.ignored.push("effective_io_concurrency".into());
     }
-    lab.record.server = Some(ServerFacts {
-        version: table.setting("server_version").unwrap_or_default().into(),
-        table: format!("{}.{}", table.schema, table.name),
-        scratch: args.scratch.is_some(),
-        settings: SHOWN
-            .into_iter()
-            .chain(args.set.iter().map(|(name, _)| name.as_str()))
-            .filter_map(|name| Some((name.into(), table.setting(name).filter(|value| !value.is_empty())?.into())))
-            .collect(),
-    });
+    describe(lab, args, table, servers, &[]);
 
     // Each caller has already settled whether a live server may be disturbed.
     lab.scanner(volume, cases, Coverage::Whole, true)

@@ -6,9 +6,12 @@ use crate::experiment::lab::Lab;
 use crate::host::storage::Filesystem;
 use crate::host::{machine, readahead};
 use crate::interrupt;
-use crate::postgres::scratch::{self, Cluster};
+use crate::postgres::load::{Shape, TABLE};
+use crate::postgres::programs::find_bindir;
+use crate::postgres::scratch::Cluster;
+use crate::postgres::setting;
 use crate::postgres::table::Table;
-use crate::settings::{Io, IoMethod, QuerySettings, cross};
+use crate::settings::{Io, IoMethod, QuerySettings, Task, cross};
 use crate::units::{DataSize, GIB};
 use crate::volume::refuse_shared_device;
 use crate::workload::query;
@@ -24,12 +27,6 @@ fn split(case: &QuerySettings, table: &Table) -> (BTreeMap<String, String>, BTre
         case.server.clone().into_iter().partition(|(name, _)| per_connection(name));
     if case.io == Io::Direct {
         start.insert("debug_io_direct".into(), "data".into());
-    }
-    // The server would silently cut a larger io_combine_limit down to this.
-    if let Some(limit) =
-        connection.get("io_combine_limit").filter(|_| table.settings.contains_key("io_max_combine_limit"))
-    {
-        start.entry("io_max_combine_limit".into()).or_insert(limit.clone());
     }
     (start, connection)
 }
@@ -65,31 +62,60 @@ fn methods(lab: &mut Lab, args: &Pg, table: &Table, cluster: &mut Cluster) -> Re
     Ok(if built.is_some() { usable } else { Vec::new() })
 }
 
-fn server_cases(lab: &mut Lab, args: &Pg, table: &Table, cluster: &mut Cluster) -> Result<Vec<QuerySettings>> {
+/// The settings that fix the number of I/O workers. From 19 on, the pool has a least and a most.
+fn worker_settings(has: impl Fn(&str) -> bool) -> &'static [&'static str] {
+    if has("io_max_workers") { &["io_min_workers", "io_max_workers"] } else { &["io_workers"] }
+}
+
+/// `cases` crossed with every list that was given.
+pub fn server_cases(
+    lab: &mut Lab,
+    args: &Pg,
+    table: &Table,
+    cluster: &mut Cluster,
+    mut cases: Vec<QuerySettings>,
+) -> Result<Vec<QuerySettings>> {
     if args.io.contains(&Io::Direct) && !table.settings.contains_key("debug_io_direct") {
         refuse!(
             "PostgreSQL {} has no direct I/O; name the programs of 16 or later with --bindir",
             table.major_version()
         );
     }
-    let mut cases = vec![server_case(table)];
-    cross(&mut cases, &methods(lab, args, table, cluster)?, |case, method| {
-        drop(case.server.insert("io_method".into(), method))
-    })?;
+    if cases[0].task == Task::Count || !args.io_method.is_empty() {
+        cross(&mut cases, &methods(lab, args, table, cluster)?, |case, method| {
+            drop(case.server.insert("io_method".into(), method))
+        })?;
+    }
     cross(&mut cases, &args.io, |case, io| case.io = io)?;
-    let workers = (!args.io_workers.is_empty())
-        .then(|| ("io_workers".to_string(), args.io_workers.iter().map(u64::to_string).collect()));
-    cross_settings(&mut cases, table, &args.set.iter().cloned().chain(workers).collect::<Vec<_>>())?;
-
-    let has_workers = |cases: &[QuerySettings]| cases.iter().any(|case| case.server.contains_key("io_workers"));
+    cross_settings(&mut cases, table, &args.set)?;
+    let workers = worker_settings(|name| table.settings.contains_key(name));
+    cross(&mut cases, &args.io_workers, |case, count| {
+        case.server.extend(workers.iter().map(|name| (name.to_string(), count.to_string())))
+    })?;
+    let has_workers =
+        |cases: &[QuerySettings]| cases.iter().any(|case| workers.iter().any(|name| case.server.contains_key(*name)));
     let asked_for_workers = has_workers(&cases);
-    for case in cases.iter_mut().filter(|case| case.server.get("io_method").is_none_or(|method| method != "worker")) {
-        case.server.remove("io_workers");
+    for case in &mut cases {
+        if case.server.get("io_method").map(String::as_str).or(table.setting("io_method")) != Some("worker") {
+            case.server.retain(|name, _| !workers.contains(&name.as_str()));
+        }
+        // The server would silently cut a larger io_combine_limit down to this.
+        let too_large =
+            |limit: &&String| table.settings.get("io_max_combine_limit").is_some_and(|most| most.is_below(limit));
+        if let Some(limit) = case.server.get("io_combine_limit").filter(too_large).cloned() {
+            case.server.entry("io_max_combine_limit".into()).or_insert(limit);
+        }
     }
     if asked_for_workers && !has_workers(&cases) {
         lab.record.run.ignored.push("io-workers".into());
     }
     Ok(cases)
+}
+
+/// Refuses settings with which the server would not start, or that it would not keep.
+pub fn try_start(cluster: &mut Cluster, settings: &BTreeMap<String, String>) -> Result<()> {
+    cluster.restart(settings).map_err(|error| refusal!("{error:#}; check the values of --set"))?;
+    setting::read_back(&mut cluster.connector().connect(&[])?, settings).map(drop)
 }
 
 pub fn measure(lab: &mut Lab, args: &Pg, directory: &Path) -> Result<()> {
@@ -103,18 +129,16 @@ pub fn measure(lab: &mut Lab, args: &Pg, directory: &Path) -> Result<()> {
             refuse_shared_device(&filesystem, None)?;
         }
     }
-    lab.reads_no_user_files()?;
+
     let bytes = args.size.unwrap_or(DataSize::Bytes(2 * GIB)).bytes(machine::memory()?.mem_total);
-    lab.observer.progress(0.0, "making the cluster");
-    let mut cluster = Cluster::create(directory, scratch::find_bindir(args.bindir.as_deref())?, bytes)?;
-    cluster.load(bytes, |done| lab.observer.progress(done, "loading the table"))?;
+    let mut cluster = lab.cluster(directory, find_bindir(args.bindir.as_deref(), &[])?, (Shape::Plain, bytes), &[])?;
 
     let connector = cluster.connector();
-    let table = Table::find(&connector, scratch::TABLE)?;
-    let servers = server_cases(lab, args, &table, &mut cluster)?;
+    let table = Table::find(&connector, TABLE)?;
+    let servers = server_cases(lab, args, &table, &mut cluster, vec![server_case(&table)])?;
     let scanner = prepare(lab, args, &table, &servers)?;
     for (start, connection) in servers.iter().filter(|_| !args.set.is_empty()).map(|case| split(case, &table)) {
-        cluster.restart(&start).map_err(|error| refusal!("{error:#}; check the values of --set"))?;
+        try_start(&mut cluster, &start)?;
         query::check(&connector, &table, &connection)?;
     }
     sweep(lab, scanner, |volume, server| {
@@ -122,4 +146,13 @@ pub fn measure(lab: &mut Lab, args: &Pg, directory: &Path) -> Result<()> {
         cluster.restart(&start)?;
         query::measure(&connector, &table, volume, server, &connection)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn from_19_on_the_workers_are_fixed_by_two_settings() {
+        assert_eq!(super::worker_settings(|name| name == "io_workers"), ["io_workers"]);
+        assert_eq!(super::worker_settings(|name| name != "io_workers"), ["io_min_workers", "io_max_workers"]);
+    }
 }

@@ -8,8 +8,10 @@ mod evidence;
 mod impact;
 mod machine;
 mod page_cost;
+mod planner;
 mod reads;
 mod tune;
+mod updates;
 mod write;
 
 use super::document::{Block, Document, Section};
@@ -20,6 +22,8 @@ use crate::record::{Case, Record};
 pub fn document(record: &Record) -> Document {
     let evidence = match record.command {
         Command::Bench => reads::ladder(record),
+        Command::Pg if crate::analysis::updates::is_load(record) => updates::sections(record),
+        Command::PageCost if record.server.is_some() => planner::sections(record),
         Command::Pg => reads::server(record),
         Command::Commit => commit::sections(record),
         Command::Impact => impact::sections(record),

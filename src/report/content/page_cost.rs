@@ -40,12 +40,12 @@ fn methods(cost: &PageCost) -> Section {
     Section::main("The ratio, by method", [Block::Chart(chart), Block::Table(table)])
 }
 
-fn formula(cost: &PageCost) -> Section {
+pub fn formula(cost: &PageCost) -> Section {
+    let [cached_random, cold_random, cached_sequential] =
+        [cost.cached_ratio, cost.ratio, cost.cached_sequential_ratio].map(|time| figure(time.unwrap_or_default()));
     let formula = format!(
-        "random_page_cost = cached × {} + (1 − cached) × {}, and at least 1. The two figures are the costs of a cached and a cold \
-         random page, with seq_page_cost = 1. Set the share with --cached.",
-        figure(cost.cached_ratio.unwrap_or_default()),
-        figure(cost.ratio.unwrap_or_default())
+        "Against a cold sequential page, a cold random one costs {cold_random}, a cached random one {cached_random} and a cached sequential one {cached_sequential}. \
+   The estimate is the mean cost of a random page over that of a sequential one, with the same share of each cached (--cached)."
     );
     let shares = cost
         .by_cached_share
@@ -55,7 +55,7 @@ fn formula(cost: &PageCost) -> Section {
         });
     Section::main(
         "How the estimate is made",
-        [Block::Text(formula), Block::Table(shares)].into_iter().filter(|_| cost.suggested.is_some()),
+        [Block::Text(formula), Block::Table(shares)].into_iter().filter(|_| cost.estimate.is_some()),
     )
 }
 

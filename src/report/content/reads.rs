@@ -4,7 +4,7 @@ use super::curves;
 use super::evidence::Rows;
 use crate::analysis::words;
 use crate::record::{Case, Record};
-use crate::report::document::{Block, Section};
+use crate::report::document::{Block, Section, Table};
 use crate::settings::Pattern;
 use crate::stats;
 use crate::units::{figure, size_text};
@@ -56,6 +56,20 @@ pub fn server(record: &Record) -> Vec<Section> {
     vec![
         Section::main("The server against raw reads", blocks),
         Section::main("What the server read", (!servers.cases.is_empty()).then_some(Block::Table(evidence))),
+        files(record),
         rows.cpu_section(),
     ]
+}
+
+fn files(record: &Record) -> Section {
+    let relations = || record.server.iter().flat_map(|server| &server.relations);
+    let table = Table::new("relation", relations().map(|relation| relation.name.clone()))
+        .column("kind", relations().map(|relation| Some(relation.kind.words().into())))
+        .column("first file", relations().map(|relation| relation.path.clone()))
+        .column("size", relations().map(|relation| Some(size_text(relation.bytes))));
+    let count = relations().count();
+    Section {
+        detail: count > 6,
+        ..Section::main("The files that were read", (count > 0).then_some(Block::Table(table)))
+    }
 }

@@ -62,8 +62,9 @@ fn timeline(case: &Case, label: &str) -> Option<Section> {
     let marks = stalls.iter().map(|stall| (stall.at_seconds, stall.seconds)).collect();
     let mut blocks = vec![Block::Chart(Chart::Timeline {
         seconds: trial.seconds + write.final_sync_seconds,
-        dirty: dirty.collect(),
-        stalls: marks,
+        names: ["dirty MiB", "dirty pages", "stalls"],
+        line: dirty.collect(),
+        spans: marks,
     })];
 
     let per = format!("Time per {} blocks", grouped(write.interval_blocks));

@@ -86,8 +86,8 @@ pub fn draw(chart: &Chart) -> Result<Option<Figure>> {
             (PLOT_HEIGHT, lines.chain(ceiling).collect())
         }
         Chart::Heat { rows, .. } => (rows.ticks.len() as u32 * 30 + 70, vec![key(BLUE, "■", "MB/s; darker is faster")]),
-        Chart::Timeline { dirty, .. } if !dirty.is_empty() => {
-            (240, vec![key(BLUE, "━", "dirty pages"), key(RED, "▮", "stalls")])
+        Chart::Timeline { line, names, .. } if !line.is_empty() => {
+            (240, vec![key(BLUE, "━", names[1]), key(RED, "▮", names[2])])
         }
         Chart::Scatter { points, limit, .. } if !points.is_empty() => {
             let named = |(point, (colour, mark)): (&Point, _)| {
@@ -124,7 +124,7 @@ fn paint(area: &Area, chart: &Chart) -> Result<()> {
     match chart {
         Chart::Bars { unit, bars: values } => bars(area, unit, values),
         Chart::Heat { columns, rows, cells } => heat(area, columns, rows, cells),
-        Chart::Timeline { seconds, dirty, stalls } => timeline(area, *seconds, dirty, stalls),
+        Chart::Timeline { seconds, names, line, spans } => timeline(area, *seconds, names[0], line, spans),
         Chart::Scatter { axes, points, limit } => scatter(area, axes, points, *limit),
         Chart::Prices { unit, points } => prices(area, unit, points),
         Chart::Curves(content) => {
@@ -291,16 +291,17 @@ fn heat(area: &Area, columns: &Axis, rows: &Axis, cells: &[Vec<Option<f64>>]) ->
     )
 }
 
-fn timeline(area: &Area, seconds: f64, dirty: &[(f64, f64)], stalls: &[(f64, f64)]) -> Result<()> {
-    let (top, end) = (dirty.iter().map(|point| point.1).fold(1.0, f64::max) * 1.15, seconds.clamp(1e-3, 1e9));
-    let mut plot = plot(area, 0.0..end, 0.0..top, ["seconds", "dirty MiB"], true)?;
-    // A short stall is widened until it can be seen.
-    plot.draw_series(
-        stalls.iter().map(|&(at, length)| {
-            Rectangle::new([(at, 0.0), (at + length.max(end / 300.0), top)], RED.mix(0.5).filled())
-        }),
-    )?;
-    plot.draw_series(LineSeries::new(dirty.iter().copied(), BLUE.stroke_width(2)))?;
+fn timeline(area: &Area, seconds: f64, unit: &str, line: &[(f64, f64)], spans: &[(f64, f64)]) -> Result<()> {
+    let (top, end) = (line.iter().map(|point| point.1).fold(1.0, f64::max) * 1.15, seconds.clamp(1e-3, 1e9));
+    let mut plot = plot(area, 0.0..end, 0.0..top, ["seconds", unit], true)?;
+    // A short span is widened until it can be seen.
+    plot.draw_series(spans.iter().map(|&(at, length)| {
+        Rectangle::new(
+            [(at, 0.0), (at + length.max(end / 300.0), top)],
+            RED.mix(if length > end / 20.0 { 0.2 } else { 0.5 }).filled(),
+        )
+    }))?;
+    plot.draw_series(LineSeries::new(line.iter().copied(), BLUE.stroke_width(2)))?;
     Ok(())
 }
 

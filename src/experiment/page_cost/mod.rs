@@ -1,12 +1,14 @@
 //! `seqscan page-cost`.
 
+mod planner;
+
 use super::lab::{Experiment, Lab};
 use crate::analysis::page_cost::DEFAULT_CACHED;
 use crate::command::Command;
 use crate::exit::refuse;
 use crate::record::{Case, Role};
 use crate::settings::{Bounds, Cache, Engine, Io, Pattern, ReadSettings};
-use crate::units::parse_share;
+use crate::units::{DataSize, parse_share};
 use crate::volume::Volume;
 use crate::workload::read::{Coverage, Sparseness};
 use anyhow::Result;
@@ -17,43 +19,64 @@ use std::time::Duration;
 const HEADLINE_TRIAL: Duration = Duration::from_millis(1500);
 const OTHER_TRIAL: Duration = Duration::from_millis(300);
 
+const SCRATCH: &str = "On a throwaway cluster";
+
 #[derive(clap::Args)]
 pub struct PageCost {
     /// Files, directories or FILE:RANGE
-    #[arg(value_name = "PATH", required = true)]
+    #[arg(value_name = "PATH", required_unless_present = "scratch")]
     paths: Vec<PathBuf>,
-    /// The share of the database's random reads that hit a cache, such as 0.9 or 90%
+    /// The share of the database's reads that hit a cache, such as 0.9 or 90%
     #[arg(long, value_name = "FRACTION", default_value_t = DEFAULT_CACHED, value_parser = parse_share)]
     cached: f64,
+    /// Try the values on a throwaway PostgreSQL cluster, made in this directory and removed afterwards
+    #[arg(long, value_name = "DIR", help_heading = SCRATCH, conflicts_with = "paths")]
+    scratch: Option<PathBuf>,
+    /// The size of its table [default: what the volume scans in about a second, from 32MiB to 1GiB]
+    #[arg(long, help_heading = SCRATCH, requires = "scratch", conflicts_with = "paths", value_parser = DataSize::parse)]
+    size: Option<DataSize>,
+    /// The directory of PostgreSQL's programs [default: the PATH, or the usual places]
+    #[arg(long, value_name = "DIR", help_heading = SCRATCH, requires = "scratch", conflicts_with = "paths")]
+    bindir: Option<PathBuf>,
 }
 
-fn cases() -> impl Iterator<Item = (Role, ReadSettings)> {
+fn cases(volume: &Volume) -> impl Iterator<Item = (Role, ReadSettings)> + use<> {
     let random = || ReadSettings { pattern: Pattern::Random, ..ReadSettings::default() };
+    let block_size = volume.smallest_read(Io::Direct);
     let methods = [
         (Role::Sequential, ReadSettings::default()),
         (Role::Random, random()),
-        (Role::DirectSequential, ReadSettings { io: Io::Direct, ..ReadSettings::default() }),
-        (Role::DirectRandom, ReadSettings { io: Io::Direct, ..random() }),
+        (Role::DirectSequential, ReadSettings { io: Io::Direct, block_size, ..ReadSettings::default() }),
+        (Role::DirectRandom, ReadSettings { io: Io::Direct, block_size, ..random() }),
         (Role::Cached, ReadSettings { cache: Cache::Warm, ..random() }),
     ];
     let runs = [4, 16, 64, 256, 1024].map(|run_length| (Role::RunLength, ReadSettings { run_length, ..random() }));
     let depths = [2, 4, 8, 16, 32, 64, 128]
         .map(|depth| (Role::Depth, ReadSettings { engine: Engine::Uring, depth, ..random() }));
-    methods.into_iter().chain(runs).chain(depths)
+    methods
+        .into_iter()
+        .chain(runs)
+        .chain(depths)
+        .chain([(Role::CachedSequential, ReadSettings { cache: Cache::Warm, ..ReadSettings::default() })])
 }
 
 impl Experiment for PageCost {
     const COMMAND: Command = Command::PageCost;
 
     fn measure(&self, lab: &mut Lab) -> Result<()> {
+        lab.record.run.cached = Some(self.cached);
+        if let Some(directory) = &self.scratch {
+            return planner::measure(lab, self, directory);
+        }
         let (options, volume) = (lab.options, Volume::new(&self.paths)?);
         let sparse = Sparseness::of(&volume);
         if volume.devices.is_empty() {
             refuse!("the files are empty, so no page has a cost; name a large table");
         }
-        lab.record.run.cached = Some(self.cached);
-        let cases =
-            cases().filter(|(_, read)| lab.offers(&volume, read)).map(|(role, read)| Case::new(role, read)).collect();
+        let cases = cases(&volume)
+            .filter(|(_, read)| lab.offers(&volume, read))
+            .map(|(role, read)| Case::new(role, read))
+            .collect();
         let scanner = lab.scanner(volume, cases, Coverage::Spread, options.allow_live)?;
         lab.sweep_reads(scanner, lab.effort(lab.record.cases.len())?, |case| {
             let headline = case.is(Role::Sequential) || case.is(Role::Random);

@@ -1,0 +1,147 @@
+//! `seqscan page-cost --scratch DIR`: times every plan of some queries, and asks the planner which it would choose.
+
+use super::{OTHER_TRIAL, PageCost, cases};
+use crate::analysis::planner::{self, CONCURRENCY};
+use crate::experiment::lab::{self, Lab};
+use crate::host::machine;
+use crate::limits;
+use crate::postgres::load::{Shape, TABLE, rows_in};
+use crate::postgres::programs::find_bindir;
+use crate::postgres::table::Table;
+use crate::record::{Case, Role, ServerFacts};
+use crate::schedule::{Effort, Scheduler, Turn};
+use crate::settings::{Bounds, KeyRange, Keys, QueryPlan, QuerySettings, ReadSettings, Task};
+use crate::units::{DataSize, GIB, MB, MIB};
+use crate::volume::Volume;
+use crate::workload::place::Place;
+use crate::workload::range::KeyedTable;
+use crate::workload::read::{Coverage, Scanner, Sparseness};
+use anyhow::Result;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+const BUDGET: Duration = Duration::from_secs(150);
+const COSTS: [f64; 18] =
+    [1.0, 1.1, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 11.0, 15.0, 20.0, 25.0, 32.0, 40.0, 55.0, 80.0, 120.0, 200.0];
+const SHARES: [f64; 8] = [0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3];
+/// A plan is cancelled after this many times the sequential one's time.
+const PATIENCE: f64 = 8.0;
+/// The whole run takes about a hundred times as long as one scan of the table.
+const SCAN_SECONDS: f64 = 1.2;
+const SMALLEST_TABLE: u64 = 32 * MIB;
+
+const INDEX_FILES: &str =
+    "SELECT json_agg(pg_relation_filenode(indexrelid)) FROM pg_index WHERE indrelid = 'sample'::regclass;";
+
+fn queries() -> impl Iterator<Item = KeyRange> {
+    [Keys::Shuffled, Keys::PartlyOrdered].into_iter().flat_map(|keys| SHARES.map(|share| KeyRange { keys, share }))
+}
+
+fn suited_size(lab: &mut Lab, directory: &Path) -> Result<u64> {
+    let sample = lab.sample(directory, DataSize::Bytes(2 * SMALLEST_TABLE))?;
+    let mut scanner = Scanner::new(Volume::new(&[sample.path().into()])?, Coverage::Whole, false)?;
+    let trial = scanner.measure(
+        &ReadSettings::default().into(),
+        Bounds { time: Some(Duration::from_secs(1)), ..Bounds::default() },
+        0,
+    )?;
+    Ok(((trial.mb_per_s().unwrap_or(0.0) * MB * SCAN_SECONDS) as u64).clamp(SMALLEST_TABLE, GIB).next_multiple_of(MIB))
+}
+
+pub fn measure(lab: &mut Lab, args: &PageCost, directory: &Path) -> Result<()> {
+    let (options, bindir) = (lab.options, find_bindir(args.bindir.as_deref(), &[])?);
+    lab.refuse_live_device(&[Place::new(directory, 0)?.filesystem])?;
+    let effort = options.effort(BUDGET, 2 * queries().count() + 12, limits::TRIALS)?;
+    let bytes = match args.size {
+        Some(size) => size.bytes(machine::memory()?.mem_total),
+        None => suited_size(lab, directory)?,
+    };
+    let cluster = lab.cluster(directory, bindir, (Shape::Keyed, bytes), &[])?;
+    let table = Table::find(&cluster.connector(), TABLE)?;
+    let indexes: Vec<String> = cluster.connector().connect(&[])?.query(INDEX_FILES)?;
+    let files: Vec<_> =
+        indexes.iter().map(|name| table.files[0].with_file_name(name)).chain(table.files.clone()).collect();
+    let mut keyed = KeyedTable { cluster, volume: Arc::new(Volume::new(&files)?), rows: rows_in(bytes) };
+    let facts = table.facts(true, ["random_page_cost", CONCURRENCY, "io_method"]);
+    lab.record.server = Some(ServerFacts { choices: keyed.choices(queries(), &COSTS)?, ..facts });
+
+    // The raw reads give the cold ratio, and show whether the table can be made cold.
+    let mut heap = Volume::new(&table.files)?;
+    heap.dataset.notes.clear();
+    let raw = cases(&heap)
+        .filter(|(role, _)| matches!(role, Role::Sequential | Role::Random | Role::Cached | Role::CachedSequential));
+    let (raw, sparse) = (raw.map(|(role, read)| Case::new(role, read)).collect(), Sparseness::of(&heap));
+    let mut scanner = lab.scanner(heap, raw, Coverage::Spread, true)?;
+    let mut patience = None;
+    let measure = &mut |case: &Case, turn: Turn| match case.settings.query() {
+        // The sequential plan comes first, and takes about as long whatever it looks for.
+        Some(query) => keyed.measure(query, patience).inspect(|trial| {
+            patience.get_or_insert(Duration::from_secs_f64((PATIENCE * trial.seconds).max(0.5)));
+        }),
+        None => {
+            let bounds = Bounds {
+                time: options.time.or(Some(OTHER_TRIAL)),
+                count: sparse.most_runs(&case.settings),
+                ..Bounds::default()
+            };
+            lab::read(&mut scanner, options, case, bounds, turn)
+        }
+    };
+    lab.schedule(measure, |scheduler| run(scheduler, &table, effort))
+}
+
+fn run(scheduler: &mut Scheduler, table: &Table, effort: Effort) -> Result<()> {
+    let run = &mut scheduler.record.run;
+    (run.budget_seconds, run.precision) = (effort.budget.map(|budget| budget.as_secs_f64()), effort.precision);
+    let end = effort.budget.map(|budget| scheduler.now() + budget);
+    effort.budget.inspect(|&budget| scheduler.expect(budget * 3 / 2));
+    first_round(scheduler, table)?;
+    for rounds in 1..effort.most_rounds {
+        let late = end.is_some_and(|end| scheduler.now() >= end);
+        let open = match effort.precision {
+            _ if late && rounds >= effort.least_rounds => break,
+            Some(precision) => planner::open_cases(scheduler.record, precision, late),
+            None => (0..scheduler.record.cases.len()).collect(),
+        };
+        for index in scheduler.next_round(&open) {
+            scheduler.trial(index, None)?;
+        }
+    }
+    Ok(())
+}
+
+/// Adds each case as it goes, since there is no need to try an index scan for more rows than one that was cancelled.
+fn first_round(scheduler: &mut Scheduler, table: &Table) -> Result<()> {
+    for index in scheduler.next_round(&(0..scheduler.record.cases.len()).collect::<Vec<_>>()) {
+        scheduler.trial(index, None)?;
+    }
+    let forced = |rows, plan| QuerySettings::new(table.page_size(), Task::Range { rows, plan });
+    let mut add = |role, settings: QuerySettings| {
+        scheduler.record.cases.push(Case::new(role, settings));
+        let trial = scheduler.trial(scheduler.record.cases.len() - 1, None)?;
+        anyhow::Ok((trial.seconds, trial.server().is_some_and(|server| server.timed_out)))
+    };
+    add(Role::ForcedPlan, forced(KeyRange { keys: Keys::Shuffled, share: 0.01 }, QueryPlan::Sequential))?;
+    let (mut cancelled, mut scattered) = (None, KeyRange { keys: Keys::Shuffled, share: SHARES[0] });
+    for rows in queries() {
+        if cancelled != Some(rows.keys) && add(Role::ForcedPlan, forced(rows, QueryPlan::Index))?.1 {
+            cancelled = Some(rows.keys);
+        }
+        // Prefetching shows best on the most pages that are still far apart, and quick to time.
+        let (seconds, _) = add(Role::ForcedPlan, forced(rows, QueryPlan::Bitmap))?;
+        if rows.keys == Keys::Shuffled && rows.share <= 0.001 && seconds < 0.7 {
+            scattered = rows;
+        }
+    }
+    let mut depths = vec![1, 4, 16, 64, 256];
+    depths.extend(
+        table
+            .setting(CONCURRENCY)
+            .and_then(|present| present.parse::<u32>().ok())
+            .filter(|present| !depths.contains(present)),
+    );
+    depths.into_iter().try_for_each(|depth| {
+        add(Role::Concurrency, forced(scattered, QueryPlan::Bitmap).with(CONCURRENCY, depth)).map(drop)
+    })
+}

@@ -1,0 +1,68 @@
+//! One of PostgreSQL's programs, in its own process group, and ended with all its children when dropped.
+
+use super::psql::reap;
+use crate::interrupt;
+use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+pub struct Running {
+    child: Child,
+    log: File,
+}
+
+impl Running {
+    pub fn spawn(command: &mut Command, input: Stdio) -> Result<Self> {
+        let log = tempfile::tempfile()?;
+        crate::sys::die_with_parent(command.process_group(0), Signal::QUIT);
+        let child = command.stdin(input).stdout(log.try_clone()?).stderr(log.try_clone()?).spawn();
+        Ok(Self { child: child.with_context(|| format!("cannot run {}", command.get_program().display()))?, log })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(kill_process(Pid::from_child(&self.child), signal)?)
+    }
+
+    /// What it has printed so far.
+    pub fn log(&self) -> Result<String> {
+        // Opened anew, because the child writes at this descriptor's offset.
+        Ok(String::from_utf8_lossy(&std::fs::read(format!("/proc/self/fd/{}", self.log.as_raw_fd()))?).into())
+    }
+
+    /// Waits until `done`, or until the process ends, which is an error unless it succeeded.
+    pub fn wait(&mut self, done: impl Fn() -> bool) -> Result<()> {
+        while !done() {
+            match self.child.try_wait()? {
+                None => interrupt::sleep(Duration::from_millis(5))?,
+                Some(status) if status.success() => break,
+                Some(status) => {
+                    let log = self.log()?;
+                    let lines: Vec<&str> = log.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+                    let named =
+                        lines.iter().find(|line| ["FATAL", "PANIC", "error"].iter().any(|level| line.contains(level)));
+                    let last = || format!("{} ({status})", lines[lines.len().saturating_sub(3)..].join("; "));
+                    bail!("{}", named.map_or_else(last, |line| line.to_string()).trim());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if matches!(self.child.try_wait(), Ok(None)) {
+            // An immediate shutdown. The postmaster kills any child that takes longer than 5 s.
+            kill_process_group(Pid::from_child(&self.child), Signal::QUIT).ok();
+            reap(&mut self.child, Duration::from_secs(7));
+        }
+    }
+}

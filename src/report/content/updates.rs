@@ -1,0 +1,53 @@
+//! The tables and timelines of `pg --workload updates`.
+
+use super::evidence::Rows;
+use crate::analysis::{updates, words};
+use crate::record::{BuffersWritten, Case, Record};
+use crate::report::document::{Block, Chart, Section};
+use crate::units::{figure, grouped};
+
+const TIMELINES_SHOWN: usize = 12;
+
+pub fn sections(record: &Record) -> Vec<Section> {
+    let rows = Rows::new(&record.cases);
+    let latency = rows.table().column("updates/s", rows.cells(|case| case.summary.requests_per_s.map(figure)));
+    let latency = rows
+        .known_latency_columns(latency, "", Case::known_latency)
+        .column("worst stall", rows.cells(|case| Some(words::microseconds(updates::worst_stall(case)?.0))));
+    let by = |who: fn(BuffersWritten) -> u64| rows.cells(|case| case.summary.buffers_written.map(who).map(grouped));
+    let checkpoints = |case: &Case| {
+        case.trials.iter().filter_map(|trial| trial.updates()).map(|updates| updates.checkpoints.len() as u64).sum()
+    };
+    let buffers = rows
+        .table()
+        .column("backends", by(|written| written.backend))
+        .column("bgwriter", by(|written| written.bgwriter))
+        .column("checkpointer", by(|written| written.checkpointer))
+        .column("checkpoints", rows.cells(|case| Some(grouped(checkpoints(case)))));
+    let size = |name: &str| record.server.as_ref().and_then(|server| server.settings.get(name));
+    let scale = size("shared_buffers").zip(size("max_wal_size")).map(|(buffers, wal)| {
+        Block::Text(format!("The server was scaled down to fit short trials: shared_buffers was {buffers} and max_wal_size {wal}, unless a case says otherwise."))
+    });
+    let mut sections = vec![
+        Section::main(
+            "Latency, from each update's scheduled start",
+            [rows.distribution("ms per update", |trial| trial.histogram.as_ref()), Block::Table(latency)],
+        ),
+        Section::main("Who wrote the buffers", [Block::Table(buffers)].into_iter().chain(scale)),
+    ];
+    sections.extend(
+        rows.cases.iter().zip(&rows.labels).take(TIMELINES_SHOWN).filter_map(|(case, label)| timeline(case, label)),
+    );
+    sections
+}
+
+fn timeline(case: &Case, label: &str) -> Option<Section> {
+    let trial = updates::worst_trial(case)?;
+    let chart = Chart::Timeline {
+        seconds: trial.seconds,
+        names: ["ms", "the slowest update in each interval", "checkpoints"],
+        line: trial.updates()?.slowest.iter().map(|&(at, us)| (at, us / 1e3)).collect(),
+        spans: trial.updates()?.checkpoints.iter().map(|&(start, end)| (start, end - start)).collect(),
+    };
+    Some(Section::detail(format!("The worst trial: {label}"), [Block::Chart(chart)]))
+}
