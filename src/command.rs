@@ -18,6 +18,7 @@ pub enum Command {
     Pg,
     Commit,
     Impact,
+    Checkup,
     Compare,
 }
 
@@ -33,6 +34,7 @@ impl Command {
             Self::Bench | Self::Scan | Self::PageCost | Self::Compare => 60,
             Self::Tune | Self::Write => 120,
             Self::Pg => 180,
+            Self::Checkup => 300,
             Self::Commit => 30,
             Self::Impact => 80,
         })
@@ -48,7 +50,7 @@ impl Command {
             }
             Self::Write => &[Engine, Io, BlockSize, Depth, Pattern, Size],
             Self::Bench => &[Threads, Work, Size],
-            Self::Pg | Self::PageCost => &[Size],
+            Self::Pg | Self::PageCost | Self::Checkup => &[Size],
             Self::Tune => &[],
         };
         own.contains(&flag) || [Repeat, Warmup, Time, Count, Budget].contains(&flag)

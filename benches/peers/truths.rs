@@ -11,7 +11,7 @@ use std::time::Instant;
 type Rows = Result<Vec<String>>;
 type Measure = fn(&Bench) -> Rows;
 
-pub const ALL: [(&str, Measure); 15] = [
+pub const ALL: [(&str, Measure); 16] = [
     ("model: 20 ms, 256 channels, 450 MB/s", |bench| fills(bench, &[Model::FAR], true, 0.95)),
     ("model: 2 ms, 64 channels, 200 MB/s", |bench| fills(bench, &[Model::NEAR], true, 0.95)),
     ("model: spinning, 100 MB/s", |bench| fills(bench, &[Model::SPINNING], true, 0.95)),
@@ -24,6 +24,7 @@ pub const ALL: [(&str, Measure); 15] = [
     }),
     ("neighbours: commits at 2 ms, with 3 ms flushes", commits),
     ("neighbours: 200 reads a second at 2 ms and 200 MB/s", neighbours),
+    ("checkup: 2 ms, 8 channels, 200 MB/s, 3 ms flushes", checkup),
     ("settling: the local disk", |bench| {
         let (record, seconds) = run(bench, &format!("cd {};", bench.root()), "bench")?;
         let gain = record["findings"].as_array().into_iter().flatten().find(|finding| finding["code"] == "async-gain");
@@ -149,6 +150,22 @@ fn fills(bench: &Bench, models: &[Model], formatted: bool, share: f64) -> Rows {
         }
     }
     Ok(rows)
+}
+
+fn checkup(bench: &Bench) -> Rows {
+    let disk = Disk::new(bench, Some(Model { channels: 8, flush_ms: 3.0, ..Model::NEAR }), true)?;
+    let setra = format!("blockdev --setra 256 {};", disk.device);
+    let (record, seconds) =
+        run(bench, &setra, &format!("checkup {0}/16384 --commit-dir {0} --table-size 800GiB", disk.data))?;
+    let of = |figure: &str, part: &str| number(&record["checkup"][figure][part]);
+    Ok(vec![
+        row("seconds in all", seconds, 0.0..=300.0),
+        row("MB/s", of("mb_per_s", "mean")?, 190.0..=210.0),
+        row("IOPS", of("iops", "mean")?, 3800.0..=4200.0),
+        row("seconds for 800 GiB", of("scan_seconds", "best")?, 4080.0..=4510.0),
+        row("a random read, ms", of("read_latency", "p50_us")? / 1e3, 1.96..=2.4),
+        row("a commit, ms", of("commit_latency", "p50_us")? / 1e3, 4.77..=5.83),
+    ])
 }
 
 fn commits(bench: &Bench) -> Rows {

@@ -10,7 +10,7 @@ use crate::stats::{self, Comparison, Estimate};
 use crate::units::{pace_text, size_text};
 
 /// Data sizes closer than this factor meet the same caches.
-const SIMILAR_SIZE: f64 = 1.25;
+pub const SIMILAR_SIZE: f64 = 1.25;
 
 /// The case that stands for a machine. For `page-cost` that is its scan: its other cases are short and
 /// random. A record that read only from the cache has no best case, and is judged by its fastest.
@@ -20,7 +20,7 @@ pub fn headline_case(candidate: &Candidate) -> Option<&Case> {
     scan.or(record.best_case()).or_else(|| best_of(&record.cases)).filter(|case| case.throughput().is_some())
 }
 
-fn plain_read(record: &Record) -> Option<&Case> {
+pub fn plain_read(record: &Record) -> Option<&Case> {
     let is_plain = |case: &&Case| {
         matches!(
             case.settings.read(),
@@ -33,7 +33,7 @@ fn plain_read(record: &Record) -> Option<&Case> {
             })
         )
     };
-    record.case(Role::Read8k).or_else(|| record.cases.iter().find(is_plain))
+    record.case(Role::Read8k).or(record.case(Role::ScanNow)).or_else(|| record.cases.iter().find(is_plain))
 }
 
 /// The candidates' labels, told apart where they are shared.
@@ -50,7 +50,7 @@ pub fn rates(candidate: &Candidate) -> Vec<f64> {
     headline_case(candidate).map(Case::scores).unwrap_or_else(|| candidate.quoted_mb_per_s.into_iter().collect())
 }
 
-pub fn derive(comparison: &mut Record) {
+pub(super) fn derive(comparison: &mut Record, warner: &mut Warner) {
     for candidate in &mut comparison.candidates {
         candidate.price = candidate.stated_price.as_ref().map(|price| price.total(comparison.run.lifetime_seconds));
         candidate.mb_per_s = headline_case(candidate)
@@ -82,9 +82,7 @@ pub fn derive(comparison: &mut Record) {
             |allowed: f64| regression_tests(candidate).any(|gap| gap.significant && gap.ratio < 1.0 - allowed);
         candidate.regressed = comparison.run.fail_slower.is_some_and(too_slow);
     }
-    let mut warner = Warner::new(Command::Compare, &comparison.warnings);
-    doubts(&comparison.candidates, &mut warner);
-    comparison.warnings = warner.warnings;
+    doubts(&comparison.candidates, warner);
 }
 
 fn rank(candidates: &mut [Candidate]) {
@@ -152,7 +150,7 @@ fn asked(case: &Case) -> Settings {
 }
 
 fn matches(own: &Record, first: &Record) -> Vec<Match> {
-    let by_name = own.command == Command::Bench && first.command == Command::Bench;
+    let by_name = own.command == first.command && matches!(own.command, Command::Bench | Command::Checkup);
     let mut unmatched: Vec<_> = first.cases.iter().map(asked).enumerate().collect();
     let pair = |(index, case): (usize, &Case)| {
         let settings = asked(case);
@@ -165,7 +163,13 @@ fn matches(own: &Record, first: &Record) -> Vec<Match> {
         let versus_baseline = stats::compare_runs(&case.scores(), &baseline.scores(), open_ended)?;
         Some(Match { case: index, baseline_case, versus_baseline })
     };
-    own.cases.iter().enumerate().filter_map(pair).collect()
+    // These two are there for their latency, not for their rate.
+    own.cases
+        .iter()
+        .enumerate()
+        .filter(|(_, case)| !case.is(Role::OneRead) && !case.is(Role::DuringScan))
+        .filter_map(pair)
+        .collect()
 }
 
 /// What must be alike for two rates to mean the same.

@@ -57,6 +57,14 @@ pub fn fastest(record: &Record) -> Option<&Case> {
     record.case(Role::UringDirect).or(record.case(Role::LibaioDirect)).or_else(|| best_of(&record.cases))
 }
 
+/// The scan under which the foreground's reads were slowest.
+pub fn harshest(record: &Record) -> Option<&Case> {
+    let suffered = |case: &Case| case.summary.foreground?.reads.latency.map(|latency| latency.mean_us);
+    let scans =
+        record.cases.iter().filter(|case| case.rate().is_some()).filter_map(|case| Some((case, suffered(case)?)));
+    scans.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(case, _)| case)
+}
+
 fn command(paths: &[String], read: &ReadSettings) -> String {
     let size = |bytes: u64| if bytes.is_multiple_of(1024) { format!("{}k", bytes / 1024) } else { bytes.to_string() };
     let flags = [

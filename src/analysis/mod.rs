@@ -4,10 +4,13 @@
 mod advice;
 mod bottleneck;
 pub mod candidates;
+pub mod checkup;
 mod doubt;
 mod findings;
+pub mod forecast;
 pub mod impact;
 pub mod labels;
+pub mod measures;
 pub mod page_cost;
 pub mod planner;
 pub mod questions;
@@ -27,6 +30,32 @@ use crate::command::Command;
 use crate::record::Record;
 
 pub fn derive(record: &mut Record) {
+    record.parts.iter_mut().for_each(derive);
+    record.candidates.iter_mut().filter_map(|candidate| candidate.record.as_deref_mut()).for_each(derive);
+    if record.command == Command::Checkup {
+        checkup::gather_cases(record)
+    } else {
+        derive_cases(record)
+    }
+    record.scan_seconds = record.run.table_bytes.and_then(|bytes| forecast::of(record, bytes));
+    let mut warner = warner::Warner::new(record.command, &record.warnings);
+    forecast::check(record, &mut warner);
+    match record.command {
+        Command::Checkup => record.checkup = Some(checkup::of(record)),
+        Command::Impact => record.impact = Some(impact::of(record)),
+        Command::Tune => record.recommendation = Some(recommendation::of(record)),
+        Command::PageCost => record.page_cost = Some(page_cost::of(record)),
+        Command::Compare => {
+            candidates::derive(record, &mut warner);
+            measures::unfair_checkups(&record.candidates, &mut warner);
+        }
+        _ => {}
+    }
+    record.warnings = warner.warnings;
+    (record.findings, record.advice) = findings::of(record);
+}
+
+fn derive_cases(record: &mut Record) {
     let price = record.total_price();
     for case in &mut record.cases {
         case.summary = summary::of(case, price);
@@ -54,15 +83,4 @@ pub fn derive(record: &mut Record) {
     for index in 0..record.cases.len() {
         record.cases[index].warnings = warnings::of(&record.cases[index], record);
     }
-    match record.command {
-        Command::Impact => record.impact = Some(impact::of(record)),
-        Command::Tune => record.recommendation = Some(recommendation::of(record)),
-        Command::PageCost => record.page_cost = Some(page_cost::of(record)),
-        Command::Compare => {
-            record.candidates.iter_mut().filter_map(|candidate| candidate.record.as_deref_mut()).for_each(derive);
-            candidates::derive(record)
-        }
-        _ => {}
-    }
-    (record.findings, record.advice) = findings::of(record);
 }

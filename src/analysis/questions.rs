@@ -111,12 +111,10 @@ pub fn open_cases(record: &Record, precision: f64) -> Vec<usize> {
         }
         _ => open.race(first, &all),
     }
-    // The verdict on commits goes by a p99.
-    open.cases.extend(
-        all.iter()
-            .copied()
-            .filter(|case| case.settings.commit().is_some() && case.requests() < KnownLatency::ENOUGH_FOR_P99),
-    );
+    // These are measured for their p99.
+    open.cases.extend(all.iter().copied().filter(|case| {
+        (case.settings.commit().is_some() || case.is(Role::OneRead)) && case.requests() < KnownLatency::ENOUGH_FOR_P99
+    }));
     let is_open = |&index: &usize| open.cases.iter().any(|&case| std::ptr::eq(case, all[index]));
     (0..all.len()).filter(is_open).collect()
 }

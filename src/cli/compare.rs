@@ -5,6 +5,7 @@ use crate::analysis::candidates::untestable;
 use crate::command::Command;
 use crate::dataset::id_at;
 use crate::exit::{self, refusal, refuse};
+use crate::experiment::TableSize;
 use crate::record::{self, Candidate, Record};
 use crate::settings::parse;
 use crate::units::{Parsed, Price, parse_lifetime, parse_rate, parse_share};
@@ -31,6 +32,8 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", help_heading = "Prices", value_parser = parse_lifetime)]
     lifetime: Option<Duration>,
     #[command(flatten)]
+    forecast: TableSize,
+    #[command(flatten)]
     exports: ExportArgs,
 }
 
@@ -41,7 +44,9 @@ fn labelled_price(text: &str) -> Parsed<(String, Price)> {
 
 fn measured(path: &Path) -> Result<Candidate> {
     let record = record::load(path)?;
-    if record.command == Command::Compare || !record.trials().any(|trial| trial.mb_per_s().is_some()) {
+    if record.command == Command::Compare
+        || !record.trials().any(|trial| trial.mb_per_s().or(trial.requests_per_s()).is_some())
+    {
         refuse!("{} holds no measured rate; give the record of a run that measured one", path.display());
     }
     Ok(Candidate {
@@ -108,7 +113,7 @@ pub fn run(args: Args) -> Result<u8> {
         all => crate::units::counted(all.len() as u64, "machine"),
     };
     let mut comparison = Record { label, complete: true, candidates, ..Record::new(Command::Compare, args.lifetime) };
-    comparison.run.fail_slower = args.fail_slower;
+    (comparison.run.fail_slower, comparison.run.table_bytes) = (args.fail_slower, args.forecast.table_bytes);
     analysis::derive(&mut comparison);
     // A gate that cannot fail must not pass.
     if let Some(why) = args.fail_slower.and_then(|_| untestable(&comparison.candidates)) {

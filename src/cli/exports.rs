@@ -27,6 +27,9 @@ pub struct ExportArgs {
     /// Save the report as one page with charts
     #[arg(long, value_name = "FILE", help_heading = "Exports")]
     html: Option<PathBuf>,
+    /// Save the figures as metrics, for node_exporter's textfile collector
+    #[arg(long, value_name = "FILE", help_heading = "Exports")]
+    prometheus: Option<PathBuf>,
 }
 
 #[derive(PartialEq)]
@@ -77,9 +80,9 @@ fn destination(named: &Path) -> Result<Destination> {
     // A slip such as `--json 16384.1` must not replace a part of a cluster that is not being scanned.
     let in_cluster =
         path.ancestors().any(|above| layout::is_data_directory(above) || layout::tablespace_version(above).is_some());
-    let is_report = path
-        .extension()
-        .is_some_and(|ending| ["json", "csv", "md", "html"].iter().any(|known| ending.eq_ignore_ascii_case(known)));
+    let is_report = path.extension().is_some_and(|ending| {
+        ["json", "csv", "md", "html", "prom"].iter().any(|known| ending.eq_ignore_ascii_case(known))
+    });
     if in_cluster && !is_report {
         refuse!(
             "{} is inside a PostgreSQL data directory, and could be one of its files; export somewhere else",
@@ -98,6 +101,7 @@ impl Exports {
             (Format::Csv, &args.csv),
             (Format::Markdown, &args.markdown),
             (Format::Html, &args.html),
+            (Format::Prometheus, &args.prometheus),
         ] {
             let Some(named) = named else { continue };
             let destination = destination(named)?;

@@ -14,16 +14,18 @@ mod support_files;
 mod write;
 
 use crate::command::Command as Measuring;
-use crate::experiment::{bench::Bench, commit::Commit, impact::Impact, page_cost::PageCost, pg::Pg, tune::Tune};
+use crate::experiment::{
+    bench::Bench, checkup::Checkup, commit::Commit, impact::Impact, page_cost::PageCost, pg::Pg, tune::Tune,
+};
 use crate::{exit, interrupt};
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use session::Measured;
 
-/// Finds out how fast a volume can read table files, what caps it, and what to set
+/// Finds out whether a volume suits PostgreSQL: what it can do, what caps it, and what to set
 #[derive(Parser)]
 #[command(name = "seqscan", version, max_term_width = 80)]
-#[command(before_help = "Example: seqscan bench /var/lib/postgresql/18/main --allow-live")]
+#[command(before_help = "Example: sudo seqscan checkup /mnt/new-volume")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -31,6 +33,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Find out in five minutes whether a volume suits PostgreSQL, and what to change
+    #[command(before_help = "Example: sudo seqscan checkup /mnt/new-volume --table-size 800GiB --html r.html")]
+    #[command(mut_arg("budget", budget_help(Measuring::Checkup)))]
+    Checkup(Measured<Checkup>),
     /// Find how fast tables can be scanned, what the bottleneck is, and whether io_uring helps
     #[command(before_help = "Example: seqscan bench /var/lib/postgresql/18/main --allow-live")]
     #[command(mut_arg("budget", budget_help(Measuring::Bench)))]
@@ -92,6 +98,7 @@ fn budget_help(command: Measuring) -> impl FnOnce(clap::Arg) -> clap::Arg {
             let other = if command == Measuring::Pg { "6m for updates" } else { "2m 30s with --scratch" };
             budget.help(format!("Start no further round of trials after this long [default: {default}, or {other}; but at least 3 rounds]"))
         }
+        Measuring::Checkup => budget.help(format!("The time that all the parts share [default: {default}]")),
         Measuring::Tune => budget.help(format!("Search for this long at most [default: {default}]")),
         _ => budget.help(format!(
             "Start no further round of trials after this long [default: {default}, but at least 3 rounds]"
@@ -102,6 +109,7 @@ fn budget_help(command: Measuring) -> impl FnOnce(clap::Arg) -> clap::Arg {
 fn dispatch(command: Command) -> Result<u8> {
     interrupt::install()?;
     match command {
+        Command::Checkup(args) => args.run(),
         Command::Bench(args) => args.run(),
         Command::Scan(args) => scan::run(args),
         Command::Tune(args) => args.run(),

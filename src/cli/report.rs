@@ -2,6 +2,7 @@
 
 use super::exports::{ExportArgs, Exports};
 use crate::dataset::id_at;
+use crate::experiment::TableSize;
 use crate::units::parse_lifetime;
 use crate::{analysis, exit, record};
 use anyhow::Result;
@@ -16,6 +17,8 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", help_heading = "Prices", value_parser = parse_lifetime)]
     lifetime: Option<Duration>,
     #[command(flatten)]
+    forecast: TableSize,
+    #[command(flatten)]
     exports: ExportArgs,
 }
 
@@ -26,6 +29,8 @@ pub fn run(args: Args) -> Result<u8> {
     if let Some(lifetime) = args.lifetime {
         record.run.lifetime_seconds = lifetime.as_secs_f64();
     }
+    record.run.table_bytes = args.forecast.table_bytes.or(record.run.table_bytes);
+    record.run.largest_table.take_if(|_| args.forecast.table_bytes.is_some());
     analysis::derive(&mut record);
     exports.publish(&record, true)?;
     Ok(exit::MEASURED)

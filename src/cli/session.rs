@@ -114,7 +114,7 @@ pub fn run<E: Experiment>(experiment: &E, shared: &Shared, config: Option<&Path>
         anyhow::bail!(explained);
     }
     session.exports.publish(&record, measured)?;
-    Ok(if record.found_damage() { exit::THRESHOLD_FAILED } else { exit::MEASURED })
+    Ok(if record.fails_a_check() { exit::THRESHOLD_FAILED } else { exit::MEASURED })
 }
 
 /// What `--dry-run` shows.

@@ -8,9 +8,10 @@ use crate::exit::refuse;
 use anyhow::Result;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, ReadWriteFlags};
+use std::collections::HashMap;
 use std::fs::{File, Metadata};
 use std::io;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 /// Device and inode: the same for every name of a file.
@@ -72,6 +73,29 @@ impl Dataset {
             refuse!("no files to read; name table files, or a directory that holds some");
         }
         Ok(dataset)
+    }
+
+    /// The first file and the size of the largest table of a cluster.
+    pub fn largest_table(&self) -> Option<(&Path, u64)> {
+        let mut relations: HashMap<(&Path, u32), (&DataFile, u64)> = HashMap::new();
+        for file in self.files.iter().filter(|file| file.cluster.is_some()) {
+            if let Some((directory, (filenode, _))) =
+                file.path.parent().zip(file.path.file_name().and_then(layout::main_fork))
+            {
+                relations.entry((directory, filenode)).or_insert((file, 0)).1 += file.size;
+            }
+        }
+        let mut relations: Vec<_> = relations.into_values().filter(|&(_, bytes)| bytes > 0).collect();
+        relations.sort_by_key(|&(first, bytes)| (std::cmp::Reverse(bytes), &first.path));
+        let is_table = |(first, _): &(&DataFile, u64)| {
+            let mut header = [0; 64];
+            first
+                .open(false)
+                .ok()
+                .flatten()
+                .is_some_and(|file| file.read_at(&mut header, 0).is_ok() && !crate::page::has_special_area(&header))
+        };
+        relations.into_iter().find(is_table).map(|(first, bytes)| (&*first.path, bytes))
     }
 
     pub fn cluster_index(&mut self, directory: &Path) -> u32 {

@@ -184,7 +184,12 @@ fn steady_of(shares: &[(Reader, Timing)]) -> Option<Steady> {
     let (whole, mut bytes_per_s, mut lengths) = (seconds_of(shares), 0.0, Vec::new());
     for (reader, timing) in shares {
         let at_work = if reader.steady.ran_out_of_time() { whole } else { (timing.end - timing.start).as_secs_f64() };
-        let part = reader.steady.finish().inspect(|part| lengths.push(part.seconds));
+        // A paced scan has no burst to leave out, and makes good in one part what it lost in another.
+        let part = reader
+            .steady
+            .finish()
+            .filter(|_| reader.job.settings.max_rate.is_none())
+            .inspect(|part| lengths.push(part.seconds));
         bytes_per_s +=
             part.map_or(reader.meter.bytes() as f64, |part| part.bytes as f64 / part.seconds * at_work) / whole;
     }

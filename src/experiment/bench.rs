@@ -2,7 +2,7 @@
 
 use super::fit::Fitter;
 use super::lab::{self, Experiment, Lab, WARMUP};
-use super::options::Options;
+use super::options::{Options, TableSize};
 use crate::command::Command;
 use crate::record::{Case, Role};
 use crate::schedule::{Effort, Scheduler};
@@ -33,9 +33,16 @@ pub struct Bench {
     /// The size of the sample, when there is no PATH
     #[arg(long, default_value = "2GiB", help_heading = "Reading", conflicts_with = "paths", value_parser = DataSize::parse)]
     size: DataSize,
+    #[command(flatten)]
+    forecast: TableSize,
 }
 
 impl Bench {
+    /// With no flags.
+    pub fn of(paths: Vec<PathBuf>) -> Self {
+        Self { paths, work: Work::None, threads: Some(1), size: DataSize::Bytes(0), forecast: TableSize::default() }
+    }
+
     fn ladder(&self, lab: &mut Lab, volume: &Volume) -> Vec<Case> {
         let (tuned, auto) = (volume.tuned(), Auto { threads: self.threads.is_none(), ..Auto::default() });
         let plain =
@@ -90,6 +97,7 @@ impl Experiment for Bench {
 
     fn measure(&self, lab: &mut Lab) -> Result<()> {
         let options = lab.options;
+        lab.record.run.table_bytes = self.forecast.table_bytes;
         let sample = self.paths.is_empty().then(|| lab.sample(Path::new("."), self.size)).transpose()?;
         let mut volume = Volume::new(&sample.as_ref().map_or(self.paths.clone(), |sample| vec![sample.path().into()]))?;
         if self.work != Work::None {

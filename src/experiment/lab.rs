@@ -81,6 +81,10 @@ impl<'a> Lab<'a> {
         Self { options, record, observer, start: Instant::now() }
     }
 
+    pub fn elapsed(&self) -> Duration {
+        self.start.elapsed()
+    }
+
     /// For a run that reads only what it makes itself.
     pub fn reads_no_user_files(&mut self) -> Result<()> {
         self.observer.will_read(&mut std::iter::empty())

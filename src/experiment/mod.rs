@@ -3,16 +3,19 @@
 //! None prints anything, so one can call another. An experiment's fields are its flags.
 
 pub mod bench;
+pub mod checkup;
 pub mod commit;
 mod fit;
 pub mod impact;
 mod lab;
 mod options;
 pub mod page_cost;
+mod parts;
 pub mod pg;
+mod random;
 pub mod scan;
 pub mod tune;
 pub mod write;
 
 pub use lab::{Experiment, Outcome, Plan};
-pub use options::Options;
+pub use options::{Options, TableSize};

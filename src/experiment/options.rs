@@ -50,6 +50,17 @@ pub struct Options {
     /// Go ahead even if that slows a running PostgreSQL server
     #[arg(long, help_heading = "This machine")]
     pub allow_live: bool,
+    /// For a part of another experiment: its share of the time, which stands in for the command's default budget.
+    #[arg(skip)]
+    pub allowance: Option<Duration>,
+}
+
+#[derive(clap::Args, Clone, Copy, Default)]
+#[group(skip)]
+pub struct TableSize {
+    /// Forecast how long a scan of this much takes, such as 800GiB
+    #[arg(long = "table-size", value_name = "SIZE", value_parser = parse::table_size)]
+    pub table_bytes: Option<u64>,
 }
 
 impl Options {
@@ -80,7 +91,12 @@ impl Options {
             (None, Some(repeat)) => Effort::exactly(repeat),
             (None, None) => {
                 let most_rounds = most.min(*DEFAULT_ROUNDS.end());
-                Effort { least_rounds: least, most_rounds, budget: Some(default_budget), ..effort }
+                Effort {
+                    least_rounds: least,
+                    most_rounds,
+                    budget: Some(self.allowance.unwrap_or(default_budget)),
+                    ..effort
+                }
             }
         })
     }

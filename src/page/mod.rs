@@ -98,9 +98,13 @@ pub fn inspect(page: &[u8], block: u32, checksums: Checksums, count_tuples: bool
     Ok(Sound { checksummed, tuples: if count_tuples { stored_tuples(page) } else { 0 } })
 }
 
+/// Indexes and sequences keep a special area at the end of the page; heaps do not.
+pub fn has_special_area(page: &[u8]) -> bool {
+    stated_size(page).is_some_and(|size| field(page, SPECIAL_AT) != size)
+}
+
 fn stored_tuples(page: &[u8]) -> u32 {
-    // Indexes and sequences keep a special area at the end of the page; heaps do not.
-    if field(page, SPECIAL_AT) != page.len() {
+    if has_special_area(page) {
         return 0;
     }
     let (pointers, _) = page[HEADER_BYTES..field(page, LOWER_AT)].as_chunks::<4>();

@@ -159,8 +159,9 @@ impl Table {
         };
         let toast = bytes(|part| part.attached && part.relation.kind == RelationKind::Toast);
         let (access, query) = match (parts[0].relation.kind, found.walk, found.prewarm) {
-            (RelationKind::Index, Some(walk), _) => (Access::IndexOnly, walk),
+            // The planner cannot be made to use one particular index, so it is asked only as a last resort.
             (RelationKind::Index, _, Some(prewarm)) => (Access::Prewarm, prewarm),
+            (RelationKind::Index, Some(walk), _) => (Access::IndexOnly, walk),
             (RelationKind::Index, ..) => refuse!(
                 "no query reads all of {name} and nothing else: that takes a B-tree on plain columns of a vacuumed table; \
                  VACUUM the table, or CREATE EXTENSION pg_prewarm"

@@ -133,6 +133,7 @@ pub enum Code {
     FlushIgnored,
     NoCheckpoint,
     Overloaded,
+    ShortSample,
     DirtyData,
     /// From a later release. Such a warning is kept as it was saved.
     #[serde(untagged)]

@@ -83,5 +83,10 @@ fn check(record: &Record) -> Result<(), String> {
     if record.trials().filter_map(|trial| trial.histogram.as_ref()).any(|histogram| histogram.unpack().is_none()) {
         return Err("is damaged: a latency histogram in it cannot be read; copy it again".into());
     }
-    record.candidates.iter().filter_map(|candidate| candidate.record.as_deref()).try_for_each(check)
+    record
+        .candidates
+        .iter()
+        .filter_map(|candidate| candidate.record.as_deref())
+        .chain(&record.parts)
+        .try_for_each(check)
 }

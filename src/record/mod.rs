@@ -4,6 +4,7 @@
 //! retype or remove one.
 
 mod case;
+mod checkup;
 mod derived;
 mod file;
 mod foreground;
@@ -19,6 +20,7 @@ mod upgrade;
 mod write;
 
 pub use case::Case;
+pub use checkup::{Checkup, RequirementResult, ScanSeconds};
 pub use derived::{
     Advice, Bottleneck, Candidate, Cap, Code, DeviceRate, Finding, Match, PageCost, PageCostMethod, Ranks,
     Recommendation, Summary, TriedCost, Warning,
@@ -81,11 +83,19 @@ pub struct Record {
     pub page_cost: Option<PageCost>,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "rederived")]
     pub impact: Option<Impact>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "rederived")]
+    pub checkup: Option<Checkup>,
+    /// The forecast for `run.table_bytes`.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "rederived")]
+    pub scan_seconds: Option<ScanSeconds>,
+    /// For `checkup`: the records of the experiments that it ran. Its own cases are copies of the chief ones in them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<Record>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub server: Option<ServerFacts>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub candidates: Vec<Candidate>,
-    /// For `compare`: why the candidates may not be comparable. Other warnings are on their cases.
+    /// Those that concern the whole run, such as a forecast or a comparison. The others are on their cases.
     #[serde(default)]
     pub warnings: Vec<Warning>,
 }
@@ -121,6 +131,15 @@ pub struct Run {
     /// For `impact`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub foreground: Option<ForegroundPlan>,
+    /// The size of the table whose scan is forecast.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub table_bytes: Option<u64>,
+    /// For `checkup`: its first file, where seqscan picked the largest table.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub largest_table: Option<String>,
+    /// For `checkup`: each `--require`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub requirements: Vec<String>,
 }
 
 impl Default for Run {
@@ -140,6 +159,9 @@ impl Default for Run {
             stall_seconds: None,
             fail_slower: None,
             foreground: None,
+            table_bytes: None,
+            largest_table: None,
+            requirements: Vec::new(),
         }
     }
 }
@@ -183,6 +205,17 @@ impl Record {
 
     pub fn found_damage(&self) -> bool {
         self.page_counts().any(|counts| counts.bad_pages.is_some_and(|bad| bad > 0))
+    }
+
+    /// Whether it calls for exit status 3.
+    pub fn fails_a_check(&self) -> bool {
+        self.found_damage()
+            || self.checkup.iter().flat_map(|checkup| &checkup.requirements).any(|requirement| !requirement.met)
+    }
+
+    /// The finished part that this command measured.
+    pub fn part(&self, command: Command) -> Option<&Record> {
+        self.parts.iter().find(|part| part.command == command && part.complete)
     }
 
     /// The price over the lifetime.

@@ -49,6 +49,13 @@ pub enum Role {
     // `impact`, beside two rungs of `bench`.
     Idle,
     Gentler,
+    // `checkup`.
+    ScanNow,
+    ScanAtBest,
+    OneRead,
+    ManyReads,
+    Commits,
+    DuringScan,
 }
 
 impl Role {
@@ -59,6 +66,12 @@ impl Role {
             Self::BgwriterOff => "background writer off",
             Self::BgwriterAggressive => "background writer aggressive",
             Self::NoFlushAfter => "checkpoint_flush_after off",
+            Self::ScanNow => "the scan as set now",
+            Self::ScanAtBest => "the fastest scan",
+            Self::OneRead => "one random read at a time",
+            Self::ManyReads => "many random reads at once",
+            Self::Commits => "commits",
+            Self::DuringScan => "random reads during a scan",
             _ => return None,
         })
     }

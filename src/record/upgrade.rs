@@ -9,7 +9,11 @@ use serde::Deserialize;
 use serde::de::{IntoDeserializer, value};
 
 pub fn complete(record: &mut Record) {
-    assign_roles(record);
+    // Only these commands take names from a config file, and never as a part of another.
+    if !matches!(record.command, Command::Scan | Command::Write) {
+        assign_roles(record);
+    }
+    record.parts.iter_mut().for_each(assign_roles);
     if !std::mem::replace(&mut record.run.marks_auto, true) {
         mark_defaults(record);
     }
@@ -17,12 +21,9 @@ pub fn complete(record: &mut Record) {
 }
 
 fn assign_roles(record: &mut Record) {
-    // Only these commands take names from a config file.
-    if !matches!(record.command, Command::Scan | Command::Write) {
-        for name in record.cases.iter_mut().filter_map(|case| case.name.as_mut()) {
-            let role: Result<Role, value::Error> = Role::deserialize(name.to_string().into_deserializer());
-            *name = role.map_or(name.clone(), Name::Role);
-        }
+    for name in record.cases.iter_mut().filter_map(|case| case.name.as_mut()) {
+        let role: Result<Role, value::Error> = Role::deserialize(name.to_string().into_deserializer());
+        *name = role.map_or(name.clone(), Name::Role);
     }
 }
 

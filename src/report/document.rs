@@ -7,6 +7,8 @@ pub struct Document {
     /// One line on the machine and the data.
     pub context: String,
     pub verdict: Vec<String>,
+    /// Each topic with what there is to say about it.
+    pub figures: Vec<(String, String)>,
     /// Each code with its message.
     pub warnings: Vec<(String, String)>,
     pub sections: Vec<Section>,

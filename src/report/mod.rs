@@ -18,11 +18,13 @@ pub enum Format {
     Csv,
     Markdown,
     Html,
+    Prometheus,
 }
 
 pub fn render(record: &Record, format: Format) -> Result<String> {
     Ok(match format {
         Format::Json => serde_json::to_string_pretty(record)? + "\n",
+        Format::Prometheus => format::prometheus::render(record),
         Format::Csv => format::csv::render(record)?,
         Format::Terminal => format::terminal::render(&content::document(record)),
         Format::Markdown => format::markdown::render(&content::document(record)),

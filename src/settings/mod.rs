@@ -8,6 +8,7 @@ mod expansion;
 pub mod parse;
 mod query;
 mod read;
+mod requirement;
 
 pub use axes::{CASES, ReadAxes, ReadaheadFlags, WriteAxes, cross};
 pub use choices::{Cache, Flush, Hint, Io, IoMethod, Pattern, SyncMethod, Work};
@@ -16,6 +17,7 @@ pub use engine::Engine;
 pub use expansion::Expansion;
 pub use query::{KeyRange, Keys, QueryPlan, QuerySettings, Task};
 pub use read::{Auto, Order, ReadSettings, Readahead, Tuned};
+pub use requirement::{Required, Requirement};
 
 use std::time::Duration;
 

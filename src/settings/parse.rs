@@ -72,6 +72,10 @@ pub fn block_size(text: &str) -> Parsed<u64> {
     size_within(text, limits::MIN_BLOCK_SIZE, limits::BLOCK_SIZE)
 }
 
+pub fn table_size(text: &str) -> Parsed<u64> {
+    size_within(text, crate::page::DEFAULT_SIZE, u64::MAX)
+}
+
 pub fn window(text: &str) -> Parsed<u64> {
     size_within(text, 0, limits::WINDOW)
 }

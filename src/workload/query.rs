@@ -90,7 +90,10 @@ fn plan(session: &mut Session, table: &Table) -> Result<bool> {
                 )
             }
             Access::IndexOnly if kind != "Index Only Scan" || leaf["Index Name"] != table.name => {
-                refuse!("the server would not read {} alone for any query; use `seqscan bench` on its file", table.name)
+                refuse!(
+                    "the server would not read {} alone for any query; CREATE EXTENSION pg_prewarm, or use `seqscan bench` on its file",
+                    table.name
+                )
             }
             _ => {}
         }

@@ -1,4 +1,4 @@
-//! The Ansible playbook.
+//! The Ansible playbooks.
 
 use crate::support::*;
 
@@ -19,4 +19,27 @@ fn the_playbook_fetches_a_priced_record_from_each_host() {
     let [bought, rented] = items(&record["candidates"]) else { panic!() };
     assert!(bought["label"] == "bought" && bought["price"] == 6000.0 && rented["label"] == "rented");
     assert_within(&rented["price"], 3155.0..3156.0);
+}
+
+#[test]
+fn a_host_that_fails_stops_no_other_and_the_rest_are_ranked() {
+    let (ansible, dir) = (need!(program("ansible-playbook")), Dir::new());
+    let flags = "'--size=16M', '--time=50ms', '--repeat=1', '--warmup=0s', '--keep-readahead', '--allow-live'";
+    // Each run leaves a line as it starts and as it ends. The first also waits a while for the second.
+    let waits = format!("for _ in $(seq 100); do [ $(wc -l < {dir}/turns) -gt 1 ] || sleep 0.1; done");
+    let binary = dir.write("wrapper", format!("#!/bin/sh\necho in >> {dir}/turns; {waits}\n{BINARY} \"$@\"; status=$?\necho out >> {dir}/turns; exit $status\n"));
+    sh(&format!("chmod +x {binary}"));
+    let inventory = dir.write(
+        "hosts.ini",
+        format!(
+            "broken seqscan_paths=\"['/nowhere']\"\nfine\nstrict seqscan_flags=\"[{flags}, '--require=iops<1']\"\n[all:vars]\nansible_connection=local\n\
+             ansible_become=false\nseqscan_binary={binary}\nseqscan_records={dir}/records\nseqscan_flags=[{flags}]\nseqscan_serial=2\n"
+        ),
+    );
+    let playbook = concat!(env!("CARGO_MANIFEST_DIR"), "/ansible/checkup.yml");
+    let said =
+        command(&format!("{} -i {inventory} {playbook}", ansible.display())).env("LC_ALL", "C.UTF-8").exits(2).out;
+    assert_eq!(names(dir.join("records")), ["fine.json", "ranking.html", "strict.json"], "{said}");
+    ["For random reads", "cannot read /nowhere", "iops<1 is not met"].iter().for_each(|part| assert_has(&said, part));
+    assert!(dir.read("turns").starts_with("in\nin\n"), "the inventory's seqscan_serial was ignored");
 }

@@ -3,6 +3,7 @@
 mod architecture;
 mod browser;
 mod capped;
+mod checkup;
 mod commits;
 mod compare;
 mod config;

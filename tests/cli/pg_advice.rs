@@ -76,9 +76,12 @@ fn toast_and_indexes_are_read_by_the_server_and_by_the_raw_scan_alike() {
         );
         let toast = cluster.sql("SELECT reltoastrelid::regclass FROM pg_class WHERE relname = 'docs'");
         cluster.seqscan(&format!("pg hashed {LIVE}")).refuses("CREATE EXTENSION pg_prewarm");
-        cluster.sql("CREATE EXTENSION pg_prewarm");
+
         cluster.restart("shared_buffers = '512kB'");
         for name in ["docs", &toast, "t_pkey", "back", "hashed"] {
+            if name == "hashed" {
+                cluster.sql("CREATE EXTENSION pg_prewarm");
+            }
             let size = cluster.number(&format!("SELECT pg_table_size('{name}')")) as f64;
             let (record, report) = cluster.seqscan(&format!("pg {name} {LIVE}")).record_and_report();
             for trial in trials(&record) {

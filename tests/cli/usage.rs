@@ -86,6 +86,7 @@ fn every_help_leads_with_an_example_and_every_flag_is_in_the_manual() {
     let manual = include_str!("../../docs/commands.md");
     for command in [
         "",
+        "checkup",
         "bench",
         "scan",
         "tune",

@@ -40,6 +40,7 @@ fn help_fits_80_columns_and_states_each_default_budget() {
         ("page-cost", "1m"),
         ("write", "2m"),
         ("pg", "3m"),
+        ("checkup", "5m"),
         ("commit", "30s"),
         ("impact", "1m 20s"),
     ] {

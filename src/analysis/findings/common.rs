@@ -6,7 +6,7 @@ use crate::analysis::ranking::{against, challenger, pairs, rivals, versus};
 use crate::analysis::words::{capital, roughly, some_of, times};
 use crate::record::{Advice, Bottleneck, Cap, Case, Change, Figure, Finding, Record};
 use crate::stats::{Comparison, Verdict};
-use crate::units::{figure, listed, money, percent, seconds_text};
+use crate::units::{figure, listed, money, percent, seconds_text, size_text};
 
 #[derive(Default)]
 pub struct Answer {
@@ -225,4 +225,16 @@ pub fn price(record: &Record, ways: &[(&Case, &str)]) -> Option<Finding> {
     let finding = Finding::new("price", format!("At {}{period}, each MB/s costs {costs}.", paid(price.amount)));
     let lifetime = seconds_text(record.run.lifetime_seconds);
     Some(finding.with("price_per_mb_per_s", ways[0].0.summary.price_per_mb_per_s).with("lifetime", lifetime))
+}
+
+pub fn forecast(record: &Record) -> Option<Finding> {
+    let (bytes, seconds) = record.run.table_bytes.zip(record.scan_seconds)?;
+    let table = if record.run.largest_table.is_some() {
+        format!("the largest table, {},", size_text(bytes))
+    } else {
+        size_text(bytes)
+    };
+    let now = seconds.present.map(|present| format!("{} now, and ", seconds_text(present))).unwrap_or_default();
+    let text = format!("A scan of {table} takes {now}{} at best, for the reading alone.", seconds_text(seconds.best));
+    Some(Finding::new("forecast", text).with("table_bytes", bytes).with("scan_seconds", seconds))
 }

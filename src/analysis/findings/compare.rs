@@ -2,18 +2,30 @@
 
 use super::common::Answer;
 use crate::analysis::candidates::{headline_case, margin, names, ranked, rates};
-use crate::analysis::doubt;
+use crate::analysis::measures::{self, Measure};
 use crate::analysis::words::{roughly, some_of, times};
+use crate::analysis::{doubt, forecast};
 use crate::record::{Candidate, Finding, Record};
-use crate::stats::{Comparison, Verdict};
-use crate::units::{figure, money, percent, seconds_text};
+use crate::stats::{self, Comparison, Verdict};
+use crate::units::{MB, figure, money, percent, seconds_text, size_text};
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     let all = &record.candidates;
     answer.say(regressions(record));
-    answer.say(fastest(all));
-    answer.say(page_costs(all));
-    answer.say(best_buy(all));
+    if measures::apply_to(all) {
+        measures::ALL.iter().for_each(|measure| answer.say(purchase(all, measure)));
+        answer.say(all.iter().any(|one| one.price.is_none()).then(|| {
+            Finding::new(
+                "no-price",
+                "That goes by speed alone. To go by price, give each one with --price LABEL=PRICE.",
+            )
+        }));
+    } else {
+        answer.say(fastest(all));
+        answer.say(page_costs(all));
+        answer.say(best_buy(all));
+    }
+    answer.say(record.run.table_bytes.and_then(|bytes| forecasts(all, bytes)));
     if all.iter().any(|candidate| candidate.record.is_none()) {
         answer.say(Finding::new("quoted", "A quoted figure is a vendor's claim, not a measurement."));
     }
@@ -76,6 +88,60 @@ fn fastest(all: &[Candidate]) -> Option<Finding> {
         _ => format!("{name} is the fastest, {} as fast as {other}. It {pace}.", times(gap.ratio)),
     };
     Some(Finding::new("fastest", text).with("label", &leader.label).with("mb_per_s", rate).with("versus", gap))
+}
+
+/// Which to buy for one purpose: by price if all have one, and otherwise by speed.
+fn purchase(all: &[Candidate], measure: &Measure) -> Option<Finding> {
+    let priced = all.iter().all(|one| one.price.is_some());
+    let weight = |one: &Candidate| 1.0 / one.price.filter(|_| priced).unwrap_or(1.0);
+    let mut ranked: Vec<_> = names(all)
+        .into_iter()
+        .zip(all)
+        .filter_map(|(name, one)| Some((name, one, stats::mean(&measure.values(one))?)))
+        .collect();
+    ranked.sort_by(|a, b| (b.2 * weight(b.1)).total_cmp(&(a.2 * weight(a.1))));
+    let currency = all.iter().find_map(|one| one.stated_price.as_ref()?.currency.as_deref());
+    let amount = |one: &Candidate, value: f64| {
+        if priced { money(measure.priced_per.1 / weight(one) / value, currency) } else { figure(value) }
+    };
+    let ((name, leader, value), purpose) = (ranked.first()?, measure.purpose);
+    let offer = format!(
+        "{} {}",
+        amount(leader, *value),
+        if priced { format!("for each {}", measure.priced_per.0) } else { measure.unit.into() }
+    );
+    let Some((other, second, theirs)) = ranked.get(1) else {
+        return Some(
+            Finding::new("buy", format!("For {purpose}, only {name} has a figure: {offer}.")).with("purpose", purpose),
+        );
+    };
+    let (gap, against) = (
+        measure.margin([leader, second], weight)?,
+        format!("{offer}, against {} for {other}", amount(second, *theirs)),
+    );
+    let text = match verdict(gap, [leader, second]) {
+        Verdict::Same => format!("For {purpose}, {name} and {other} are equally good, at about {offer}."),
+        Verdict::Undecided => format!("For {purpose}, {name} looks better, but that may be noise: {against}."),
+        _ => format!("For {purpose}, buy {name}: {against}."),
+    };
+    Some(Finding::new("buy", text).with("purpose", purpose).with("label", &leader.label).with("versus", gap))
+}
+
+fn forecasts(all: &[Candidate], bytes: u64) -> Option<Finding> {
+    let seconds = |one: &Candidate| match &one.record {
+        Some(record) => forecast::of(record, bytes).map(|forecast| forecast.best),
+        None => one.quoted_mb_per_s.map(|rate| bytes as f64 / MB / rate),
+    };
+    let each: Vec<String> = ranked(all, |ranks| ranks.speed)
+        .into_iter()
+        .filter_map(|(name, one)| Some(format!("{} on {name}", seconds_text(seconds(one)?))))
+        .collect();
+    let text = (!each.is_empty()).then(|| format!("At best, reading {} takes {}.", size_text(bytes), some_of(each)))?;
+    Some(
+        Finding::new("forecast", text)
+            .with("table_bytes", bytes)
+            .with("best_seconds", all.iter().map(seconds).collect::<Vec<_>>()),
+    )
 }
 
 fn page_costs(all: &[Candidate]) -> Option<Finding> {

@@ -3,6 +3,7 @@
 //! The reader is a tired DBA. Each sentence says what is so or what to do; statistics come after.
 
 mod bench;
+mod checkup;
 mod commit;
 mod common;
 mod compare;
@@ -31,6 +32,7 @@ pub fn of(record: &Record) -> (Vec<Finding>, Vec<Advice>) {
     }
     answer.say(pages::damage(record));
     match record.command {
+        Command::Checkup => checkup::answer(record, &mut answer),
         Command::Bench => bench::answer(record, &mut answer),
         Command::Tune => tune::answer(record, &mut answer),
         Command::PageCost if record.server.is_some() => planner::answer(record, &mut answer),
@@ -44,6 +46,7 @@ pub fn of(record: &Record) -> (Vec<Finding>, Vec<Advice>) {
         // Any experiment without an answer of its own gets that of a sweep.
         _ => scan::answer(record, &mut answer),
     };
+    answer.say(common::forecast(record).filter(|_| record.command != Command::Checkup));
     answer.say(pages::soundness(record));
     answer.say(unpooled(record));
     (answer.findings, answer.advice)

@@ -6,7 +6,8 @@ use crate::analysis::labels::Named;
 use crate::analysis::ranking::{best_of, challenger};
 use crate::analysis::summary::best_raw_rate;
 use crate::analysis::words::ALL_OF_RAW;
-use crate::record::{Advice, Case, Finding, Record, RelationKind, ServerFacts};
+use crate::record::{Advice, Case, Code, Finding, Record, RelationKind, ServerFacts};
+use crate::settings::Task;
 use crate::stats::Comparison;
 use crate::units::{counted, figure, listed, percent, size_text};
 
@@ -20,6 +21,9 @@ const NEED_RESTART: [&str; 7] = [
     "shared_buffers",
     "debug_io_direct",
 ];
+
+/// For a load of updates.
+const SCALED_DOWN: [&str; 4] = ["shared_buffers", "max_wal_size", "min_wal_size", "wal_buffers"];
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     let servers = Named::new(record.cases.iter().filter(|case| case.settings.query().is_some()));
@@ -101,6 +105,12 @@ pub fn choice<'a>(
         return None;
     };
     let (rival, gap) = challenger(present, &servers.cases)?;
+    // To dodge the checkpoints within so short a trial is no gain.
+    let gap = if rival.warns(Code::NoCheckpoint) && !present.warns(Code::NoCheckpoint) {
+        Comparison::untested(gap.ratio)
+    } else {
+        gap
+    };
     let winner = if gap.faster() { rival } else { present };
     let lead = if gap.faster() { "Change to" } else { "Keep" };
     answer.say(Finding::new(
@@ -117,7 +127,12 @@ pub fn choice<'a>(
         let found = server.settings.get(&name).cloned();
         let same = crate::analysis::server::is_as_found(server, winner, &name, &value);
         let mut advice = weigh(&name, found, value.clone(), unless(same));
-        if advice.change {
+        if advice.change && chosen.task != Task::Count && SCALED_DOWN.contains(&name.as_str()) {
+            answer.say(Finding::new(
+                "scaled-setting",
+                format!("The test server's {name} was scaled down, so do not copy that value to a real one."),
+            ));
+        } else if advice.change {
             advice = with_sql(advice, &sql_text(&value));
             advice.note = match name.as_str() {
                 "debug_io_direct" => Some("PostgreSQL means this setting for testing, not for production.".into()),

@@ -7,6 +7,8 @@ use crate::analysis::words::times;
 use crate::record::{Finding, Record, TriedCost};
 use crate::stats::{Comparison, Verdict};
 
+const COMMON_COST: f64 = 1.1;
+
 fn slowdown(tried: &[TriedCost], cost: f64) -> Option<String> {
     let cost = tried.iter().find(|tried| tried.random_page_cost == cost)?;
     Some(format!("{}{}", if cost.at_least { "over " } else { "" }, times(cost.worst_slowdown)))
@@ -28,7 +30,7 @@ fn page_cost(record: &Record, tried: &[TriedCost], suggested: f64, answer: &mut 
         None => (
             "page-cost-keep",
             format!(
-                "Keep random_page_cost at 4. The planner's worst choice then takes {now} as long as the best plan, and no other value does clearly better."
+                "Use the default random_page_cost, 4. The planner's worst choice then takes {now} as long as the best plan, and no other value does clearly better."
             ),
         ),
         Some(contest) if contest.gap.faster() => (
@@ -47,6 +49,12 @@ fn page_cost(record: &Record, tried: &[TriedCost], suggested: f64, answer: &mut 
     };
     answer
         .say(Finding::new(code, text).with("suggested", suggested).with("versus", contest.map(|contest| contest.gap)));
+    answer.say(slowdown(tried, COMMON_COST).filter(|common| *common != then).map(|common| {
+        Finding::new(
+            "page-cost-common",
+            format!("At {COMMON_COST}, which is often set for SSDs, the worst choice takes {common} as long."),
+        )
+    }));
     if let [first, .., last] = range {
         let (low, high) = (first.random_page_cost, last.random_page_cost);
         let text = format!("Values from {low} to {high} do about equally well on cold data.");
@@ -70,9 +78,9 @@ fn concurrency(record: &Record, answer: &mut Answer) -> Option<()> {
             format!("Set {CONCURRENCY} to {value}. Bitmap scans then run {} as fast as at {now}.", times(gain.ratio))
         }
         None if others.iter().all(|(_, gap)| gap.verdict != Verdict::Undecided) => {
-            format!("Keep {CONCURRENCY} at {now}. No other value speeds up bitmap scans.")
+            format!("Use the default {CONCURRENCY}, {now}. No other value speeds up bitmap scans.")
         }
-        None => format!("Keep {CONCURRENCY} at {now}. No other value was shown to speed up bitmap scans."),
+        None => format!("Use the default {CONCURRENCY}, {now}. No other value was shown to speed up bitmap scans."),
     };
     answer.say(Finding::new("io-concurrency", text).with("value", value).with("versus", gain));
     let advice = weigh(CONCURRENCY, Some(now.clone()), value.clone(), gain.or(Some(Comparison::untested(1.0))));

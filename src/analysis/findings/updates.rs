@@ -5,7 +5,7 @@ use crate::analysis::labels::Named;
 use crate::analysis::ranking::against;
 use crate::analysis::updates::worst_stall;
 use crate::analysis::words::{capital, microseconds, waits};
-use crate::record::{Case, Finding, Record};
+use crate::record::{Case, Finding, Record, Role};
 use crate::settings::Task;
 use crate::stats::Verdict;
 use crate::units::{grouped, percent};
@@ -58,6 +58,19 @@ fn background_writer(contest: Contest) -> Option<Finding> {
         Verdict::Undecided => {
             format!("This run could not tell whether the background writer helps: {both}{}", contest.ending())
         }
+    };
+    let aggressive = contest
+        .record
+        .case(Role::BgwriterAggressive)
+        .and_then(|case| Contest::between(contest.record, case, contest.baseline));
+    let helps = aggressive
+        .filter(|aggressive| aggressive.gap.faster() && !contest.gap.faster())
+        .and_then(|aggressive| p99(aggressive.case));
+    let text = match helps {
+        Some(p99) => format!(
+            "The background writer helps here only when aggressive, with a p99 of {p99}. At its defaults {both}."
+        ),
+        None => text,
     };
     Some(Finding::new("background-writer", text).with("versus", contest.gap))
 }

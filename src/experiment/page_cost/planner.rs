@@ -100,7 +100,9 @@ fn run(scheduler: &mut Scheduler, table: &Table, effort: Effort) -> Result<()> {
     for rounds in 1..effort.most_rounds {
         let late = end.is_some_and(|end| scheduler.now() >= end);
         let open = match effort.precision {
-            _ if late && rounds >= effort.least_rounds => break,
+            // Advice needs a test, and that needs three trials.
+            _ if late && rounds >= 3 => break,
+            None if late => break,
             Some(precision) => planner::open_cases(scheduler.record, precision, late),
             None => (0..scheduler.record.cases.len()).collect(),
         };

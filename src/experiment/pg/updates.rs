@@ -15,7 +15,7 @@ use crate::postgres::programs::find_bindir;
 use crate::postgres::table::Table;
 use crate::record::{Case, DatasetFacts, Role};
 use crate::schedule::Turn;
-use crate::settings::{Bounds, CommitSettings, Expansion, QuerySettings, Task};
+use crate::settings::{Bounds, CommitSettings, Expansion, QuerySettings, Settings, Task};
 use crate::units::{DataSize, KIB, MIB};
 use crate::workload::commit::{self, Log};
 use crate::workload::place::Place;
@@ -117,15 +117,13 @@ pub fn measure(lab: &mut Lab, args: &Pg, directory: &Path) -> Result<()> {
     let table = Table::find(&cluster.connector(), TABLE)?;
 
     let base = QuerySettings::new(table.page_size(), Task::Updates { rate, clients });
-    let asked = server_cases(lab, args, &table, &mut cluster, vec![base.clone()])?;
-    let cases = match asked == [base.clone()] {
-        true => usual_cases(base, &table),
-        false => Expansion::default()
-            .add(asked)?
-            .iter()
-            .filter_map(|case| Some((Role::Server, case.query()?.clone())))
-            .collect(),
+    let asked = Expansion::default().add(server_cases(lab, args, &table, &mut cluster, vec![base])?)?;
+    let vary = |case: &QuerySettings| {
+        if args.set.is_empty() { usual_cases(case.clone(), &table) } else { vec![(Role::Server, case.clone())] }
     };
+    // A role names only one case.
+    let named = |(role, case)| (if asked.len() == 1 { role } else { Role::Server }, case);
+    let cases: Vec<_> = asked.iter().filter_map(Settings::query).flat_map(vary).map(named).collect();
     let settings: Vec<QuerySettings> = cases.iter().map(|(_, case)| case.clone()).collect();
     settings.iter().filter(|_| !args.set.is_empty()).try_for_each(|case| try_start(&mut cluster, &case.server))?;
     describe(lab, args, &table, &settings, &["max_wal_size"]);

@@ -16,7 +16,7 @@ use race::Search;
 use std::path::PathBuf;
 use std::time::Duration;
 
-const SHORTEST_BUDGET: Duration = Duration::from_secs(2);
+pub const SHORTEST_BUDGET: Duration = Duration::from_secs(2);
 /// More trials of one case would narrow nothing that matters.
 const MOST_REPEATS: u64 = 100;
 
@@ -24,7 +24,10 @@ const MOST_REPEATS: u64 = 100;
 pub struct Tune {
     /// Files, directories or FILE:RANGE
     #[arg(value_name = "PATH", required = true)]
-    paths: Vec<PathBuf>,
+    pub paths: Vec<PathBuf>,
+    /// Whether to leave out the block size and depth.
+    #[arg(skip)]
+    pub readahead_only: bool,
 }
 
 impl Experiment for Tune {
@@ -32,7 +35,7 @@ impl Experiment for Tune {
 
     fn measure(&self, lab: &mut Lab) -> Result<()> {
         let options = lab.options;
-        let budget = options.budget.unwrap_or(Self::COMMAND.default_budget());
+        let budget = options.budget.or(options.allowance).unwrap_or(Self::COMMAND.default_budget());
         if budget < SHORTEST_BUDGET {
             refuse!("the search cannot be done so quickly: the minimum is {SHORTEST_BUDGET:?}; raise --budget");
         }
@@ -50,7 +53,7 @@ impl Experiment for Tune {
             repeat: options.repeat.unwrap_or(MOST_REPEATS).min(MOST_REPEATS) as usize,
             present: ReadSettings { readahead: Readahead::Found(volume.readahead()), ..ReadSettings::default() },
             tunes_readahead,
-            tunes_ring: lab.offers(&volume, &ReadSettings::ring(volume.tuned())),
+            tunes_ring: !self.readahead_only && lab.offers(&volume, &ReadSettings::ring(volume.tuned())),
         };
         let readahead = if tunes_readahead { Readahead::Set(0) } else { Readahead::NONE };
         volume.admit([Settings::from(search.present.clone()).with_readahead(readahead)].iter(), options.allow_live)?;

@@ -2,12 +2,15 @@
 
 use super::machine;
 use crate::analysis::candidates::{self, headline_case};
-use crate::analysis::{labels, words};
+use crate::analysis::{forecast, labels, words};
 use crate::command::Command;
-use crate::record::{Candidate, Ranks, Record};
+use crate::record::{Candidate, Checkup, Figure, KnownLatency, Ranks, Record};
 use crate::report::document::{Block, Chart, Section, Table};
 use crate::stats::Estimate;
 use crate::units::{figure, money, seconds_text};
+
+const CASE_BY_CASE: &str = "Case by case";
+const DIFFERENCES: &str = "What differs between the hosts";
 
 struct Field<'a> {
     all: &'a [Candidate],
@@ -46,6 +49,12 @@ pub fn sections(record: &Record) -> Vec<Section> {
         field.differences(),
     ];
     sections.dedup_by(|a, b| a.heading == b.heading);
+    if all.iter().any(|candidate| candidate.record.as_ref().is_some_and(|record| record.checkup.is_some())) {
+        // The figures side by side say what these would.
+        sections.retain(|section| section.heading != CASE_BY_CASE);
+        sections.iter_mut().filter(|section| section.heading != DIFFERENCES).for_each(|section| section.detail = true);
+        sections.insert(0, field.figure_by_figure(record.run.table_bytes));
+    }
     sections
 }
 
@@ -88,6 +97,46 @@ impl Field<'_> {
         Section::main(heading, [Block::Chart(chart), Block::Table(table)].into_iter().filter(|_| !ranked.is_empty()))
     }
 
+    fn figure_by_figure(&self, table_bytes: Option<u64>) -> Section {
+        let cells = |candidate: &Candidate| {
+            let record = candidate.record.as_deref();
+            let checkup: Checkup = record.and_then(|record| record.checkup.clone()).unwrap_or_default();
+            let (p50, p99) = (
+                |of: Option<KnownLatency>| Some(words::microseconds(of?.p50_us)),
+                |of: Option<KnownLatency>| of?.p99_us.map(words::microseconds),
+            );
+            let cost =
+                |per: Option<Estimate>, amount: f64| Some(money(amount * candidate.price? / per?.mean, self.currency));
+            [
+                ("scans now, MB/s", candidate.read_mb_per_s.map(words::estimate)),
+                ("scans at best, MB/s", candidate.mb_per_s.map(words::estimate)),
+                (
+                    "the table's scan at best",
+                    record
+                        .zip(table_bytes)
+                        .and_then(|(record, bytes)| Some(seconds_text(forecast::of(record, bytes)?.best))),
+                ),
+                ("IOPS", checkup.iops.map(words::estimate)),
+                ("random read, p50", p50(checkup.read_latency)),
+                ("random read, p99", p99(checkup.read_latency)),
+                ("the same during a scan", p99(checkup.read_latency_during_scan)),
+                ("commits a second", checkup.commits_per_s.map(words::estimate)),
+                ("commit, p99", p99(checkup.commit_latency)),
+                ("price per MB/s", cost(candidate.mb_per_s, 1.0)),
+                ("price per 1,000 IOPS", cost(checkup.iops, 1000.0)),
+            ]
+        };
+        let all: Vec<_> = self.all.iter().map(cells).collect();
+        let known: Vec<usize> =
+            (0..all[0].len()).filter(|&row| all.iter().any(|cells| cells[row].1.is_some())).collect();
+        let table = Table::new("", known.iter().map(|&row| all[0][row].0.into()));
+        let table =
+            self.entries.iter().zip(&all).fold(table, |table, ((name, _), cells)| {
+                table.column(name, known.iter().map(|&row| cells[row].1.clone()))
+            });
+        Section::main("Figure by figure", [Block::Table(table)])
+    }
+
     fn case_by_case(&self) -> Section {
         let first = self.entries.first().and_then(|(name, candidate)| Some((name, candidate.record.as_deref()?)));
         let Some((first_name, first)) = first else { return Section::main("", []) };
@@ -102,19 +151,22 @@ impl Field<'_> {
                         .unwrap_or_else(|| labels::full_label(&first.cases[at].settings))
                 };
                 let own = |at: usize| candidate.record.as_ref()?.cases[at].summary.headline.map(words::estimate);
-                let table = Table::new("MB/s", candidate.matches.iter().map(|pair| label(pair.baseline_case)))
-                    .column(
-                        first_name,
-                        candidate
-                            .matches
-                            .iter()
-                            .map(|pair| first.cases[pair.baseline_case].summary.headline.map(words::estimate)),
-                    )
-                    .column(name, candidate.matches.iter().map(|pair| own(pair.case)))
-                    .column("ratio", candidate.matches.iter().map(|pair| Some(words::brief(pair.versus_baseline))));
+                let table = Table::new(
+                    Figure::headline(&first.cases[candidate.matches[0].baseline_case].settings).unit,
+                    candidate.matches.iter().map(|pair| label(pair.baseline_case)),
+                )
+                .column(
+                    first_name,
+                    candidate
+                        .matches
+                        .iter()
+                        .map(|pair| first.cases[pair.baseline_case].summary.headline.map(words::estimate)),
+                )
+                .column(name, candidate.matches.iter().map(|pair| own(pair.case)))
+                .column("ratio", candidate.matches.iter().map(|pair| Some(words::brief(pair.versus_baseline))));
                 Block::Table(table)
             });
-        Section { detail: self.entries.len() > 2, ..Section::main("Case by case", tables) }
+        Section { detail: self.entries.len() > 2, ..Section::main(CASE_BY_CASE, tables) }
     }
 
     fn differences(&self) -> Section {
@@ -136,6 +188,6 @@ impl Field<'_> {
         } else {
             Block::Table(table.prose())
         };
-        Section { detail: hosts.len() > 2, ..Section::main("What differs between the hosts", [block]) }
+        Section { detail: hosts.len() > 2, ..Section::main(DIFFERENCES, [block]) }
     }
 }

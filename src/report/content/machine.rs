@@ -44,6 +44,7 @@ pub fn context(record: &Record) -> String {
                     .map(|value| format!("readahead {value}")),
                 Some(format!("{files}, {size}")),
                 cold.then(|| if doubted { "not cold" } else { "cold" }.into()),
+                record.run.measuring_seconds.filter(|_| record.command == Command::Checkup).map(seconds_text),
             ]
         }
     };

@@ -1,6 +1,7 @@
 //! Lays a record out: its findings and advice first, then the evidence. It compares no figures.
 
 mod advice;
+mod checkup;
 mod commit;
 mod compare;
 mod curves;
@@ -17,10 +18,11 @@ mod write;
 use super::document::{Block, Document, Section};
 use crate::analysis::labels;
 use crate::command::Command;
-use crate::record::{Case, Record};
+use crate::record::{Case, Finding, Record};
 
 pub fn document(record: &Record) -> Document {
     let evidence = match record.command {
+        Command::Checkup => checkup::sections(record),
         Command::Bench => reads::ladder(record),
         Command::Pg if crate::analysis::updates::is_load(record) => updates::sections(record),
         Command::PageCost if record.server.is_some() => planner::sections(record),
@@ -44,10 +46,29 @@ pub fn document(record: &Record) -> Document {
     Document {
         title: format!("seqscan {}: {}", record.command, record.label),
         context: machine::context(record),
-        verdict: record.findings.iter().map(|finding| finding.text.clone()).collect(),
+        verdict: record
+            .findings
+            .iter()
+            .filter(|finding| topic(finding).is_none())
+            .map(|finding| finding.text.clone())
+            .collect(),
+        figures: record
+            .findings
+            .chunk_by(|a, b| topic(a) == topic(b))
+            .filter_map(|run| {
+                Some((
+                    topic(&run[0])?.into(),
+                    run.iter().map(|finding| finding.text.as_str()).collect::<Vec<_>>().join(" "),
+                ))
+            })
+            .collect(),
         warnings: warnings(record),
         sections,
     }
+}
+
+fn topic(finding: &Finding) -> Option<&str> {
+    finding.figures.get("topic")?.as_str()
 }
 
 fn bad_pages(record: &Record) -> Option<Section> {

@@ -27,6 +27,7 @@ fn escape(text: &str) -> String {
 pub fn render(document: &Document) -> String {
     let mut parts = vec![format!("# {}", escape(&document.title)), escape(&document.context)];
     parts.extend(document.verdict.iter().map(|sentence| escape(sentence)));
+    parts.extend(document.figures.iter().map(|(topic, text)| format!("**{}:** {}", escape(topic), escape(text))));
     if !document.warnings.is_empty() {
         let items: Vec<String> =
             document.warnings.iter().map(|(code, message)| format!("- **{code}**: {}", escape(message))).collect();

@@ -3,5 +3,6 @@
 pub mod csv;
 pub mod html;
 pub mod markdown;
+pub mod prometheus;
 mod svg;
 pub mod terminal;

@@ -11,13 +11,15 @@ const BOLD: Style = Style::new().bold();
 const YELLOW: Style = AnsiColor::Yellow.on_default();
 const BAR_WIDTH: usize = 10;
 
+const TOPIC_WIDTH: usize = 15;
+
 fn paragraph(text: &str, indent: &str) -> String {
     let options = textwrap::Options::new(WIDTH)
         .subsequent_indent(indent)
         .break_words(false)
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
     // A figure stays on the line of its unit.
-    let glued = ["KiB", "MiB", "GiB", "MB/s", "sectors", "±"]
+    let glued = ["KiB", "MiB", "GiB", "MB/s", "IOPS", "ms", "µs", "sectors", "±"]
         .iter()
         .fold(printable(text), |text, unit| text.replace(&format!(" {unit}"), &format!("\u{a0}{unit}")));
     textwrap::fill(&glued, options).replace('\u{a0}', " ")
@@ -30,9 +32,15 @@ pub fn render(document: &Document) -> String {
         _ => paragraph(sentence, ""),
     });
     parts.push(verdict.collect::<Vec<_>>().join("\n"));
+    let figures = document
+        .figures
+        .iter()
+        .map(|(topic, text)| paragraph(&format!("{topic:TOPIC_WIDTH$}{text}"), &" ".repeat(TOPIC_WIDTH)));
+    parts.push(figures.collect::<Vec<_>>().join("\n"));
     let sections: Vec<_> = document.sections.iter().filter(|section| !section.detail).collect();
     for section in &sections {
-        let heading = (sections.len() > 1).then(|| format!("{BOLD}{}{BOLD:#}", printable(&section.heading)));
+        let heading = (sections.len() > 1 || !document.figures.is_empty())
+            .then(|| format!("{BOLD}{}{BOLD:#}", printable(&section.heading)));
         parts.push(heading.into_iter().chain(section.blocks.iter().filter_map(block)).collect::<Vec<_>>().join("\n"));
     }
     let warnings = document.warnings.iter().map(|(code, message)| {

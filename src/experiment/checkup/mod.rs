@@ -1,0 +1,60 @@
+//! `seqscan checkup`: the other experiments, on one sample and in one budget.
+
+mod site;
+
+use super::bench::Bench;
+use super::commit::Commit;
+use super::impact::Impact;
+use super::lab::{Experiment, Lab};
+use super::options::TableSize;
+use super::parts::Parts;
+use super::random::RandomReads;
+use super::tune::Tune;
+use crate::analysis::checkup::{COMMITS, DURING_A_SCAN, RANDOM_READS, READAHEAD, SCANS};
+use crate::command::Command;
+use crate::settings::{CommitAxes, Requirement, SyncMethod};
+use crate::units::DataSize;
+use anyhow::Result;
+use site::Site;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Checkup {
+    /// A directory to test in; or a data directory or block device, which is only read
+    #[arg(default_value = ".")]
+    path: PathBuf,
+    /// The size of the sample that is made in a directory
+    #[arg(long, default_value = "2GiB", value_parser = DataSize::parse)]
+    size: DataSize,
+    #[command(flatten)]
+    forecast: TableSize,
+    /// Where to measure commits [default: PATH, unless that is only read]
+    #[arg(long, value_name = "DIR")]
+    commit_dir: Option<PathBuf>,
+    /// Do not try other values of the device's readahead
+    #[arg(long)]
+    keep_readahead: bool,
+    /// Exit 3 unless this holds, as in 'commit-p99<10ms'; may be repeated. The names are mb-per-s, iops,
+    /// commits-per-s, read-p99, commit-p99 and scan-time
+    #[arg(long, value_name = "RULE", value_parser = Requirement::parse)]
+    require: Vec<Requirement>,
+}
+
+impl Experiment for Checkup {
+    const COMMAND: Command = Command::Checkup;
+
+    fn measure(&self, lab: &mut Lab) -> Result<()> {
+        lab.record.run.requirements = self.require.iter().map(|requirement| requirement.text.clone()).collect();
+        let Site { path, commit_dir, may_tune, sample: _sample } = Site::prepare(lab, self)?;
+        let paths = || vec![path.clone()];
+        let usual = CommitAxes { method: vec![SyncMethod::Fdatasync], ..CommitAxes::default() };
+
+        let mut parts = Parts::new(lab);
+        parts.run(SCANS, 0.25, Ok(Bench::of(paths())))?;
+        parts.run(RANDOM_READS, 0.15, Ok(RandomReads { paths: paths() }))?;
+        parts.run(COMMITS, 0.1, commit_dir.map(|directory| Commit { directories: vec![directory], axes: usual }))?;
+        parts.run(DURING_A_SCAN, 0.15, Ok(Impact { paths: paths(), skips_search: true, ..Impact::default() }))?;
+        parts.run(READAHEAD, 0.35, may_tune.map(|()| Tune { paths: paths(), readahead_only: true }))?;
+        parts.finish()
+    }
+}

@@ -1,0 +1,89 @@
+//! What a checkup may do at its PATH: where it reads, where it commits, and whether it tries the readahead.
+
+use super::Checkup;
+use crate::exit::refusal;
+use crate::experiment::lab::Lab;
+use crate::host::readahead;
+use crate::host::storage::Filesystem;
+use crate::settings::{ReadSettings, Settings};
+use crate::units::{MIB, listed, size_text};
+use crate::volume::Volume;
+use crate::workload::place::{Place, is_postgres_own};
+use anyhow::Result;
+use std::path::PathBuf;
+use tempfile::TempDir;
+
+/// Each error is why a part has to be left out.
+pub struct Site {
+    /// The data to read.
+    pub path: PathBuf,
+    pub commit_dir: Result<PathBuf>,
+    pub may_tune: Result<()>,
+    pub sample: Option<TempDir>,
+}
+
+/// Says so beforehand, if the readahead will be changed.
+fn announce_tuning(lab: &mut Lab, args: &Checkup, filesystems: &[Filesystem]) -> Result<()> {
+    if args.keep_readahead {
+        return Err(refusal!("--keep-readahead was given"));
+    }
+    readahead::settable(filesystems)?;
+    let found = listed(filesystems.iter().filter_map(Filesystem::readahead).map(size_text));
+    lab.observer.note(&format!(
+        "will try other readahead values on this device, then put {found} back; --keep-readahead leaves it alone"
+    ));
+    Ok(())
+}
+
+impl Site {
+    pub fn prepare(lab: &mut Lab, args: &Checkup) -> Result<Self> {
+        let path = &args.path;
+        let only_read =
+            !path.is_dir() || is_postgres_own(&path.canonicalize()?) || is_postgres_own(&std::path::absolute(path)?);
+        let writable = match only_read {
+            true => Err(refusal!("seqscan never writes inside a data directory, or to a file or device")),
+            false => Place::new(path, 0),
+        };
+        let commits = args.commit_dir.as_deref().map(|directory| Place::new(directory, 16 * MIB)).transpose()?;
+        commits.iter().try_for_each(|place| lab.refuse_live_device(std::slice::from_ref(&place.filesystem)))?;
+
+        // Where no sample can be made, the files that are there will do.
+        let existing = writable.as_ref().err().map(|why| {
+            Volume::new(std::slice::from_ref(path)).map_err(|error| if only_read { error } else { refusal!("{why}") })
+        });
+        let existing = existing.transpose()?;
+        let filesystems = existing.as_ref().map_or_else(
+            || writable.iter().map(|place| place.filesystem.clone()).collect(),
+            |volume| volume.filesystems.clone(),
+        );
+        lab.refuse_live_device(&filesystems)?;
+        existing.iter().try_for_each(|volume| {
+            volume.admit([Settings::from(ReadSettings::default())].iter(), lab.options.allow_live)
+        })?;
+        let may_tune = announce_tuning(lab, args, &filesystems);
+
+        let sample = existing.is_none().then(|| lab.sample(path, args.size)).transpose()?;
+        let path = sample.as_ref().map_or(path.clone(), |sample| sample.path().into());
+        let mut volume = existing.map_or_else(|| Volume::new(std::slice::from_ref(&path)), Ok)?;
+        if volume.devices.is_empty() {
+            return Err(refusal!(
+                "{} holds no data to read; name a directory in which a sample can be made",
+                path.display()
+            ));
+        }
+        volume.dataset.notes.retain(|_| sample.is_none());
+        lab.adopt(&volume)?;
+        let largest = volume.dataset.largest_table().filter(|_| args.forecast.table_bytes.is_none());
+        lab.record.run.table_bytes = args.forecast.table_bytes.or(largest.map(|(_, bytes)| bytes));
+        lab.record.run.largest_table = largest.map(|(first, _)| first.display().to_string());
+
+        let without = |why: anyhow::Error| {
+            refusal!(
+                "{}; name a directory for them with --commit-dir",
+                why.to_string().split("; ").next().unwrap_or_default()
+            )
+        };
+        let commit_dir = commits.map_or(writable.map_err(without), Ok).map(|place| place.directory);
+        Ok(Self { path, commit_dir, may_tune, sample })
+    }
+}

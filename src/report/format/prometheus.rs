@@ -1,0 +1,158 @@
+//! Prometheus's text format. Every metric is a gauge in base units, and one that was not measured is left out.
+
+use crate::analysis::candidates;
+use crate::analysis::labels::full_label;
+use crate::record::{Checkup, KnownLatency, Record};
+use crate::stats::Estimate;
+use crate::units::MB;
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Default)]
+struct Metrics {
+    /// Each metric's help, and its value for each set of labels.
+    families: BTreeMap<&'static str, (&'static str, BTreeMap<String, f64>)>,
+    /// The labels of the record being added.
+    common: String,
+}
+
+fn labels(pairs: &[(&str, &str)]) -> String {
+    let escape = |value: &str| crate::report::printable(value).replace('\\', r"\\").replace('"', "\\\"");
+    pairs.iter().map(|(name, value)| format!(",{name}=\"{}\"", escape(value))).collect()
+}
+
+impl Metrics {
+    fn add(&mut self, name: &'static str, help: &'static str, own: &[(&str, &str)], value: Option<f64>) {
+        if let Some(value) = value.filter(|value| value.is_finite()) {
+            let all = format!("{}{}", self.common, labels(own));
+            self.families.entry(name).or_insert((help, BTreeMap::new())).1.insert(all[1..].into(), value);
+        }
+    }
+
+    fn add_latency(
+        &mut self,
+        name: &'static str,
+        help: &'static str,
+        own: &[(&str, &str)],
+        latency: Option<KnownLatency>,
+    ) {
+        for (percentile, us) in
+            latency.iter().flat_map(|latency| [("50", Some(latency.p50_us)), ("99", latency.p99_us)])
+        {
+            self.add(name, help, &[own, &[("percentile", percentile)]].concat(), us.map(|us| us / 1e6));
+        }
+    }
+
+    fn add_record(&mut self, label: &str, record: &Record) {
+        self.common = labels(&[("label", label), ("command", &record.command.to_string())]);
+        let started = humantime::parse_rfc3339(&record.run.started)
+            .ok()
+            .and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
+        self.add("complete", "1 if the run finished.", &[], Some(record.complete.into()));
+        self.add("start_timestamp_seconds", "When the run started.", &[], started.map(|since| since.as_secs_f64()));
+        let damage = record.page_counts().any(|counts| counts.pages.is_some()).then(|| record.found_damage().into());
+        self.add("damage_found", "1 if verifying pages found damage.", &[], damage);
+        let warnings = record
+            .cases
+            .iter()
+            .filter(|case| !case.is_screening())
+            .flat_map(|case| &case.warnings)
+            .chain(&record.warnings);
+        for code in warnings.map(|warning| warning.code.to_string()).collect::<BTreeSet<_>>() {
+            self.add("warning", "1 for each kind of warning that the run gave.", &[("code", &code)], Some(1.0));
+        }
+        for (way, seconds) in
+            record.scan_seconds.iter().flat_map(|seconds| [("present", seconds.present), ("best", Some(seconds.best))])
+        {
+            self.add("table_scan_seconds", "How long reading the table would take.", &[("way", way)], seconds);
+        }
+        self.add(
+            "suggested_random_page_cost",
+            "The value for random_page_cost.",
+            &[],
+            record.page_cost.as_ref().and_then(|cost| cost.suggested),
+        );
+        match &record.checkup {
+            Some(checkup) => self.add_checkup(checkup),
+            None => self.add_cases(record),
+        }
+    }
+
+    fn add_cases(&mut self, record: &Record) {
+        for (index, case) in record.cases.iter().enumerate().filter(|(_, case)| !case.is_screening()) {
+            let (index, name) =
+                (index.to_string(), case.name.as_ref().map_or_else(|| full_label(&case.settings), ToString::to_string));
+            let own = [("case", index.as_str()), ("name", &name)];
+            self.add(
+                "case_bytes_per_second",
+                "The throughput of a case.",
+                &own,
+                case.throughput().map(|rate| rate.mean * MB),
+            );
+            self.add(
+                "case_requests_per_second",
+                "Its reads, writes, commits or transactions.",
+                &own,
+                case.summary.requests_per_s,
+            );
+            self.add_latency("case_latency_seconds", "How long each of those took.", &own, case.known_latency());
+            let beside = case.summary.foreground.and_then(|foreground| foreground.reads.latency);
+            self.add_latency(
+                "case_foreground_read_latency_seconds",
+                "How long a random read took beside it.",
+                &own,
+                beside,
+            );
+        }
+    }
+
+    fn add_checkup(&mut self, checkup: &Checkup) {
+        let mean = |estimate: Option<Estimate>| estimate.map(|estimate| estimate.mean);
+        self.add("fit", "1 if the volume is fit for PostgreSQL.", &[], checkup.fit.map(f64::from));
+        for (way, rate) in [("present", checkup.present_mb_per_s), ("best", checkup.mb_per_s)] {
+            self.add(
+                "scan_bytes_per_second",
+                "The throughput of a table scan.",
+                &[("way", way)],
+                mean(rate).map(|rate| rate * MB),
+            );
+        }
+        self.add(
+            "random_reads_per_second",
+            "The most random page reads that the volume does.",
+            &[],
+            mean(checkup.iops),
+        );
+        self.add("commits_per_second", "The commits of one writer.", &[], mean(checkup.commits_per_s));
+        self.add_latency("commit_latency_seconds", "How long a commit takes.", &[], checkup.commit_latency);
+        for (during, latency) in [("idle", checkup.read_latency), ("scan", checkup.read_latency_during_scan)] {
+            self.add_latency(
+                "read_latency_seconds",
+                "How long a random page read takes.",
+                &[("during", during)],
+                latency,
+            );
+        }
+        for result in &checkup.requirements {
+            self.add(
+                "requirement_met",
+                "1 if a --require holds.",
+                &[("requirement", &result.text)],
+                Some(result.met.into()),
+            );
+        }
+    }
+}
+
+pub fn render(record: &Record) -> String {
+    let mut metrics = Metrics::default();
+    metrics.add_record(&record.label, record);
+    for (name, candidate) in candidates::names(&record.candidates).iter().zip(&record.candidates) {
+        candidate.record.iter().for_each(|source| metrics.add_record(name, source));
+    }
+    let family = |(name, (help, values)): (&str, (&str, BTreeMap<String, f64>))| {
+        let lines: String =
+            values.iter().map(|(labels, value)| format!("seqscan_{name}{{{labels}}} {value}\n")).collect();
+        format!("# HELP seqscan_{name} {help}\n# TYPE seqscan_{name} gauge\n{lines}")
+    };
+    metrics.families.into_iter().map(family).collect()
+}

@@ -1,0 +1,78 @@
+//! What `--require` asks of a volume.
+
+use super::choices::choice;
+use crate::units::{MB, Parsed, listed, parse_count, parse_duration, parse_pace};
+use clap::ValueEnum;
+
+choice!(Required { MbPerS, Iops, CommitsPerS, ReadP99, CommitP99, ScanTime });
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Requirement {
+    /// As it was typed.
+    pub text: String,
+    pub figure: Required,
+    at_most: bool,
+    or_equal: bool,
+    /// A time is in seconds.
+    bound: f64,
+}
+
+fn number(text: &str) -> Option<f64> {
+    let (text, times) = text.strip_suffix('k').map_or((text, 1.0), |thousands| (thousands.trim(), 1e3));
+    let plain = parse_count(text, 0, u64::MAX).map(|whole| whole as f64).ok().or(text.parse().ok());
+    plain.filter(|number| number.is_finite() && *number >= 0.0).map(|number| number * times)
+}
+
+impl Requirement {
+    pub fn parse(text: &str) -> Parsed<Self> {
+        let plain = text.to_lowercase().replace('≤', "<=").replace('≥', ">=");
+        let expected = "expected a name, one of < <= > >=, and a value, in quotes for the shell: 'commit-p99<10ms'";
+        let (name, rest) = plain.split_at(plain.find(['<', '>']).ok_or(expected)?);
+        let figure = Required::from_str(&name.trim().replace('_', "-"), false).map_err(|_| {
+            format!("the names are {}", listed(Required::value_variants().iter().map(Required::to_string)))
+        })?;
+        let value = rest[1..].strip_prefix('=').unwrap_or(&rest[1..]).trim();
+        let bound = match figure {
+            Required::ReadP99 | Required::CommitP99 | Required::ScanTime => parse_duration(value)?.as_secs_f64(),
+            Required::MbPerS if value.ends_with(char::is_alphabetic) => parse_pace(value)?.ok_or(expected)? as f64 / MB,
+            _ => {
+                number(value.trim_end_matches("/s")).ok_or(format!("expected a number after {figure}, such as 3000"))?
+            }
+        };
+        Ok(Self {
+            text: text.trim().into(),
+            figure,
+            at_most: rest.starts_with('<'),
+            or_equal: rest[1..].starts_with('='),
+            bound,
+        })
+    }
+
+    pub fn holds_for(&self, value: f64) -> bool {
+        (self.or_equal && value == self.bound) || if self.at_most { value < self.bound } else { value > self.bound }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_requirement_is_read_as_it_is_typed() {
+        let holds = |text: &str, value| Requirement::parse(text).unwrap().holds_for(value);
+        assert!(
+            holds(" Commit_P99 < 10 ms", 0.009) && !holds("commit-p99<10ms", 0.01) && holds("commit-p99<=10ms", 0.01)
+        );
+        assert!(
+            ["iops>=3,000", "IOPS ≥ 3k", "iops>2999.5"].iter().all(|text| holds(text, 3000.0) && !holds(text, 2999.0))
+        );
+        assert!(
+            holds("mb-per-s>100MiB/s", 105.0) && !holds("mb-per-s>100MiB/s", 104.0) && holds("scan-time<2h", 7000.0)
+        );
+        for text in
+            ["iops", "iops=3", "iops>", "iops>-1", "iops>nan", "speed>1", "read-p99<5", "iops<>3", "mb-per-s>none"]
+        {
+            assert!(Requirement::parse(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! `checkup`, and comparing checkups.
+
+use crate::faults::denying;
+use crate::reports::FIXTURES;
+use crate::support::cluster::{Cluster, packaged};
+use crate::support::disk::Disk;
+use crate::support::model::Model;
+use crate::support::*;
+use rustix::process::Signal;
+use serde_json::Value;
+
+const QUICK: &str = "--size 16M --time 100ms --repeat 1 --warmup 0s";
+const CLOUD: Model = Model { channels: 8, flush_ms: 3.0, ..Model::NEAR };
+
+fn verdict(record: &Value) -> &str {
+    finding(record, "verdict")["text"].as_str().unwrap()
+}
+
+#[test]
+fn a_volume_of_known_truth_gets_its_figures_and_advice_that_works() {
+    let disk = need!(Disk::modelled(CLOUD, 0));
+    let (dir, flags) =
+        (&disk.dir, "--size 200M --budget 45s --table-size 800GiB --price '$80/month' --require iops>2000");
+    let ended = disk.run(&format!("checkup {disk} {flags} --json {dir}/a.json --prometheus {dir}/a.prom")).succeeds();
+    let (record, report) = (dir.json("a.json"), ended.out);
+    let checkup = &record["checkup"];
+    assert_within(&checkup["mb_per_s"]["mean"], 180.0..206.0);
+    assert_within(&checkup["iops"]["mean"], 3400.0..4100.0);
+    assert_within(&checkup["read_latency"]["p50_us"], 2000.0..2800.0);
+    assert_within(&checkup["commit_latency"]["p50_us"], 5000.0..6500.0);
+    assert_within(&checkup["scan_seconds"]["best"], 4150.0..4800.0);
+    assert!(
+        number(&checkup["scan_seconds"]["present"]) > 7000.0 && checkup["requirements"][0]["met"] == true,
+        "{report}"
+    );
+    assert!(number(&checkup["read_latency_during_scan"]["p50_us"]) > number(&checkup["read_latency"]["p50_us"]));
+    assert_has(&ended.err, "will try other readahead values");
+    ["for each 1,000 IOPS", "for the reading alone", "burst allowance"]
+        .iter()
+        .for_each(|part| assert_has(&report, part));
+    assert!(report.lines().all(|line| line.chars().count() <= 80), "{report}");
+    assert_eq!((disk.readahead_kib(), names(disk.to_string())), (128, Vec::new()));
+    sh(&format!("{} check metrics < {dir}/a.prom", need!(program("promtool")).display()));
+
+    let advice = &record["advice"][0];
+    assert!(advice["change"] == true && advice["tried"] == true, "{report}");
+    sh(&items(&advice["apply"]).iter().map(|line| line.as_str().unwrap()).collect::<Vec<_>>().join("\n"));
+    seqscan(&format!("generate {disk}/t --size 200M")).succeeds();
+    let after = seqscan(&format!("scan {disk}/t --engine sync {ONCE}")).record();
+    let promised = number(&advice["effect"]["ratio"]) * number(&checkup["present_mb_per_s"]["mean"]);
+    assert_within(rate(&cases(&after)[0]), 0.75 * promised..1.25 * promised);
+
+    let fewer = need!(Disk::modelled(Model { channels: 2, ..CLOUD }, 0));
+    let line = format!("checkup {fewer} --size 200M --budget 15s --keep-readahead --label fewer --json {dir}/b.json");
+    assert_has(&seqscan(&format!("{line} --require iops>2000")).exits(3).out, "a basic cloud volume has 3,000");
+    seqscan(&format!("compare {dir}/a.json {dir}/a.json --fail-slower 25%")).succeeds();
+    let compared = seqscan(&format!("compare {dir}/a.json {dir}/b.json --fail-slower 25%")).exits(3).out;
+    assert_has(&compared, &format!("For random reads, buy {}:", record["label"].as_str().unwrap()));
+}
+
+#[test]
+fn it_measures_what_it_can_as_a_stranger_in_a_container_and_on_a_read_only_mount() {
+    let disk = need!(Disk::with_table(32));
+    sh(&format!("chmod 777 {disk}; cp {BINARY} {}/seqscan", disk.dir));
+    let stranger = |flags: &str| {
+        command(&format!(
+            "setpriv --reuid=54321 --regid=54321 --clear-groups {}/seqscan checkup {disk} {QUICK} {flags}",
+            disk.dir
+        ))
+    };
+    denying(&[libc::SYS_io_uring_setup], libc::EPERM, || {
+        let (record, report) = stranger("").env("SEQSCAN_STATE_DIR", disk.dir.join("unwritable")).record_and_report();
+        ["mb_per_s", "iops", "commits_per_s"]
+            .iter()
+            .for_each(|figure| assert!(number(&record["checkup"][figure]["mean"]) > 0.0));
+        assert!(record["checkup"]["scan_seconds"].is_null());
+        ["io_uring is not available", "Not measured: changing the readahead needs root"]
+            .iter()
+            .for_each(|part| assert_has(&report, part));
+    });
+    sh(&format!("mount -o remount,ro {disk}"));
+    let ended = stranger("--require commit-p99<1h --json -").exits(3);
+    assert!(ended.json()["checkup"]["commit_latency"].is_null() && ended.json()["checkup"]["iops"].is_object());
+    ["Read-only file system", "--commit-dir", "could not be measured"]
+        .iter()
+        .for_each(|part| assert_has(&ended.err, part));
+}
+
+#[test]
+fn a_data_directory_and_a_device_are_only_read() {
+    let disk = need!(Disk::new(256));
+    let cluster = Cluster::start_in(Some(disk.to_string()), need!(packaged()), "");
+    cluster.table("t", 20_000);
+    cluster.sql("CREATE INDEX wide ON t (id, filler) WITH (fillfactor = 30)");
+    let size = cluster.number("SELECT pg_relation_size('t')");
+    assert!(cluster.number("SELECT pg_relation_size('wide')") > size);
+    for path in [cluster.to_string(), disk.to_string(), disk.device.clone()] {
+        seqscan(&format!("checkup {path} --keep-readahead")).refuses("--allow-live");
+    }
+    cluster.stop();
+    let state = || sh(&format!("find {cluster} -printf '%p %s %T@\\n' | sort | md5sum"));
+    let before = state();
+    let record = seqscan(&format!("checkup {cluster} {QUICK} --keep-readahead")).record();
+    assert!(record["checkup"]["commits_per_s"].is_null() && record["checkup"]["scan_seconds"]["best"].is_number());
+    assert_eq!((&record["run"]["table_bytes"], state()), (&size.into(), before));
+    seqscan(&format!("checkup {cluster} --commit-dir {cluster}/pg_wal")).refuses("inside a PostgreSQL data directory");
+
+    let line = format!("checkup {} {QUICK} --keep-readahead --allow-live --commit-dir {disk}", disk.device);
+    let record = seqscan(&line).record();
+    assert!(record["checkup"]["commits_per_s"].is_object() && record["checkup"]["iops"].is_object());
+    assert!(record["checkup"]["fit"] != true, "most of that device was never written: {}", verdict(&record));
+}
+
+#[test]
+fn an_interrupt_keeps_the_parts_that_finished() {
+    let disk = need!(Disk::modelled(CLOUD, 0));
+    let run = disk.run(&format!("checkup {disk} --size 64M --budget 20s --json {}/r.json", disk.dir)).start();
+    wait_until("the readahead is being tried", || disk.readahead_kib() != 128);
+    let report = run.interrupt(Signal::INT).out;
+    let record = disk.dir.json("r.json");
+    assert!(
+        record["complete"] == false && record["checkup"]["commits_per_s"].is_object() && report.contains("IOPS"),
+        "{report}"
+    );
+    assert_eq!((disk.readahead_kib(), names(disk.to_string())), (128, Vec::new()));
+}
+
+#[test]
+fn memory_gets_no_verdict_and_passes_no_requirement() {
+    let memory = tempfile::tempdir_in("/dev/shm").unwrap();
+    let ended = seqscan(&format!("checkup {QUICK} --require mb-per-s>1 --json -")).within(memory.path()).exits(3);
+    assert!(ended.json()["checkup"]["fit"] == false && verdict(&ended.json()).contains("power cut"), "{}", ended.err);
+}
+
+#[test]
+fn any_record_gives_valid_metrics_and_a_forecast() {
+    let (promtool, dir) = (need!(program("promtool")), Dir::new());
+    for file in names(FIXTURES) {
+        seqscan(&format!("report {FIXTURES}/{file} --table-size 1TiB --prometheus {dir}/r.prom")).succeeds();
+        assert!(dir.read("r.prom").contains("seqscan_complete{"));
+        sh(&format!("{} check metrics < {dir}/r.prom", promtool.display()));
+    }
+    let record = seqscan(&format!("report {FIXTURES}/bench.json --table-size ' 1 tib'")).record();
+    let seconds = 1_099_511.6 / number(rate(&cases(&record)[number(&record["best"]) as usize]));
+    assert_within(&record["scan_seconds"]["best"], 0.999 * seconds..1.001 * seconds);
+    assert_has(
+        &seqscan(&format!("compare {FIXTURES}/bench.json --quote q 1 1 --table-size 1G")).succeeds().out,
+        "17.9 min on q",
+    );
+}
