@@ -3,7 +3,7 @@ PREFIX ?= /usr/local
 export SEQSCAN_TOOLS ?= $(if $(filter 0,$(shell id -u)),/opt/seqscan-tools,$(HOME)/.cache/seqscan-tools)
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release/seqscan
 
-.PHONY: build run check test lint tools bench schema install dist check-install
+.PHONY: build run check test lint tools bench fuzz schema install dist check-install
 
 build:
 	cargo build --release --locked
@@ -23,7 +23,7 @@ test: lint
 lint: tools
 	cargo fmt --check
 	cargo check --locked
-	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --all-targets --all-features -- -D warnings
 	scripts/lint
 
 tools:
@@ -31,6 +31,9 @@ tools:
 
 bench: tools
 	cargo bench --locked --bench peers -- $(ONLY)
+
+fuzz: tools
+	scripts/fuzz $(ONLY)
 
 schema:
 	cargo run --locked -- support-files target/share

@@ -13,6 +13,9 @@ mod dataset;
 mod engine;
 mod exit;
 mod experiment;
+#[cfg(feature = "fuzz")]
+#[doc(hidden)]
+pub mod fuzz;
 mod host;
 mod interrupt;
 mod limits;

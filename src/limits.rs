@@ -30,3 +30,5 @@ pub const CANDIDATES: usize = 1000;
 pub const PACE: std::ops::RangeInclusive<u64> = 10_000..=1_000_000_000_000;
 /// For paced reads, commits and transactions.
 pub const REQUESTS_PER_S: u64 = 1_000_000;
+
+pub const DATA_BYTES: u64 = 1 << 60;

@@ -11,9 +11,8 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-/// The first filenode that PostgreSQL gives to a user's table.
-const FILENODE: u32 = 16384;
 /// A relation's block numbers are 32 bits wide.
 const LARGEST: u64 = u32::MAX as u64 * DEFAULT_SIZE;
 /// Written between checks for an interrupt, and then synced, so that little is ever dirty.
@@ -39,8 +38,13 @@ pub fn refuse_live_directory(directory: &Path) -> Result<()> {
     }
 }
 
-/// Writes `size`, rounded up to whole pages, as the segments of one table.
-pub fn generate(directory: &Path, size: DataSize, mut progress: impl FnMut(f64)) -> Result<Vec<PathBuf>> {
+/// Writes `size`, rounded up to whole pages, as the segments of one table; or less, if that takes longer than `patience`.
+pub fn generate(
+    directory: &Path,
+    size: DataSize,
+    patience: Option<Duration>,
+    mut progress: impl FnMut(f64),
+) -> Result<Vec<PathBuf>> {
     let bytes = size.bytes(machine::memory()?.mem_total);
     if bytes > LARGEST {
         refuse!("the limit on --size is {}, the largest table that PostgreSQL can have", size_text(LARGEST));
@@ -53,7 +57,9 @@ pub fn generate(directory: &Path, size: DataSize, mut progress: impl FnMut(f64))
     storage::check_free_space(absolute.ancestors().find(|path| path.exists()).unwrap_or(directory), bytes)?;
     std::fs::create_dir_all(directory).map_err(unusable)?;
     let mut names = directory.read_dir().map_err(unusable)?.flatten().map(|entry| entry.file_name());
-    if let Some(taken) = names.find(|name| layout::main_fork(name).is_some_and(|(filenode, _)| filenode == FILENODE)) {
+    if let Some(taken) =
+        names.find(|name| layout::main_fork(name).is_some_and(|(filenode, _)| filenode == layout::FIRST_FILENODE))
+    {
         refuse!(
             "{} already exists, and nothing is overwritten; choose another directory",
             directory.join(taken).display()
@@ -61,9 +67,9 @@ pub fn generate(directory: &Path, size: DataSize, mut progress: impl FnMut(f64))
     }
 
     progress(0.0);
-    let mut unfinished = Unfinished(Vec::new());
-    for (segment, start) in (0..).zip((0..bytes).step_by(SEGMENT_BYTES as usize)) {
-        let path = layout::segment_path(&directory.join(FILENODE.to_string()), segment);
+    let (mut unfinished, began) = (Unfinished(Vec::new()), Instant::now());
+    'segments: for (segment, start) in (0..).zip((0..bytes).step_by(SEGMENT_BYTES as usize)) {
+        let path = layout::segment_path(&directory.join(layout::FIRST_FILENODE.to_string()), segment);
         let file = Arc::new(File::create_new(&path).map_err(unusable)?);
         unfinished.0.push(path.clone());
         for offset in (start..bytes.min(start + SEGMENT_BYTES)).step_by(STEP as usize) {
@@ -71,6 +77,9 @@ pub fn generate(directory: &Path, size: DataSize, mut progress: impl FnMut(f64))
             interrupt::abandonable(move || append_pages(&file, offset, end))
                 .with_context(|| format!("cannot write {}", path.display()))?;
             progress(end as f64 / bytes as f64);
+            if patience.is_some_and(|patience| began.elapsed() > patience) {
+                break 'segments;
+            }
         }
     }
     Ok(std::mem::take(&mut unfinished.0))

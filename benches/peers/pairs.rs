@@ -72,7 +72,7 @@ pub const ALL: [(&str, Make); 16] = [
     ("cold, checksums against pg_checksums, whole process", |bench| {
         let speed = at_least(1.8, "MB/s", |outcome| outcome.whole.mb_per_s());
         let cpu = at_most(0.15, "CPU ms/GB", |outcome| outcome.whole.cpu_ms_per_gb());
-        Ok((bench.seqscan(&bench.data, "--work checksum"), bench.pg_checksums(), vec![speed, cpu]))
+        Ok((bench.seqscan(&bench.data, "--work checksum --forks all"), bench.pg_checksums(), vec![speed, cpu]))
     }),
     ("random 8 KiB direct, depth 128, against tuned fio", |bench| {
         let common = "--rw=randread --direct=1 --bs=8k --file_service_type=random";

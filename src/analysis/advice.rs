@@ -31,9 +31,7 @@ pub fn readahead(
             advice.apply.extend(keep_readahead(filesystem, bytes));
             advice.undo.extend(filesystem.readahead.map(|found| set_readahead(filesystem, found)));
         }
-        if filesystems.iter().any(|filesystem| governing_disk(filesystem).is_some()) {
-            advice.undo.push("# and remove the udev rule, if you added it".into());
-        }
+        advice.undo.push("# and remove whatever you added to keep it after a reboot".into());
         advice.note =
             Some("A running server gets the new readahead only when it reopens its files, so restart it.".into());
     }
@@ -50,7 +48,7 @@ fn governing_disk(filesystem: &FilesystemFacts) -> Option<&crate::record::DiskFa
     (!matches!(filesystem.kind.as_str(), "btrfs" | "fuseblk")).then_some(disk)
 }
 
-fn set_readahead(filesystem: &FilesystemFacts, bytes: u64) -> String {
+pub fn set_readahead(filesystem: &FilesystemFacts, bytes: u64) -> String {
     match governing_disk(filesystem) {
         Some(disk) => format!("blockdev --setra {} {}", bytes / 512, quoted(&format!("/dev/{}", disk.name))),
         None => format!("echo {} > {}", bytes / KIB, quoted(filesystem.readahead_file.as_deref().unwrap_or_default())),
@@ -59,18 +57,29 @@ fn set_readahead(filesystem: &FilesystemFacts, bytes: u64) -> String {
 
 /// Comments, so that the whole block can be pasted into a shell.
 fn keep_readahead(filesystem: &FilesystemFacts, bytes: u64) -> Vec<String> {
-    let Some(disk) = governing_disk(filesystem) else {
-        return vec![format!("# blockdev does not govern {}. Repeat this after each mount.", filesystem.kind)];
+    // A kernel name such as sda can go to another disk at a reboot, so neither way uses it.
+    let disk = governing_disk(filesystem);
+    let by_mapper = disk.and_then(|disk| disk.mapper_name.as_ref()).map(|name| format!("ENV{{DM_NAME}}=={name:?}"));
+    let by_identity =
+        disk.and_then(|disk| disk.identity.as_ref()).map(|(file, value)| format!("ATTR{{{file}}}=={value:?}"));
+    if let Some(matcher) = by_mapper.or(by_identity) {
+        return vec![
+            "# To keep it after a reboot, put in /etc/udev/rules.d/99-readahead.rules:".into(),
+            r#"#   ACTION=="add|change", SUBSYSTEM=="block", ENV{DEVTYPE}=="disk", \"#.into(),
+            format!(r#"#     {matcher}, \"#),
+            format!(r#"#     ATTR{{queue/read_ahead_kb}}="{}""#, bytes / KIB),
+        ];
+    }
+    let (mount, kib) = (quoted(&filesystem.mount_point), bytes / KIB);
+    let line = match filesystem.kind.as_str() {
+        kind if ["raw device", "overlay", "fuseblk"].contains(&kind) || mount.contains(char::is_control) => {
+            return vec!["# A reboot undoes this, and this device has no lasting name for a rule to use.".into()];
+        }
+        "btrfs" => format!("echo {kib} > /sys/fs/btrfs/$(findmnt -no UUID -M {mount})/bdi/read_ahead_kb"),
+        _ if disk.is_some() => format!("blockdev --setra {} $(findmnt -vno SOURCE -M {mount})", bytes / 512),
+        _ => format!("echo {kib} > /sys/class/bdi/$(mountpoint -d {mount})/read_ahead_kb"),
     };
-    let matcher = match &disk.mapper_name {
-        Some(name) => format!("ENV{{DM_NAME}}=={name:?}"),
-        None => format!("KERNEL=={:?}", disk.name),
-    };
-    vec![
-        "# To keep it after a reboot, put in /etc/udev/rules.d/99-readahead.rules:".into(),
-        format!(r#"#   ACTION=="add|change", SUBSYSTEM=="block", {matcher}, \"#),
-        format!(r#"#     ATTR{{queue/read_ahead_kb}}="{}""#, bytes / KIB),
-    ]
+    vec!["# To keep it after a reboot, run this at each boot, before the server starts:".into(), format!("#   {line}")]
 }
 
 /// Adds the statements for a PostgreSQL setting. `literal` is the value as SQL.

@@ -127,9 +127,21 @@ pub fn untestable(all: &[Candidate]) -> Option<String> {
             "{name} has no case in common with {}; measure both with the same command and flags",
             names[0]
         )),
+        _ if lacks_a_part(candidate, &all[0]) => {
+            Some(format!("{name} lacks a figure that {} has; measure both with the same flags", names[0]))
+        }
         false => Some("each record must be measured with --repeat 2 or more".into()),
         true => None,
     })
+}
+
+fn lacks_a_part(candidate: &Candidate, first: &Candidate) -> bool {
+    let has = |one: &Candidate, role| {
+        one.record.as_ref().filter(|record| record.checkup.is_some()).map(|record| record.case(role).is_some())
+    };
+    [Role::ScanAtBest, Role::ManyReads, Role::Commits]
+        .into_iter()
+        .any(|role| (has(first, role), has(candidate, role)) == (Some(true), Some(false)))
 }
 
 /// The comparisons that `--fail-slower` looks at: each shared case, and the best against the best.

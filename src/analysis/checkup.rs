@@ -2,6 +2,7 @@
 
 use super::impact::harshest;
 use super::ranking::best_of;
+use super::recommendation::smallest_good;
 use super::rules::{BASELINE_IOPS, BASELINE_MB_PER_S, ForWal, WAL_P99_US, for_wal, reaches};
 use super::words::microseconds;
 use crate::command::Command;
@@ -16,14 +17,19 @@ pub const COMMITS: &str = "commits";
 pub const DURING_A_SCAN: &str = "during a scan";
 pub const READAHEAD: &str = "readahead";
 
+/// The best rung of `bench`, unless a readahead let read(2) do clearly better.
+fn fastest_scan(record: &Record) -> Option<&Case> {
+    let rung = record.part(Command::Bench).and_then(|bench| bench.best_case().or_else(|| best_of(&bench.cases)))?;
+    let tuned = record.part(Command::Tune).and_then(|tune| smallest_good(&tune.cases, Role::Readahead));
+    let beats = |tuned: &&Case| tuned.rate().zip(rung.rate()).is_some_and(|(own, theirs)| own > 1.05 * theirs);
+    Some(tuned.filter(beats).unwrap_or(rung))
+}
+
 pub(super) fn gather_cases(record: &mut Record) {
     let playing = |command, role| record.part(command)?.case(role);
     let chief = [
         (Role::ScanNow, playing(Command::Bench, Role::Read8k)),
-        (
-            Role::ScanAtBest,
-            record.part(Command::Bench).and_then(|bench| bench.best_case().or_else(|| best_of(&bench.cases))),
-        ),
+        (Role::ScanAtBest, fastest_scan(record)),
         (Role::OneRead, playing(Command::Scan, Role::OneRead)),
         (Role::ManyReads, playing(Command::Scan, Role::ManyReads)),
         (Role::Commits, playing(Command::Commit, Role::OneWriter)),

@@ -38,9 +38,18 @@ impl Measure {
         if self.role == Role::ScanAtBest { headline_case(candidate) } else { self.case(candidate.record.as_deref()?) }
     }
 
+    /// Whether its figure is not that of a disk, or was had by dropping flushes.
+    pub fn is_spurious(&self, candidate: &Candidate) -> bool {
+        let from_memory =
+            self.role != Role::Commits && candidate.record.as_ref().is_some_and(|record| record.best.is_none());
+        self.case_of(candidate)
+            .is_some_and(|case| from_memory || case.warns(Code::FlushIgnored) || case.warns(Code::SparseData))
+    }
+
     /// One for each trial. A vendor's claim has one in all, for scans.
     pub fn values(&self, candidate: &Candidate) -> Vec<f64> {
         match self.role {
+            _ if self.is_spurious(candidate) => Vec::new(),
             Role::ScanAtBest => rates(candidate),
             _ => self.case_of(candidate).map(|case| case.values(Trial::requests_per_s)).unwrap_or_default(),
         }

@@ -1,7 +1,7 @@
 //! The only place that decides: summaries, verdicts, warnings, findings and advice, all from the
 //! record alone. A saved record goes through the same steps as a live one.
 
-mod advice;
+pub mod advice;
 mod bottleneck;
 pub mod candidates;
 pub mod checkup;

@@ -128,9 +128,14 @@ mod tests {
     }
 
     #[test]
-    fn the_blend_gives_postgresqls_default_from_its_own_assumptions() {
-        let cost = PageCost { ratio: Some(40.0), cached_ratio: Some(0.0), ..PageCost::default() };
-        assert!((blend(&cost, 0.9).unwrap() - 4.0).abs() < 1e-9);
-        assert_eq!([blend(&cost, 0.0), blend(&cost, 1.0)], [Some(40.0), Some(1.0)]);
+    fn the_cache_is_credited_to_both_kinds_of_page() {
+        let cost = PageCost {
+            ratio: Some(10.0),
+            cached_ratio: Some(0.05),
+            cached_sequential_ratio: Some(0.05),
+            ..PageCost::default()
+        };
+        assert!((blend(&cost, 0.9).unwrap() - 1.045 / 0.145).abs() < 1e-9);
+        assert_eq!([blend(&cost, 0.0), blend(&cost, 1.0)], [Some(10.0), Some(1.0)]);
     }
 }

@@ -12,6 +12,7 @@ const SLEEPS: [(Cause, &[&str]); 4] = [
     (Cause::Journal, &["jbd2", "transaction", "get_write_access", "xlog_", "wait_current_trans"]),
     (Cause::Reclaim, &["reclaim", "shrink_", "try_to_free", "over_high"]),
 ];
+const PAGE_WAITS: [&str; 2] = ["folio_wait_bit", "wait_on_page_bit"];
 /// Stalls closer together than this are one episode.
 const EPISODE_GAP: f64 = 0.25;
 
@@ -82,6 +83,14 @@ fn cause(seen: &KernelState, rules: &WritebackRules, period: Option<f64>) -> (Ca
         ),
         _ if function.contains("percpu_rwsem") => {
             (Cause::Unknown, format!("{slept}, as on a filesystem frozen for a snapshot"))
+        }
+        // Any wait for a page ends up here, so only write-back of the file's own pages makes it this one. The
+        // filesystem may have stable writes though the device no longer shows them.
+        (None, _)
+            if PAGE_WAITS.iter().any(|part| function.contains(part))
+                && (rules.stable_writes == Some(true) || seen.file_writeback_bytes.is_some_and(|bytes| bytes > 0)) =>
+        {
+            (Cause::StablePages, format!("{slept}; {state}"))
         }
         (None, Some((cause, why))) => (cause, format!("{slept}; {why}")),
         (None, None) => (Cause::Unknown, format!("{slept}; {state}")),
@@ -156,5 +165,18 @@ mod tests {
         };
         assert_eq!(at(&[5.0, 5.1, 10.0, 15.0, 15.2, 20.0]), Some(5.0));
         assert_eq!(at(&[1.0, 2.0, 9.0, 20.0]), None);
+    }
+
+    #[test]
+    fn a_wait_for_a_page_is_for_a_stable_one_only_while_the_file_is_written_back() {
+        let seen = |bytes| KernelState {
+            waiting_in: Some("folio_wait_bit_common".into()),
+            file_writeback_bytes: Some(bytes),
+            ..KernelState::default()
+        };
+        assert_eq!(
+            [4096, 0].map(|bytes| cause(&seen(bytes), &WritebackRules::default(), None).0),
+            [Cause::StablePages, Cause::Unknown]
+        );
     }
 }

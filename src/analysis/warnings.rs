@@ -147,12 +147,14 @@ fn data(case: &Case, record: &Record, warner: &mut Warner) {
         let cause = format!("{} grew, shrank or vanished during the run", counted(files, "file"));
         warn(Code::DataChanged, cause, "use idle data for figures that repeat");
     }
-    if let Some(pages) = most(|trial| trial.pages()?.unverified_pages) {
-        let cause = format!(
-            "{} could not be verified: they were cut short, or the server was writing them",
-            counted(pages, "page")
+    // A file that ends within a page has been reported as damage.
+    let flaws = record.dataset.verification.as_ref().map_or(0, |files| files.flaw_count);
+    if let Some(pages) = most(|trial| trial.pages()?.unverified_pages).filter(|&pages| pages > flaws) {
+        warn(
+            Code::UnverifiedPages,
+            format!("{} could not be verified, because the files were changing", counted(pages, "page")),
+            "scan again",
         );
-        warn(Code::UnverifiedPages, cause, "run CHECKPOINT and scan again");
     }
     if let Some(bytes) = most(|trial| trial.data()?.dirty_bytes.filter(|&bytes| bytes > trial.bytes / 100)) {
         let cause = format!(

@@ -59,13 +59,26 @@ pub fn resolve<A: Args + FromArgMatches>(
             )
         }
     };
+    expand(&named.display().to_string(), &text, &std::env::args_os().skip(2).collect::<Vec<_>>())
+}
+
+/// The same for a file's text, and the words that were `typed` after the command's name.
+pub fn expand<A: Args + FromArgMatches>(
+    name: &str,
+    text: &str,
+    typed: &[OsString],
+) -> Result<Vec<(Option<String>, A)>> {
     let mut command = A::augment_args(Command::new("config").no_binary_name(true));
     command.build();
-    let source = Source { name: named.display().to_string(), text: &text, command: &command };
+    let source = Source { name: name.into(), text, command: &command };
     let (common, groups) = source.entries()?;
 
-    let typed: Vec<OsString> = std::env::args_os().skip(2).collect();
-    let given = command.clone().try_get_matches_from(&typed)?;
+    if common.is_empty() && groups.iter().all(|(_, entries)| entries.is_empty()) {
+        refuse!(
+            "{name} sets nothing; write settings in it, such as block-size = [\"8k\", \"1M\"], or leave out --config"
+        );
+    }
+    let given = command.clone().try_get_matches_from(typed)?;
     let on_command_line = |arg: &&Arg| given.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine);
     let overridden: Vec<&str> = command.get_arguments().filter(on_command_line).map(key_of).map(setting_of).collect();
     let merge = |(name, own): (Option<String>, Vec<Entry>)| {

@@ -95,6 +95,10 @@ fn destination(named: &Path) -> Result<Destination> {
 
 impl Exports {
     pub fn new(args: &ExportArgs) -> Result<Self> {
+        [&args.json, &args.csv, &args.markdown, &args.html, &args.prometheus]
+            .into_iter()
+            .flatten()
+            .for_each(|path| super::stale::watch(path));
         let mut wanted: Vec<(Format, Destination)> = Vec::new();
         for (format, named) in [
             (Format::Json, &args.json),

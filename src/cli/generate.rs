@@ -18,7 +18,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<u8> {
     let progress = Progress::new();
-    let files = sample::generate(&args.directory, args.size, |done| progress.show(done, "writing the sample"))?;
+    let files = sample::generate(&args.directory, args.size, None, |done| progress.show(done, "writing the sample"))?;
     drop(progress);
     let bytes = files.iter().map(|file| Ok(file.metadata()?.len())).sum::<Result<u64>>()?;
     console::message(format!(

@@ -10,6 +10,7 @@ mod report;
 mod restore;
 mod scan;
 mod session;
+mod stale;
 mod support_files;
 mod write;
 
@@ -83,7 +84,7 @@ enum Command {
     /// Make sample table files
     #[command(before_help = "Example: seqscan generate sample --size 2xRAM")]
     Generate(generate::Args),
-    /// Put back a readahead that a killed run left changed
+    /// Undo what a killed run left: a changed readahead, a sample or a scratch cluster
     #[command(before_help = "Example: sudo seqscan restore")]
     Restore,
     /// Write the man pages, shell completions and the record's JSON Schema, for packaging
@@ -128,7 +129,16 @@ fn dispatch(command: Command) -> Result<u8> {
 
 /// Returns the exit status.
 pub fn run() -> u8 {
-    let command = Cli::parse().command;
+    stale::watch_arguments(&std::env::args_os().collect::<Vec<_>>());
+    let command = match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        Err(error) if error.use_stderr() => {
+            error.print().ok();
+            stale::mention();
+            return exit::REFUSED;
+        }
+        Err(help) => help.exit(),
+    };
     // Only a dry run ends in an error that no experiment has explained yet.
     let planned = match command {
         Command::Scan(_) => Some(Measuring::Scan),
@@ -140,9 +150,16 @@ pub fn run() -> u8 {
             interrupt::check()
                 .map_or_else(|signal| signal.to_string(), |()| format!("error: {}", exit::explain(&error, planned))),
         );
+        stale::mention();
         exit::status_of(&error)
     });
     interrupt::received().map_or(status, |signal| 128 + signal)
+}
+
+/// Reads a config file of `scan` from its text.
+#[cfg(feature = "fuzz")]
+pub fn sweep_of(text: &str) -> Result<Vec<crate::settings::ReadAxes>> {
+    Ok(config::expand::<scan::Args>("", text, &[])?.into_iter().map(|(_, args)| args.axes).collect())
 }
 
 #[cfg(test)]

@@ -2,14 +2,15 @@
 
 use super::console;
 use crate::exit;
-use crate::host::readahead;
+use crate::host::{leftovers, readahead};
 use anyhow::Result;
 
 pub fn run() -> Result<u8> {
-    let reports = readahead::restore_abandoned(&readahead::state_directory())?;
-    if reports.is_empty() {
+    // One kind of trouble must not keep the other kind from being undone.
+    let outcomes = [readahead::restore_abandoned(&readahead::state_directory()), leftovers::remove()];
+    outcomes.iter().flatten().flatten().for_each(console::message);
+    if outcomes.into_iter().collect::<Result<Vec<_>>>()?.iter().all(Vec::is_empty) {
         console::message("nothing to restore");
     }
-    reports.iter().for_each(console::message);
     Ok(exit::MEASURED)
 }

@@ -4,6 +4,7 @@ use super::config::{self, built_in};
 use super::console;
 use super::session::{self, Shared};
 use crate::exit;
+use crate::experiment::ForkChoice;
 use crate::experiment::scan::Scan;
 use crate::report::fio;
 use crate::settings::ReadAxes;
@@ -38,7 +39,9 @@ pub struct Args {
     print_fio: bool,
 
     #[command(flatten)]
-    axes: ReadAxes,
+    forks: ForkChoice,
+    #[command(flatten)]
+    pub(super) axes: ReadAxes,
     #[command(flatten)]
     shared: Shared,
 }
@@ -48,6 +51,7 @@ pub fn run(args: Args) -> Result<u8> {
     let (args, options) = (&groups[0].1, &groups[0].1.shared.options);
     let scan = Scan {
         paths: args.paths.clone(),
+        forks: args.forks,
         groups: groups.iter().map(|(name, group)| (name.clone(), group.axes.clone())).collect(),
     };
     if args.dry_run {
@@ -57,6 +61,7 @@ pub fn run(args: Args) -> Result<u8> {
         volume.dataset.notes.iter().for_each(console::message);
         console::print(&fio::job_file(
             &volume.dataset,
+            &volume.filesystems.iter().map(|filesystem| filesystem.facts()).collect::<Vec<_>>(),
             cases.iter().filter_map(|case| case.settings.read()),
             options.bounds(),
         )?)?;

@@ -5,7 +5,7 @@ use super::exports::{ExportArgs, Exports};
 use crate::analysis::labels::full_label;
 use crate::dataset::{FileId, id_at};
 use crate::experiment::{Experiment, Options, Outcome, Plan};
-use crate::host::readahead;
+use crate::host::{leftovers, readahead};
 use crate::record::Record;
 use crate::report::printable;
 use crate::schedule::Observer;
@@ -86,9 +86,11 @@ impl Observer for Session {
 /// Returns the exit status.
 pub fn run<E: Experiment>(experiment: &E, shared: &Shared, config: Option<&Path>) -> Result<u8> {
     let exports = Exports::new(&shared.exports)?;
-    match readahead::restore_abandoned(&readahead::state_directory()) {
-        Ok(reports) => reports.iter().for_each(console::message),
-        Err(error) => console::message(format!("warning: {error:#}")),
+    for outcome in [readahead::restore_abandoned(&readahead::state_directory()), leftovers::mention()] {
+        match outcome {
+            Ok(reports) => reports.iter().for_each(console::message),
+            Err(error) => console::message(format!("warning: {error:#}")),
+        }
     }
     let mut session = Session {
         exports,

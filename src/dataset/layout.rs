@@ -1,17 +1,39 @@
 //! Where PostgreSQL keeps relations, and how it names their files.
 
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 fn number(text: &str) -> Option<u32> {
     text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?
 }
 
-/// The filenode and segment of a main fork's file, such as `16384.2`.
-pub fn main_fork(name: &OsStr) -> Option<(u32, u32)> {
+/// The first filenode that PostgreSQL gives to a user's table.
+pub const FIRST_FILENODE: u32 = 16384;
+const FORKS: [&str; 4] = ["", "_fsm", "_vm", "_init"];
+
+/// What the name of a relation's file says, as in `16384.2` or `16384_vm`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RelationFile {
+    pub filenode: u32,
+    /// 0 for the main one.
+    pub fork: usize,
+    pub segment: u32,
+}
+
+pub fn relation_file(name: &OsStr) -> Option<RelationFile> {
     let name = name.to_str()?;
-    let (filenode, segment) = name.split_once('.').unwrap_or((name, "0"));
-    Some((number(filenode)?, number(segment)?))
+    let (stem, segment) = name.split_once('.').unwrap_or((name, "0"));
+    let (filenode, fork) = stem.split_at(stem.find('_').unwrap_or(stem.len()));
+    Some(RelationFile {
+        filenode: number(filenode)?,
+        fork: FORKS.iter().position(|known| *known == fork)?,
+        segment: number(segment)?,
+    })
+}
+
+/// The filenode and segment of a main fork's file.
+pub fn main_fork(name: &OsStr) -> Option<(u32, u32)> {
+    relation_file(name).filter(|file| file.fork == 0).map(|file| (file.filenode, file.segment))
 }
 
 /// The segment that a file holds. A copy under another name keeps its number, as in `orders.2`.
@@ -19,12 +41,9 @@ pub fn segment_of(path: &Path) -> u32 {
     path.extension().and_then(OsStr::to_str).and_then(number).unwrap_or(0)
 }
 
-pub fn is_first_segment(path: &Path) -> bool {
-    path.file_name().and_then(OsStr::to_str).and_then(number).is_some()
-}
-
-pub fn segment_path(first: &Path, segment: u32) -> PathBuf {
-    if segment == 0 { first.into() } else { first.with_extension(segment.to_string()) }
+/// Another segment of the fork that `any` is a segment of.
+pub fn segment_path(any: &Path, segment: u32) -> PathBuf {
+    any.with_extension(if segment == 0 { String::new() } else { segment.to_string() })
 }
 
 pub fn is_data_directory(directory: &Path) -> bool {
@@ -34,6 +53,14 @@ pub fn is_data_directory(directory: &Path) -> bool {
 /// The data directory that `path` is, or lies within.
 pub fn data_directory_of(path: &Path) -> Option<&Path> {
     path.ancestors().find(|ancestor| is_data_directory(ancestor))
+}
+
+/// The data directory whose links a path goes through, as on the way to a tablespace.
+pub fn data_directory_linking_to(path: &Path) -> Option<PathBuf> {
+    let path =
+        std::path::absolute(path).ok().filter(|path| !path.components().any(|part| part == Component::ParentDir))?;
+    let parts = path.ancestors().filter(|part| ["pg_tblspc", "base", "global"].iter().any(|name| part.ends_with(name)));
+    parts.filter_map(Path::parent).find(|parent| is_data_directory(parent))?.canonicalize().ok()
 }
 
 /// The major version of a tablespace's directory, such as `PG_18_202506291`.

@@ -1,8 +1,10 @@
 //! Turns the PATH arguments into files and spans.
 
+use super::layout::RelationFile;
 use super::{DataFile, Dataset, FileId, Span, id_of, layout, range};
 use crate::exit::{refusal, refuse};
-use crate::units::counted;
+use crate::settings::Forks;
+use crate::units::{counted, size_text};
 use crate::{interrupt, limits};
 use anyhow::Result;
 use rustix::fs::{Access, AtFlags, CWD};
@@ -22,10 +24,14 @@ struct Lister {
     found: usize,
     skipped: u64,
     user: u32,
+    all_forks: bool,
+    /// The relations' files in the directory of the last file that was named, in order.
+    neighbours: (PathBuf, Vec<(RelationFile, OsString)>),
 }
 
-pub fn list(paths: &[PathBuf]) -> Result<Dataset> {
-    let mut lister = Lister { user: rustix::process::geteuid().as_raw(), ..Lister::default() };
+pub fn list(paths: &[PathBuf], forks: Forks) -> Result<Dataset> {
+    let mut lister =
+        Lister { user: rustix::process::geteuid().as_raw(), all_forks: forks == Forks::All, ..Lister::default() };
     for path in paths {
         lister.add_argument(path)?;
     }
@@ -36,6 +42,10 @@ pub fn list(paths: &[PathBuf]) -> Result<Dataset> {
             .push(format!("left out {} (links, devices, pipes or sockets)", counted(lister.skipped, "special file")));
     }
     merge_overlaps(&mut dataset.spans);
+    if dataset.spans.iter().map(|span| u128::from(span.bytes())).sum::<u128>() > limits::DATA_BYTES.into() {
+        refuse!("the data is larger than the limit of {}; name a part of it", size_text(limits::DATA_BYTES));
+    }
+    dataset.has_all_forks = forks == Forks::All;
     Ok(dataset)
 }
 
@@ -73,7 +83,7 @@ fn names_in(directory: &Path) -> Result<Vec<OsString>> {
     let entries = directory.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
     let mut names: Vec<OsString> = unless_gone(directory, entries)?.unwrap_or_default();
     names.sort_unstable();
-    names.sort_by_cached_key(|name| layout::main_fork(name).unwrap_or((u32::MAX, u32::MAX)));
+    names.sort_by_cached_key(|name| layout::relation_file(name).ok_or(()));
     Ok(names)
 }
 
@@ -106,7 +116,9 @@ impl Lister {
                 named.display()
             );
         }
-        let cluster = layout::data_directory_of(&path).map(|directory| self.dataset.cluster_index(directory));
+        let cluster =
+            layout::data_directory_linking_to(named).or_else(|| layout::data_directory_of(&path).map(Into::into));
+        let cluster = cluster.map(|directory| self.dataset.cluster_index(&directory));
         match ranged {
             Some(_) if metadata.is_dir() => refuse!("{} is a directory; a range needs a file", named.display()),
             Some((_, text)) => {
@@ -139,13 +151,33 @@ impl Lister {
 
     fn add_relation(&mut self, first: &Path, cluster: Option<u32>) -> Result<()> {
         self.add_file(first, None, cluster)?;
-        let mut segments = 1;
-        while layout::is_first_segment(first) && layout::segment_path(first, segments).is_file() {
-            self.add_file(&layout::segment_path(first, segments), None, cluster)?;
-            segments += 1;
+        let own = first.file_name().and_then(layout::relation_file).filter(|_| first.extension().is_none());
+        let Some((own, directory)) = own.zip(first.parent()) else { return Ok(()) };
+        if self.neighbours.0 != directory {
+            let files = names_in(directory)?.into_iter().filter_map(|name| Some((layout::relation_file(&name)?, name)));
+            self.neighbours = (directory.into(), files.collect());
         }
-        if segments > 1 {
-            self.dataset.notes.push(format!("{} is a first segment: reading all {segments} segments", first.display()));
+        let later = self.neighbours.1[self.neighbours.1.partition_point(|(file, _)| *file <= own)..].iter();
+        let later: Vec<_> = later
+            .take_while(|(file, _)| {
+                file.filenode == own.filenode && (file.fork == own.fork || (self.all_forks && own.fork == 0))
+            })
+            .cloned()
+            .collect();
+        later.iter().try_for_each(|(_, name)| self.add_file(&directory.join(name), None, cluster))?;
+        let segments: Vec<u32> =
+            later.iter().filter(|(file, _)| file.fork == own.fork).map(|(file, _)| file.segment).collect();
+        if !segments.is_empty() {
+            let gap = (1..)
+                .zip(&segments)
+                .find(|(expected, found)| expected != *found)
+                .map(|(missing, _)| format!(", but segment {missing} is missing"));
+            self.dataset.notes.push(format!(
+                "{} is a first segment: reading all {} segments{}",
+                first.display(),
+                segments.len() + 1,
+                gap.unwrap_or_default()
+            ));
         }
         Ok(())
     }
@@ -201,8 +233,12 @@ impl Lister {
     }
 
     fn add_relations(&mut self, directory: &Path, cluster: Option<u32>) -> Result<()> {
-        let mut main_forks = names_in(directory)?.into_iter().filter(|name| layout::main_fork(name).is_some());
-        main_forks.try_for_each(|name| self.add_file(&directory.join(name), None, cluster))
+        let all_forks = self.all_forks;
+        let wanted = |name: &OsString| layout::relation_file(name).is_some_and(|file| all_forks || file.fork == 0);
+        names_in(directory)?
+            .into_iter()
+            .filter(wanted)
+            .try_for_each(|name| self.add_file(&directory.join(name), None, cluster))
     }
 
     fn add_file(&mut self, path: &Path, range: Option<Range<u64>>, cluster: Option<u32>) -> Result<()> {
@@ -271,6 +307,11 @@ fn tablespaces(data: &Path) -> Result<Vec<PathBuf>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn list(paths: &[PathBuf]) -> Result<Dataset> {
+        super::list(paths, Forks::Main)
+    }
+
     use std::fs;
 
     fn tree(names: &[&str]) -> tempfile::TempDir {

@@ -5,6 +5,7 @@ mod listing;
 mod range;
 
 use crate::exit::refuse;
+use crate::settings::Forks;
 use anyhow::Result;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, ReadWriteFlags};
@@ -64,11 +65,12 @@ pub struct Dataset {
     pub clusters: Vec<PathBuf>,
     /// What was included or left out that the user might not expect.
     pub notes: Vec<String>,
+    pub has_all_forks: bool,
 }
 
 impl Dataset {
-    pub fn list(paths: &[PathBuf]) -> Result<Self> {
-        let dataset = listing::list(paths)?;
+    pub fn list(paths: &[PathBuf], forks: Forks) -> Result<Self> {
+        let dataset = listing::list(paths, forks)?;
         if dataset.files.is_empty() {
             refuse!("no files to read; name table files, or a directory that holds some");
         }

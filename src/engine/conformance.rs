@@ -31,7 +31,7 @@ impl Fixture {
             }
             std::fs::write(directory.path().join(number.to_string()), bytes).unwrap();
         }
-        let mut dataset = Dataset::list(&[directory.path().into()]).unwrap();
+        let mut dataset = Dataset::list(&[directory.path().into()], crate::settings::Forks::Main).unwrap();
         Self { directory, rules: PageRules::of(&mut dataset).unwrap(), dataset }
     }
 

@@ -233,7 +233,7 @@ fn combine(job: &Job, counted: Trial, shares: Vec<(Reader, Timing)>) -> Trial {
         busiest_thread_seconds,
         counts: Counts::Read {
             data: DataState { changed_files: cut_short.into(), sparse_bytes: Some(zeros), ..DataState::default() },
-            pages: tally.counts(job.dataset, job.settings.work),
+            pages: tally.counts(job.dataset, job.pages, job.settings.work),
             devices,
         },
         latency,

@@ -2,7 +2,7 @@
 
 use super::fit::Fitter;
 use super::lab::{self, Experiment, Lab, WARMUP};
-use super::options::{Options, TableSize};
+use super::options::{ForkChoice, Options, TableSize};
 use crate::command::Command;
 use crate::record::{Case, Role};
 use crate::schedule::{Effort, Scheduler};
@@ -35,12 +35,21 @@ pub struct Bench {
     size: DataSize,
     #[command(flatten)]
     forecast: TableSize,
+    #[command(flatten)]
+    forks: ForkChoice,
 }
 
 impl Bench {
     /// With no flags.
-    pub fn of(paths: Vec<PathBuf>) -> Self {
-        Self { paths, work: Work::None, threads: Some(1), size: DataSize::Bytes(0), forecast: TableSize::default() }
+    pub fn of(paths: Vec<PathBuf>, forks: ForkChoice) -> Self {
+        Self {
+            paths,
+            forks,
+            work: Work::None,
+            threads: Some(1),
+            size: DataSize::Bytes(0),
+            forecast: TableSize::default(),
+        }
     }
 
     fn ladder(&self, lab: &mut Lab, volume: &Volume) -> Vec<Case> {
@@ -98,8 +107,9 @@ impl Experiment for Bench {
     fn measure(&self, lab: &mut Lab) -> Result<()> {
         let options = lab.options;
         lab.record.run.table_bytes = self.forecast.table_bytes;
-        let sample = self.paths.is_empty().then(|| lab.sample(Path::new("."), self.size)).transpose()?;
-        let mut volume = Volume::new(&sample.as_ref().map_or(self.paths.clone(), |sample| vec![sample.path().into()]))?;
+        let sample = self.paths.is_empty().then(|| lab.sample(Path::new("."), self.size, None)).transpose()?;
+        let mut volume =
+            self.forks.volume(&sample.as_ref().map_or(self.paths.clone(), |sample| vec![sample.path().into()]))?;
         if self.work != Work::None {
             volume.expect_pages()?;
         }

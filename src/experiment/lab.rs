@@ -4,6 +4,7 @@ use super::fit::Fitter;
 use super::options::Options;
 use crate::command::Command;
 use crate::exit::{self, refusal, refuse};
+use crate::host::leftovers::{SAMPLE, Temporary};
 use crate::host::storage::Filesystem;
 use crate::host::{machine, servers};
 use crate::postgres::load::{self, Shape};
@@ -19,7 +20,6 @@ use anyhow::Result;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use tempfile::TempDir;
 
 pub const WARMUP: Duration = Duration::from_secs(1);
 
@@ -91,12 +91,13 @@ impl<'a> Lab<'a> {
     }
 
     /// Makes a sample table in a new directory within `parent`. Dropping the result removes it.
-    pub fn sample(&mut self, parent: &Path, size: DataSize) -> Result<TempDir> {
-        let directory = tempfile::Builder::new().prefix("seqscan-sample-").tempdir_in(parent).map_err(|error| {
+    pub fn sample(&mut self, parent: &Path, size: DataSize, patience: Option<Duration>) -> Result<Temporary> {
+        let directory = Temporary::new(parent, SAMPLE).map_err(|error| {
             refusal!("cannot make a sample here: {error}; change to a directory that you can write to, or name a PATH")
         })?;
         self.reads_no_user_files()?;
-        sample::generate(directory.path(), size, |done| self.observer.progress(done, "writing the sample"))?;
+        directory.caveat().inspect(|caveat| self.observer.note(caveat));
+        sample::generate(directory.path(), size, patience, |done| self.observer.progress(done, "writing the sample"))?;
         Ok(directory)
     }
 
@@ -113,6 +114,7 @@ impl<'a> Lab<'a> {
         // Indexes, and sorting for them, take up to as much again.
         let room = if matches!(shape, Shape::Plain) { bytes } else { bytes.saturating_mul(2) };
         let mut cluster = Cluster::create(parent, bindir, room, initdb_flags)?;
+        cluster.data.caveat().inspect(|caveat| self.observer.note(caveat));
         load::load(&mut cluster, shape, bytes, |done| self.observer.progress(done, "loading the table"))?;
         Ok(cluster)
     }
@@ -173,6 +175,10 @@ impl<'a> Lab<'a> {
             }
         }
         volume.admit(cases.iter().map(|case| &case.settings), allow_live)?;
+        cases
+            .iter()
+            .filter(|_| coverage == Coverage::Whole)
+            .try_for_each(|case| volume.check_cacheable(case.settings.cache()))?;
         self.adopt(&volume)?;
         volume.caveat(cases.iter().map(|case| &case.settings)).inspect(|caveat| self.observer.note(caveat));
         let found = Readahead::Found(volume.readahead());

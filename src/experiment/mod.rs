@@ -18,4 +18,4 @@ pub mod tune;
 pub mod write;
 
 pub use lab::{Experiment, Outcome, Plan};
-pub use options::{Options, TableSize};
+pub use options::{ForkChoice, Options, TableSize};

@@ -4,9 +4,11 @@ use crate::exit::refused;
 use crate::limits;
 use crate::remedy::{Flag, Remedy};
 use crate::schedule::Effort;
-use crate::settings::{Bounds, parse};
+use crate::settings::{Bounds, Forks, parse};
 use crate::units::{Price, parse_count, parse_duration, parse_lifetime};
+use crate::volume::Volume;
 use anyhow::Result;
+use std::path::PathBuf;
 use std::time::Duration;
 
 const PRECISION: f64 = 0.05;
@@ -53,6 +55,20 @@ pub struct Options {
     /// For a part of another experiment: its share of the time, which stands in for the command's default budget.
     #[arg(skip)]
     pub allowance: Option<Duration>,
+}
+
+#[derive(clap::Args, Clone, Copy, Default)]
+#[group(skip)]
+pub struct ForkChoice {
+    /// Which of each relation's files to read; all adds _fsm, _vm and _init [default: main]
+    #[arg(long, value_parser = parse::choice::<Forks>())]
+    forks: Option<Forks>,
+}
+
+impl ForkChoice {
+    pub fn volume(self, paths: &[PathBuf]) -> Result<Volume> {
+        Volume::with_forks(paths, self.forks.unwrap_or(Forks::Main))
+    }
 }
 
 #[derive(clap::Args, Clone, Copy, Default)]

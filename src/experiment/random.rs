@@ -1,10 +1,11 @@
 //! Random page reads: how long one takes, and how many the volume can do at once.
 
 use super::lab::{Experiment, Lab};
+use super::options::ForkChoice;
 use crate::command::Command;
 use crate::record::{Case, Role};
 use crate::settings::{Auto, Bounds, Io, Pattern, ReadSettings};
-use crate::volume::Volume;
+
 use crate::workload::read::{Coverage, Sparseness};
 use anyhow::Result;
 use std::path::PathBuf;
@@ -14,13 +15,14 @@ const TRIAL: Duration = Duration::from_secs(1);
 
 pub struct RandomReads {
     pub paths: Vec<PathBuf>,
+    pub forks: ForkChoice,
 }
 
 impl Experiment for RandomReads {
     const COMMAND: Command = Command::Scan;
 
     fn measure(&self, lab: &mut Lab) -> Result<()> {
-        let (options, volume) = (lab.options, Volume::new(&self.paths)?);
+        let (options, volume) = (lab.options, self.forks.volume(&self.paths)?);
         let queue = lab.asynchronous(&volume).map(|(_, read)| read.engine);
         let io = if volume.supports(Io::Direct).is_ok() { Io::Direct } else { Io::Buffered };
         let one = ReadSettings {

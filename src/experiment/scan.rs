@@ -1,7 +1,7 @@
 //! `seqscan scan`: exactly the ways of reading that were asked for.
 
 use super::lab::{Experiment, Lab, Plan, WARMUP, longest_seconds};
-use super::options::Options;
+use super::options::{ForkChoice, Options};
 use crate::command::Command;
 use crate::dataset::total_bytes;
 use crate::exit::{self, refuse};
@@ -17,6 +17,7 @@ use std::path::PathBuf;
 
 pub struct Scan {
     pub paths: Vec<PathBuf>,
+    pub forks: ForkChoice,
     /// Each with its name in a config file.
     pub groups: Vec<(Option<String>, ReadAxes)>,
 }
@@ -35,7 +36,7 @@ impl Scan {
         if self.paths.is_empty() {
             refuse!("nothing to scan; name a PATH, or set `paths` in the config file");
         }
-        let mut volume = Volume::new(&self.paths)?;
+        let mut volume = self.forks.volume(&self.paths)?;
         if self.groups.iter().flat_map(|(_, axes)| &axes.work).any(|&work| work != Work::None) {
             volume.expect_pages()?;
         }

@@ -1,22 +1,22 @@
 //! Changes a device's readahead, and sees to it that the old value comes back.
 //!
 //! Each device has a journal: a line naming the setting, the boot and the original value, then a
-//! line for each value before it is set. The run that changes the device holds a lock on it. A
-//! journal that has contents and no lock was left by a killed run.
+//! line for each value before it is set.
 
+use super::journal::{self, try_lock};
 use super::read_value;
 use super::storage::Filesystem;
 use crate::exit::{refusal, refuse, refused};
 use crate::remedy::{Flag, Remedy};
 use crate::units::{KIB, readahead_text};
 use anyhow::{Context, Result};
-use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind, Read, Seek, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, Write};
+
 use std::path::{Path, PathBuf};
 
 pub fn state_directory() -> PathBuf {
-    std::env::var_os("SEQSCAN_STATE_DIR").map_or("/run/seqscan".into(), PathBuf::from)
+    journal::directory("/run/seqscan")
 }
 
 /// The sysfs files to write, or why this process cannot set the readahead of these filesystems.
@@ -52,16 +52,13 @@ pub struct Claim {
 impl Claim {
     pub fn new(setting: &Path, state: &Path) -> Result<Self> {
         let device = setting.parent().and_then(Path::file_name).unwrap_or_default();
-        let open = || {
-            fs::DirBuilder::new().recursive(true).mode(0o755).create(state)?;
-            File::options().read(true).append(true).create(true).open(state.join(device).with_extension("readahead"))
-        };
-        let mut journal = open().map_err(|error: io::Error| {
-            refusal!(
-                "cannot keep a journal in {}: {error}; set SEQSCAN_STATE_DIR to a writable directory",
-                state.display()
-            )
-        })?;
+        let mut journal =
+            journal::open_own(&state.join(device).with_extension("readahead"), true).map_err(|error: io::Error| {
+                refusal!(
+                    "cannot keep a journal in {}: {error}; set SEQSCAN_STATE_DIR to a directory of your own",
+                    state.display()
+                )
+            })?;
         if !try_lock(&journal)? {
             refuse!("another seqscan run is changing {}; wait until it ends", setting.display());
         }
@@ -87,14 +84,6 @@ impl Drop for Claim {
         if let Err(error) = self.set(None).and_then(|()| Ok(self.journal.set_len(0)?)) {
             writeln!(io::stderr(), "seqscan: the readahead was not put back: {error:#}; run `seqscan restore`").ok();
         }
-    }
-}
-
-fn try_lock(journal: &File) -> io::Result<bool> {
-    match journal.try_lock() {
-        Ok(()) => Ok(true),
-        Err(TryLockError::WouldBlock) => Ok(false),
-        Err(TryLockError::Error(error)) => Err(error),
     }
 }
 
@@ -126,27 +115,15 @@ fn replay(journal: &mut File) -> Result<Option<String>> {
 
 /// Puts back what killed runs left changed, and says what it did.
 pub fn restore_abandoned(state: &Path) -> Result<Vec<String>> {
-    let entries = match state.read_dir() {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-        entries => entries.with_context(|| format!("cannot read {}", state.display()))?,
-    };
     let mut reports = Vec::new();
-    for entry in entries {
-        let path = entry?.path();
-        let metadata = path.symlink_metadata()?;
-        if path.extension() != Some("readahead".as_ref()) || metadata.len() == 0 || !try_lock(&File::open(&path)?)? {
-            continue;
-        }
-        // A journal tells root what to write where, so only one's own is believed.
-        if !metadata.is_file() || metadata.uid() != rustix::process::geteuid().as_raw() {
-            refuse!(
-                "{} shows a readahead that a killed run left changed; run `seqscan restore` as its owner, root",
+    for path in journal::all(state, "readahead").with_context(|| format!("cannot read {}", state.display()))? {
+        match journal::open_own(&path, false) {
+            Ok(mut journal) if try_lock(&journal)? => reports.extend(replay(&mut journal)?),
+            Err(_) if try_lock(&File::open(&path)?)? => refuse!(
+                "{} shows a readahead that a killed run left changed; run `seqscan restore` as its owner",
                 path.display()
-            );
-        }
-        let mut journal = File::options().read(true).append(true).open(&path)?;
-        if try_lock(&journal)? {
-            reports.extend(replay(&mut journal)?);
+            ),
+            _ => {}
         }
     }
     Ok(reports)

@@ -94,10 +94,24 @@ pub fn serving(servers: &[Server], directory: &Path) -> Option<Server> {
 /// file too, but that server is known to work elsewhere.
 fn by_lock_file(servers: &[Server], directory: &Path) -> Option<Server> {
     let lock = Some(directory.join("postmaster.pid")).filter(|lock| lock.is_file())?;
-    let pid: i32 = std::fs::read_to_string(lock).ok()?.lines().next()?.trim().parse::<i32>().ok()?.checked_abs()?;
+    let lock = std::fs::read_to_string(lock).ok()?;
+    let pid: i32 = lock.lines().next()?.trim().parse::<i32>().ok()?.checked_abs()?;
     let exists =
         rustix::process::test_kill_process(rustix::process::Pid::from_raw(pid)?) != Err(rustix::io::Errno::SRCH);
-    let dead = Process::new(pid).and_then(|process| process.stat()).is_ok_and(|stat| stat.state == 'Z');
+    // A container leaves a small number behind, which here is that of some other process.
+    let stat = Process::new(pid).and_then(|process| process.stat()).ok();
+    let started = stat
+        .as_ref()
+        .and_then(|stat| Some(procfs::boot_time_secs().ok()? + stat.starttime / procfs::ticks_per_second()));
+    let stated = lock.lines().nth(2).and_then(|seconds| seconds.trim().parse::<u64>().ok());
+    let is_another = match id_at(Path::new(&format!("/proc/{pid}/cwd"))) {
+        Some(works_in) => Some(works_in) != id_at(directory),
+        None => {
+            stat.as_ref().is_some_and(|stat| !is_postgres(&stat.comm))
+                && started.zip(stated).is_none_or(|(started, stated)| started.abs_diff(stated) > 60)
+        }
+    };
+    let dead = is_another || stat.is_some_and(|stat| stat.state == 'Z');
     let elsewhere = servers.iter().any(|server| server.pid == pid && server.data.is_some());
     let places = id_at(directory).map(|id| (directory.into(), id)).into_iter().collect();
     (exists && !dead && !elsewhere).then(|| Server { pid, data: Some(directory.into()), places, owner: None })

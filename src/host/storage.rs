@@ -1,17 +1,19 @@
 //! Finds, through sysfs, the disks under a file and the readahead setting that governs it.
 
+use super::mounts::Mount;
 use super::{read_selected, read_value};
 use crate::exit::{refusal, refused};
 use crate::record::{DiskFacts, FilesystemFacts};
 use crate::remedy::{Flag, Remedy};
 use crate::units::{KIB, size_text};
 use anyhow::{Context, Result};
-use procfs::process::{MountInfo, Process};
-use rustix::fs::{AtFlags, CWD, StatxFlags, major, minor};
+
+use rustix::fs::{AtFlags, StatxFlags, major, minor};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 const RAW: &str = "raw device";
+const DROP_FLUSHES: [&str; 4] = ["nobarrier", "barrier=0", "volatile", "fsync=volatile"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Filesystem {
@@ -31,10 +33,9 @@ impl Filesystem {
     pub fn of(path: &Path) -> Result<Self> {
         let find = || -> Result<Self> {
             let path = path.canonicalize()?;
-            let mounts = Process::myself()?.mountinfo()?.0;
-            let mount = mount_of(&mounts, &path).context("it is on no known mount")?;
-            let layer = (mount.fs_type == "overlay").then(|| real_file(mount, &path)).flatten();
-            let mut flush_option = flush_option(mount);
+            let mount = Mount::of(&path)?.context("it is on no known mount")?;
+            let layer = (mount.kind == "overlay").then(|| mount.real_file(&path)).flatten();
+            let mut flush_option = DROP_FLUSHES.into_iter().find(|option| mount.has_option(option)).map(String::from);
             let (bdi, disks) = match layer {
                 Some(real) => {
                     let layer = Self::of(&real)?;
@@ -43,21 +44,20 @@ impl Filesystem {
                     (layer.bdi, layer.disks)
                 }
                 None => {
-                    let source = mount.mount_source.as_ref().and_then(|source| Path::new(source).canonicalize().ok());
+                    let source = mount.source.canonicalize().ok();
                     let device = path.metadata()?.dev();
-                    backing(Path::new("/sys"), &mount.fs_type, (major(device), minor(device)), source.as_deref())
+                    backing(Path::new("/sys"), &mount.kind, (major(device), minor(device)), source.as_deref())
                 }
             };
-            let commit = mount.super_options.get("commit").and_then(|seconds| seconds.as_ref()?.parse().ok());
+            let commit = mount.values("commit=").find_map(|seconds| str::from_utf8(seconds).ok()?.parse().ok());
             Ok(Self {
-                kind: mount.fs_type.clone(),
-                mount_point: mount_point(mount),
+                kind: mount.kind.clone(),
+                mount_point: mount.point.clone(),
                 block_size: rustix::fs::statvfs(&path)?.f_frsize,
                 bdi,
                 disks,
                 flush_option,
-                journal_commit_seconds: matches!(mount.fs_type.as_str(), "ext3" | "ext4")
-                    .then(|| commit.unwrap_or(5.0)),
+                journal_commit_seconds: matches!(mount.kind.as_str(), "ext3" | "ext4").then(|| commit.unwrap_or(5.0)),
             })
         };
         find().with_context(|| format!("cannot find the filesystem of {}", path.display()))
@@ -95,6 +95,29 @@ impl Filesystem {
         self.disks.iter().map(count).sum::<Option<u64>>().filter(|_| !self.disks.is_empty())
     }
 
+    /// The multiple that direct I/O needs for offsets and lengths; `None` if the file cannot do it.
+    pub fn direct_alignment(&self, file: &std::fs::File) -> Option<u64> {
+        match rustix::fs::statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::DIOALIGN) {
+            Ok(stat) if stat.stx_mask & StatxFlags::DIOALIGN.bits() != 0 => {
+                Some(stat.stx_dio_offset_align.into()).filter(|&bytes| bytes > 0)
+            }
+            // btrfs does not say, and turns anything finer than its own blocks into buffered I/O.
+            _ => {
+                let sectors = self.disks.iter().filter_map(|disk| read_value(disk.join("queue/logical_block_size")));
+                Some(sectors.chain((self.kind == "btrfs").then_some(self.block_size)).fold(4 * KIB, u64::max))
+            }
+        }
+    }
+
+    /// The same as `readahead_file`, but on btrfs by the volume's UUID, since its number changes at each mount.
+    fn lasting_readahead_file(&self) -> Option<PathBuf> {
+        let file = self.readahead_file().ok()?;
+        let volumes =
+            Path::new("/sys/fs/btrfs").read_dir().into_iter().flatten().flatten().filter(|_| self.kind == "btrfs");
+        let mut by_uuid = volumes.map(|volume| volume.path().join("bdi/read_ahead_kb"));
+        Some(by_uuid.find(|path| path.canonicalize().ok() == file.canonicalize().ok()).unwrap_or(file))
+    }
+
     pub fn has_fua(&self) -> bool {
         self.disks.iter().any(|disk| read_value::<u8>(disk.join("queue/fua")) == Some(1))
     }
@@ -121,19 +144,11 @@ impl Filesystem {
             mount_point: self.mount_point.display().to_string(),
             block_size: self.block_size,
             readahead: self.readahead(),
-            readahead_file: self.readahead_file().ok().map(|file| file.display().to_string()),
+            readahead_file: self.lasting_readahead_file().map(|file| file.display().to_string()),
             devices: self.disks.iter().map(|disk| disk_facts(disk)).collect(),
             directories: Vec::new(),
         }
     }
-}
-
-fn flush_option(mount: &MountInfo) -> Option<String> {
-    let mut options = mount
-        .super_options
-        .iter()
-        .map(|(name, value)| value.as_ref().map_or(name.clone(), |value| format!("{name}={value}")));
-    options.find(|option| ["nobarrier", "barrier=0", "volatile", "fsync=volatile"].contains(&option.as_str()))
 }
 
 fn disk_facts(disk: &Path) -> DiskFacts {
@@ -142,43 +157,17 @@ fn disk_facts(disk: &Path) -> DiskFacts {
         name: disk.file_name().unwrap_or_default().to_string_lossy().into(),
         model: read_value(disk.join("device/model")),
         mapper_name: read_value(disk.join("dm/name")),
+        identity: ["md/uuid", "wwid", "device/wwid", "serial"].into_iter().find_map(|attribute| {
+            // udev would take other characters for a pattern, or for the end of the value.
+            let is_plain = |value: &String| value.chars().all(|c| c.is_ascii_alphanumeric() || " ._-:".contains(c));
+            Some((attribute.into(), read_value(disk.join(attribute)).filter(is_plain)?))
+        }),
         scheduler: read_selected(disk.join("queue/scheduler")),
         rotational: queue("rotational").map(|flag| flag == 1),
         max_request_bytes: queue("max_sectors_kb").map(|kib| kib * KIB),
         queue_requests: queue("nr_requests"),
         optimal_request_bytes: queue("optimal_io_size").filter(|&bytes| bytes > 0),
     }
-}
-
-/// mountinfo writes these four characters in octal.
-fn unescape(text: &str) -> String {
-    text.replace("\\040", " ").replace("\\011", "\t").replace("\\012", "\n").replace("\\134", "\\")
-}
-
-fn mount_point(mount: &MountInfo) -> PathBuf {
-    unescape(&mount.mount_point.to_string_lossy()).into()
-}
-
-fn mount_of<'a>(mounts: &'a [MountInfo], path: &Path) -> Option<&'a MountInfo> {
-    let stat = rustix::fs::statx(CWD, path, AtFlags::empty(), StatxFlags::MNT_ID).ok();
-    let id = stat.filter(|stat| stat.stx_mask & StatxFlags::MNT_ID.bits() != 0).map(|stat| stat.stx_mnt_id);
-    // Kernels before 5.8 give no mount id.
-    let deepest = || {
-        mounts
-            .iter()
-            .filter(|mount| path.starts_with(mount_point(mount)))
-            .max_by_key(|mount| mount.mount_point.as_os_str().len())
-    };
-    mounts.iter().find(|mount| Some(mount.mnt_id as u64) == id).or_else(deepest)
-}
-
-/// The file in the layer of an overlay that holds it.
-fn real_file(mount: &MountInfo, path: &Path) -> Option<PathBuf> {
-    let within = Path::new(mount.root.trim_start_matches('/')).join(path.strip_prefix(mount_point(mount)).ok()?);
-    let layers = ["upperdir", "lowerdir"].into_iter().filter_map(|key| mount.super_options.get(key)?.as_deref());
-    let overlay = path.metadata().ok()?.dev();
-    let mut files = layers.flat_map(|list| list.split(':')).map(|layer| Path::new(&unescape(layer)).join(&within));
-    files.find(|file| file.is_absolute() && file.metadata().is_ok_and(|real| real.dev() != overlay))
 }
 
 /// The whole disk, since a partition shares its queue and its readahead.
@@ -214,17 +203,6 @@ fn backing(
         Some(disk) => (linked_bdi(&disk), vec![disk]),
         None if kind == "zfs" => (None, Vec::new()),
         None => (bdi(&numbers), Vec::new()),
-    }
-}
-
-/// The multiple that direct I/O needs for offsets and lengths; `None` if the file cannot do it.
-pub fn direct_alignment(file: &std::fs::File) -> Option<u64> {
-    match rustix::fs::statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::DIOALIGN) {
-        Ok(stat) if stat.stx_mask & StatxFlags::DIOALIGN.bits() != 0 => {
-            Some(stat.stx_dio_offset_align.into()).filter(|&bytes| bytes > 0)
-        }
-        // btrfs does not say, and turns anything finer than this into buffered I/O.
-        _ => Some(4 * KIB),
     }
 }
 

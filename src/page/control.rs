@@ -2,6 +2,11 @@
 
 use super::Checksums;
 
+const VERSION_AT: usize = 8;
+/// From PostgreSQL 19 on, the state of checksums at initdb comes before their present state.
+const HAS_INITIAL_STATE: u32 = 1905;
+/// A fork with a layout of its own puts its mark in the upper half of the version.
+const LARGEST_VERSION: u32 = 0xffff;
 const STATE_AT: usize = 16;
 const REDO_AT: usize = 40;
 /// PostgreSQL keeps the contents within one sector, so that they are written atomically.
@@ -16,6 +21,8 @@ pub struct Control {
     /// Where replay of the last checkpoint starts. Pages changed since may be half written.
     pub redo_lsn: u64,
     pub shut_down: bool,
+    /// Whether it is of a fork of PostgreSQL, whose pages may be laid out in another way.
+    pub foreign: bool,
 }
 
 impl Control {
@@ -27,7 +34,9 @@ impl Control {
         let marker = 1_234_567.0_f64.to_ne_bytes();
         let constants = (REDO_AT..CONTENT_BYTES).step_by(4).find(|&at| bytes[at..].starts_with(&marker))? + 8;
         // Version 19 adds the pages per SLRU segment (32) where the WAL page size (1024 or more) was.
-        let checksums_at = constants + if word(constants + 8)? < 1024 { 40 } else { 36 };
+        let (version, has_slru_pages) = (word(VERSION_AT)?, word(constants + 8)? < 1024);
+        let has_initial_state = has_slru_pages && (HAS_INITIAL_STATE..=LARGEST_VERSION).contains(&version);
+        let checksums_at = constants + 36 + 4 * (usize::from(has_slru_pages) + usize::from(has_initial_state));
 
         let crc = crc::Crc::<u32>::new(&crc::CRC_32_ISCSI);
         (checksums_at + 4..CONTENT_BYTES).step_by(4).find(|&at| word(at) == Some(crc.checksum(&bytes[..at])))?;
@@ -39,6 +48,7 @@ impl Control {
             checksums: if word(checksums_at)? == 1 { Checksums::On } else { Checksums::Off },
             redo_lsn: u64::from_ne_bytes(*bytes[REDO_AT..].first_chunk()?),
             shut_down: SHUT_DOWN_STATES.contains(&word(STATE_AT)?),
+            foreign: version > LARGEST_VERSION,
         };
         (super::is_valid_size(control.page_size) && control.segment_pages > 0).then_some(control)
     }
@@ -52,6 +62,8 @@ mod tests {
     fn control_file(constants: &[u32]) -> Vec<u8> {
         let mut bytes = vec![0; 208];
         bytes[STATE_AT] = 6;
+        bytes[VERSION_AT..VERSION_AT + 4]
+            .copy_from_slice(&if constants.len() > 11 { 1905u32 } else { 1800 }.to_ne_bytes());
         bytes[REDO_AT..REDO_AT + 8].copy_from_slice(&77u64.to_ne_bytes());
         bytes.extend(1_234_567.0_f64.to_ne_bytes());
         bytes.extend(constants.iter().flat_map(|word| word.to_ne_bytes()));
@@ -71,10 +83,13 @@ mod tests {
             checksums: Checksums::On,
             redo_lsn: 77,
             shut_down: false,
+            foreign: false,
         };
         assert_eq!(Control::parse(&control_file(&BEFORE_19)), Some(expected));
-        let from_19 = [16384, 65536, 32, 8192, 1 << 24, 64, 32, 1996, 2048, 1, 0];
-        assert_eq!(Control::parse(&control_file(&from_19)), Some(Control { checksums: Checksums::Off, ..expected }));
+        for (at_initdb, now, checksums) in [(1, 0, Checksums::Off), (0, 1, Checksums::On)] {
+            let from_19 = [16384, 65536, 32, 8192, 1 << 24, 64, 32, 1996, 2048, 1, at_initdb, now];
+            assert_eq!(Control::parse(&control_file(&from_19)), Some(Control { checksums, ..expected }));
+        }
     }
 
     proptest! {

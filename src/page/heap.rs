@@ -1,8 +1,8 @@
 //! Builds the heap pages of a table `(id bigint, payload bytea)` with frozen rows of random bytes.
 
 use super::{
-    CHECKSUM_AT, HEADER_BYTES, LAYOUT_VERSION, LOWER_AT, POINTER_NORMAL, POINTER_STATE_SHIFT, SIZE_AND_VERSION_AT,
-    SPECIAL_AT, UPPER_AT, checksum,
+    HEADER_BYTES, LAYOUT_VERSION, LOWER_AT, POINTER_NORMAL, POINTER_STATE_SHIFT, SIZE_AND_VERSION_AT, SPECIAL_AT,
+    UPPER_AT, seal,
 };
 
 /// Wide rows leave few header bytes to compress. Sixteen of them fill a page.
@@ -35,7 +35,7 @@ pub fn fill(page: &mut [u8], block: u32, random: &mut fastrand::Rng) {
     {
         put(page, at, (value as u16).to_ne_bytes());
     }
-    put(page, CHECKSUM_AT, checksum::compute(page, block).to_ne_bytes());
+    seal(page, block);
 }
 
 fn fill_tuple(tuple: &mut [u8], block: u32, item: u16, id: u64, random: &mut fastrand::Rng) {

@@ -1,5 +1,6 @@
 //! The PostgreSQL page: its header, its checksum and its line pointers.
 
+pub mod catalog;
 mod checksum;
 pub mod control;
 pub mod heap;
@@ -49,6 +50,10 @@ impl std::fmt::Display for Fault {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Sound {
     pub checksummed: bool,
+    /// All zeros, as a page is until it is first written.
+    pub blank: bool,
+    /// Its checksum is right, so it is as it was written; but encrypted, or in a fork's own layout.
+    pub unknown_layout: bool,
     pub tuples: u32,
 }
 
@@ -74,6 +79,12 @@ pub fn stated_size(bytes: &[u8]) -> Option<usize> {
     sane.then_some(size)
 }
 
+/// Gives a page the checksum that it should have.
+pub fn seal(page: &mut [u8], block: u32) {
+    let sum = checksum::compute(page, block);
+    page[CHECKSUM_AT..CHECKSUM_AT + 2].copy_from_slice(&sum.to_ne_bytes());
+}
+
 /// The WAL position of the page's last change.
 pub fn lsn(page: &[u8]) -> u64 {
     let (words, _) = page.as_chunks::<4>();
@@ -82,20 +93,24 @@ pub fn lsn(page: &[u8]) -> u64 {
 
 /// Verifies one whole page, which is block `block` of its relation.
 pub fn inspect(page: &[u8], block: u32, checksums: Checksums, count_tuples: bool) -> Result<Sound, Fault> {
-    if field(page, UPPER_AT) == 0 {
-        // A page that was allocated but never written has no header and no checksum.
-        let blank = page.iter().fold(0, |bits, byte| bits | byte) == 0;
-        return if blank { Ok(Sound::default()) } else { Err(Fault::Header) };
-    }
-    if stated_size(page) != Some(page.len()) {
-        return Err(Fault::Header);
+    // A page that was allocated but never written has no header and no checksum.
+    let claims_to_be_new = field(page, UPPER_AT) == 0;
+    if claims_to_be_new && page.iter().fold(0, |bits, byte| bits | byte) == 0 {
+        return Ok(Sound { blank: true, ..Sound::default() });
     }
     let stored = field(page, CHECKSUM_AT);
     let checksummed = checksums == Checksums::On || (checksums == Checksums::WhereSet && stored != 0);
     if checksummed && usize::from(checksum::compute(page, block)) != stored {
-        return Err(Fault::Checksum);
+        // pg_checksums skips such a page, though the server rejects it.
+        return Err(if claims_to_be_new { Fault::Header } else { Fault::Checksum });
     }
-    Ok(Sound { checksummed, tuples: if count_tuples { stored_tuples(page) } else { 0 } })
+    match stated_size(page) == Some(page.len()) {
+        true => {
+            Ok(Sound { checksummed, tuples: if count_tuples { stored_tuples(page) } else { 0 }, ..Sound::default() })
+        }
+        false if checksummed => Ok(Sound { checksummed, unknown_layout: true, ..Sound::default() }),
+        false => Err(Fault::Header),
+    }
 }
 
 /// Indexes and sequences keep a special area at the end of the page; heaps do not.
@@ -126,7 +141,10 @@ mod tests {
     #[test]
     fn a_page_is_sound_only_at_its_own_block() {
         let page = heap_page(7);
-        assert_eq!(inspect(&page, 7, Checksums::On, true), Ok(Sound { checksummed: true, tuples: 16 }));
+        assert_eq!(
+            inspect(&page, 7, Checksums::On, true),
+            Ok(Sound { checksummed: true, tuples: 16, ..Sound::default() })
+        );
         assert_eq!(inspect(&page, 8, Checksums::On, true), Err(Fault::Checksum));
         assert_eq!(inspect(&page, 8, Checksums::Off, false), Ok(Sound::default()));
     }
@@ -142,7 +160,7 @@ mod tests {
     #[test]
     fn a_new_page_must_be_all_zeros() {
         let mut page = vec![0; 8192];
-        assert_eq!(inspect(&page, 3, Checksums::On, true), Ok(Sound::default()));
+        assert_eq!(inspect(&page, 3, Checksums::On, true), Ok(Sound { blank: true, ..Sound::default() }));
         page[8000] = 1;
         assert_eq!(inspect(&page, 3, Checksums::Off, true), Err(Fault::Header));
     }
@@ -166,5 +184,17 @@ mod tests {
             let tuples = inspect(&page, 0, Checksums::Off, true).unwrap_or_default().tuples;
             prop_assert!(tuples <= u32::from(bounds[0]) / 4);
         }
+    }
+
+    #[test]
+    fn a_scrambled_page_with_the_right_checksum_is_not_damaged() {
+        let mut page = heap_page(5);
+        fastrand::Rng::with_seed(2).fill(&mut page[12..]);
+        assert_eq!(inspect(&page, 5, Checksums::On, true), Err(Fault::Checksum));
+        seal(&mut page, 5);
+        assert_eq!(
+            inspect(&page, 5, Checksums::On, true),
+            Ok(Sound { checksummed: true, unknown_layout: true, ..Sound::default() })
+        );
     }
 }

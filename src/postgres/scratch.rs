@@ -4,6 +4,7 @@ use super::child::Running;
 use super::conninfo::Conninfo;
 use super::psql::{Connector, clear_environment};
 use crate::exit::{refusal, refuse};
+use crate::host::leftovers::Temporary;
 use crate::host::storage;
 use crate::units::MIB;
 use anyhow::{Context, Result};
@@ -14,7 +15,6 @@ use std::io::{Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use tempfile::TempDir;
 
 /// The catalogs and the first WAL segments.
 const CLUSTER_BYTES: u64 = 80 * MIB;
@@ -24,9 +24,9 @@ pub struct Cluster {
     server: Option<Running>,
     /// What every start has, unless it chooses otherwise.
     pub usual: BTreeMap<String, String>,
-    data: TempDir,
+    pub data: Temporary,
     /// Apart from the data, because a socket's path can have only about 100 bytes.
-    socket: TempDir,
+    socket: Temporary,
     bindir: PathBuf,
     /// PostgreSQL will not run as root.
     user: Option<(u32, u32)>,
@@ -45,7 +45,7 @@ fn unprivileged_user() -> Result<(u32, u32)> {
 impl Cluster {
     pub fn create(directory: &Path, bindir: PathBuf, table_bytes: u64, initdb_flags: &[String]) -> Result<Self> {
         crate::sample::refuse_live_directory(directory)?;
-        let data = tempfile::Builder::new().prefix("seqscan-cluster-").tempdir_in(directory);
+        let data = Temporary::new(directory, "seqscan-cluster-");
         let data = data.map_err(|error| {
             refusal!(
                 "cannot make a cluster in {}: {error}; name a directory that you can write to",
@@ -53,10 +53,7 @@ impl Cluster {
             )
         })?;
         storage::check_free_space(directory, table_bytes + CLUSTER_BYTES)?;
-        let socket = tempfile::Builder::new()
-            .prefix("seqscan-")
-            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
-            .tempdir_in("/tmp")?;
+        let socket = Temporary::new(Path::new("/tmp"), "seqscan-socket-")?;
         let user = rustix::process::geteuid().is_root().then(unprivileged_user).transpose()?;
         let usual = [("autovacuum".into(), "off".into())].into();
         let cluster = Self { server: None, usual, data, socket, bindir, user };

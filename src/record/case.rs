@@ -1,11 +1,12 @@
 //! One thing that was measured: its settings, its trials, and what was derived from them.
 
+use super::damage::PageCounts;
 use super::derived::{Code, Summary, Warning};
 use super::foreground::KnownLatency;
 use super::headline::Figure;
 use super::probe::Probe;
 use super::role::{Name, Role};
-use super::trial::{PageCounts, Trial};
+use super::trial::Trial;
 use crate::settings::Settings;
 use crate::stats::{self, Comparison, Estimate};
 

@@ -36,7 +36,7 @@ pub fn load(path: &Path) -> Result<Record> {
     parse(&text).map_err(|problem| refusal!("{} {problem}", path.display()))
 }
 
-fn parse(text: &str) -> Result<Record, String> {
+pub fn parse(text: &str) -> Result<Record, String> {
     #[derive(Deserialize)]
     struct Header {
         format: u64,

@@ -47,6 +47,9 @@ pub struct DiskFacts {
     pub model: Option<String>,
     /// The name of a device-mapper volume, which outlasts its `dm-N`.
     pub mapper_name: Option<String>,
+    /// A file in its sysfs directory that tells it from other disks after a reboot, with the value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity: Option<(String, String)>,
     pub scheduler: Option<String>,
     pub rotational: Option<bool>,
     pub max_request_bytes: Option<u64>,

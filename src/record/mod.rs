@@ -5,6 +5,7 @@
 
 mod case;
 mod checkup;
+mod damage;
 mod derived;
 mod file;
 mod foreground;
@@ -21,10 +22,13 @@ mod write;
 
 pub use case::Case;
 pub use checkup::{Checkup, RequirementResult, ScanSeconds};
+pub use damage::{BadFile, BadPage, BadRange, Flaw, FlawKind, PageCounts, Verification};
 pub use derived::{
     Advice, Bottleneck, Candidate, Cap, Code, DeviceRate, Finding, Match, PageCost, PageCostMethod, Ranks,
     Recommendation, Summary, TriedCost, Warning,
 };
+#[cfg(feature = "fuzz")]
+pub use file::parse;
 pub use file::{load, read_text};
 pub use foreground::{ForegroundPlan, Impact, KnownLatency, StreamSummary, StreamTrial, Streams};
 pub use headline::Figure;
@@ -34,9 +38,7 @@ pub use probe::{Change, Probe};
 pub use role::Role;
 pub use saved::SavedSettings;
 pub use server::{BuffersWritten, PlannerChoice, Relation, RelationKind, ServerFacts, ServerTrial, UpdateTrial};
-pub use trial::{
-    BadPage, CommitTrial, Counts, DataState, DeviceActivity, DeviceShare, PageCounts, Series, Steady, Trial,
-};
+pub use trial::{CommitTrial, Counts, DataState, DeviceActivity, DeviceShare, Series, Steady, Trial};
 pub use write::{Cause, KernelState, Stall, WriteTrial, WritebackRules};
 
 use crate::command::Command;
@@ -173,6 +175,8 @@ pub struct DatasetFacts {
     pub bytes: u64,
     /// Known only when pages were worked on.
     pub page_size: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verification: Option<Verification>,
 }
 
 impl Record {
@@ -205,6 +209,7 @@ impl Record {
 
     pub fn found_damage(&self) -> bool {
         self.page_counts().any(|counts| counts.bad_pages.is_some_and(|bad| bad > 0))
+            || self.dataset.verification.as_ref().is_some_and(|files| files.flaw_count > 0)
     }
 
     /// Whether it calls for exit status 3.

@@ -2,11 +2,12 @@
 //! program's types are not, so this is the only place that converts between the two.
 
 use super::case::Case;
+use super::damage::PageCounts;
 use super::derived::{Summary, Warning, rederived};
 use super::probe::Probe;
 use super::role::Name;
 use super::server::ServerTrial;
-use super::trial::{CommitTrial, Counts, DataState, DeviceShare, PageCounts, Trial};
+use super::trial::{CommitTrial, Counts, DataState, DeviceShare, Trial};
 use super::write::{Stall, WriteTrial};
 use crate::settings::{
     Auto, Cache, CommitSettings, Engine, Flush, Hint, Io, Pattern, QuerySettings, ReadSettings, Readahead, Settings,

@@ -1,10 +1,11 @@
 //! The raw counts of one timed run of one case.
 
+use super::damage::PageCounts;
 use super::foreground::{StreamTrial, Streams};
 use super::latency::{Latency, PackedHistogram};
 use super::server::{ServerTrial, UpdateTrial};
 use super::write::{Stall, WriteTrial};
-use crate::page::Fault;
+
 use crate::settings::Flush;
 use crate::sys::Features;
 use crate::units::MB;
@@ -203,29 +204,6 @@ impl Trial {
 pub struct Steady {
     pub bytes: u64,
     pub seconds: f64,
-}
-
-/// Null without page work.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct PageCounts {
-    pub pages: Option<u64>,
-    pub tuples: Option<u64>,
-    pub bad_pages: Option<u64>,
-    /// Pages whose checksum was verified, not only their header.
-    pub checksummed_pages: Option<u64>,
-    /// Pages that were cut short, or that failed while a server could be writing them.
-    pub unverified_pages: Option<u64>,
-    /// The first of the bad pages.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub bad: Vec<BadPage>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct BadPage {
-    pub file: String,
-    /// Within the file, as pg_checksums counts.
-    pub block: u64,
-    pub fault: Fault,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]

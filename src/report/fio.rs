@@ -1,15 +1,23 @@
 //! The fio job that reads as a case does, so that a figure can be checked with another tool.
 
 use super::printable;
+use crate::analysis::advice::set_readahead;
 use crate::analysis::labels::full_label;
-use crate::dataset::Dataset;
+use crate::dataset::{Dataset, Span, total_bytes};
 use crate::exit::refuse;
+use crate::record::FilesystemFacts;
 use crate::settings::{Bounds, Cache, Engine, Hint, Io, Pattern, ReadSettings, Work};
+use crate::units::{counted, size_text};
 use anyhow::Result;
+
+const SMALLEST_BLOCK: u64 = 4096;
+/// Within the usual limit on open files.
+const MOST_NAMES: u64 = 500;
 
 /// One job for each case, to run one after another.
 pub fn job_file<'a>(
     dataset: &Dataset,
+    filesystems: &[FilesystemFacts],
     cases: impl Iterator<Item = &'a ReadSettings>,
     bounds: Bounds,
 ) -> Result<String> {
@@ -23,21 +31,69 @@ pub fn job_file<'a>(
     ]
     .map(Into::into)
     .into();
-    let files = files(dataset)?;
+
     for (number, case) in cases.enumerate() {
         lines.extend([String::new(), format!("; {}", full_label(&case.clone().into())), format!("[case-{number}]")]);
-        lines.extend(files.iter().cloned().chain(share(dataset, case, bounds)).chain(options(case)));
+        let (case, spans, remarks) = fitted(dataset, case)?;
+        let listed = if case.pattern == Pattern::Random { weighted(&spans) } else { spans.clone() };
+        lines.extend(
+            remarks
+                .into_iter()
+                .chain(files(dataset, &listed)?)
+                .chain(share(&spans, &case, bounds))
+                .chain(options(&case)),
+        );
+        let first = |bytes| {
+            filesystems
+                .iter()
+                .map(move |filesystem| format!("; first run: {}", printable(&set_readahead(filesystem, bytes))))
+        };
+        lines.extend(case.readahead.chosen().into_iter().flat_map(first));
         lines.extend(bounds.time.map(|time| format!("runtime={}ms", time.as_millis().max(1))));
     }
     Ok(lines.join("\n") + "\n")
 }
 
-fn files(dataset: &Dataset) -> Result<Vec<String>> {
+/// fio rejects a file that is smaller than a block. Those are left out, or if all are, the block is made smaller.
+fn fitted(dataset: &Dataset, case: &ReadSettings) -> Result<(ReadSettings, Vec<Span>, Vec<String>)> {
     let whole = dataset.spans.iter().all(|span| span.bytes() == dataset.files[span.file].size);
-    if dataset.spans.is_empty() || (!whole && dataset.spans.len() > 1) {
-        refuse!("one fio job reads whole files, or one range of one file, and needs some data; name less");
+    let largest = dataset.spans.iter().map(Span::bytes).max().unwrap_or(0) / u64::from(case.threads);
+    if largest < case.block_size.min(SMALLEST_BLOCK) || (!whole && dataset.spans.len() > 1) {
+        refuse!(
+            "one fio job reads whole files, or one range of one file, and needs 4 KiB for each thread; name other data"
+        );
     }
-    let line = |span: &crate::dataset::Span| {
+    let block_size = if largest < case.block_size { 1 << largest.ilog2() } else { case.block_size };
+    let (spans, small): (Vec<Span>, Vec<Span>) =
+        dataset.spans.iter().partition(|span| span.bytes() >= block_size * u64::from(case.threads));
+    let remarks = [
+        (block_size < case.block_size)
+            .then(|| "; the block is smaller than seqscan's, so that it fits in the data".into()),
+        (!small.is_empty()).then(|| {
+            format!(
+                "; fio cannot read a file that is smaller than a block: left out {}, {}",
+                counted(small.len() as u64, "file"),
+                size_text(total_bytes(&small))
+            )
+        }),
+    ];
+    Ok((ReadSettings { block_size, ..case.clone() }, spans, remarks.into_iter().flatten().collect()))
+}
+
+/// fio picks each of its files equally often, so a file is named once for each equal share of the data that it has.
+fn weighted(spans: &[Span]) -> Vec<Span> {
+    let smallest = spans.iter().map(Span::bytes).min().unwrap_or(1);
+    let (share, mut before) = (smallest.max(total_bytes(spans) / MOST_NAMES), 0);
+    let mut names = |span: &Span| {
+        let first = (before + share / 2) / share;
+        before += span.bytes();
+        std::iter::repeat_n(*span, ((before + share / 2) / share - first) as usize)
+    };
+    spans.iter().flat_map(&mut names).collect()
+}
+
+fn files(dataset: &Dataset, spans: &[Span]) -> Result<Vec<String>> {
+    let line = |span: &Span| {
         let path = &dataset.files[span.file].path;
         // fio would expand, cut or run these, and has no way to quote them.
         match path.to_str().filter(|name| !name.contains(['$', ';', '#', '\\']) && *name == printable(name.trim())) {
@@ -45,13 +101,13 @@ fn files(dataset: &Dataset) -> Result<Vec<String>> {
             None => refuse!("fio cannot take the name {path:?}; scan it through a link with a plainer name"),
         }
     };
-    dataset.spans.iter().map(line).collect()
+    spans.iter().map(line).collect()
 }
 
 /// Which bytes each of fio's jobs reads.
-fn share(dataset: &Dataset, case: &ReadSettings, bounds: Bounds) -> Vec<String> {
+fn share(spans: &[Span], case: &ReadSettings, bounds: Bounds) -> Vec<String> {
     let threads = u64::from(case.threads);
-    let mut lines = match dataset.spans[..] {
+    let mut lines = match *spans {
         [span] => {
             let part =
                 if threads == 1 { span.bytes() } else { span.bytes() / threads / case.block_size * case.block_size };
@@ -70,7 +126,10 @@ fn share(dataset: &Dataset, case: &ReadSettings, bounds: Bounds) -> Vec<String> 
     };
     lines.push(format!("numjobs={threads}"));
     lines.extend(case.max_rate.map(|rate| format!("rate={}", rate / threads)));
-    lines.extend(bounds.count.map(|runs| {
+    // A file that is named several times must not be read as many times over.
+    let one_pass = (case.pattern == Pattern::Random && spans.len() > 1)
+        .then(|| total_bytes(spans) / case.block_size / case.run_length);
+    lines.extend(bounds.count.or(one_pass).map(|runs| {
         format!("io_size={}", (runs.saturating_mul(case.run_length) / threads).max(1).saturating_mul(case.block_size))
     }));
     lines
@@ -98,7 +157,7 @@ fn options(case: &ReadSettings) -> Vec<String> {
         format!("fadvise_hint={advice}"),
     ];
     let batches = format!("iodepth_batch_submit={0}\niodepth_batch_complete_max={0}", case.depth);
-    let readahead = format!("; first run: blockdev --setra {} DEVICE", case.readahead.bytes().unwrap_or(0) / 512);
+
     let optional = [
         (ring, "fixedbufs=1\nregisterfiles=1"),
         (case.engine.is_queued(), &batches),
@@ -108,7 +167,6 @@ fn options(case: &ReadSettings) -> Vec<String> {
         (case.io == Io::Dontcache, "uncached=1"),
         (case.cache == Cache::Warm, "pre_read=1"),
         (case.io == Io::Direct, "; seqscan's buffers are on huge pages: to match, reserve some and add iomem=mmaphuge"),
-        (case.readahead.is_set(), &readahead),
         (case.engine == Engine::TokioUring, "; fio has no async runtime; this is its plain io_uring engine"),
         (case.work != Work::None, "; fio does no page work"),
         (case.prefetch > 0, "; fio has no prefetch window"),

@@ -26,6 +26,7 @@ pub(super) use choice;
 choice!(Io { Buffered, Direct, Dontcache });
 choice!(Hint { Normal, Sequential, Random });
 choice!(Pattern { Sequential, Random });
+choice!(Forks { Main, All });
 choice!(Work { None, Checksum, Count });
 choice!(SyncMethod {
     Fdatasync,

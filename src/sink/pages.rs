@@ -1,164 +1,26 @@
 //! Verifies the pages of each finished read, and tells a damaged page from one being written.
 
-use crate::dataset::{DataFile, Dataset, layout};
-use crate::exit::{refusal, refuse, refused};
-use crate::page::control::Control;
+use super::rules::{PageRules, read_control};
+use super::tally::PageTally;
+use crate::dataset::{DataFile, Dataset};
 use crate::page::{self, Checksums, Fault, Sound};
 use crate::plan::Request;
-use crate::record::{BadPage, PageCounts};
-use crate::remedy::{Flag, Remedy};
 use crate::settings::{Io, ReadSettings, Work};
-use crate::units::size_text;
-use anyhow::{Context, Result};
-use std::fs::File;
-use std::io::Read;
+use memmap2::MmapMut;
+use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::time::Duration;
 
-const BAD_PAGES_LISTED: usize = 20;
-/// Of a file that no control file vouches for, one of these first pages must look like a page.
-const PAGES_PROBED: u64 = 16;
-/// No server writes this much WAL between checkpoints, so an LSN further ahead is itself damage.
+/// Where the WAL cannot be seen: no server writes this much between checkpoints.
 const MOST_WAL_AHEAD: u64 = 1 << 42;
-
-/// How the pages of a dataset are to be verified.
-pub struct PageRules {
-    pub page_size: u64,
-    /// One for each cluster of the dataset, where its control file could be read.
-    controls: Vec<Option<Control>>,
-    /// The relation block number of each file's first page.
-    first_blocks: Vec<u32>,
-}
-
-fn read_control(cluster: &Path) -> Option<Control> {
-    let read = || {
-        let mut bytes = Vec::new();
-        File::open(cluster.join("global/pg_control")).ok()?.take(512).read_to_end(&mut bytes).ok()?;
-        Control::parse(&bytes)
-    };
-    // A read can tear while the server rewrites the file.
-    read().or_else(read)
-}
-
-/// The page size that a file's first pages state; `None` if they are all new.
-fn probe(data: &DataFile) -> Result<Option<u64>> {
-    let Some(file) = data.open(false)? else { return Ok(None) };
-    rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::Random)?;
-    let mut blank = true;
-    let mut buffer = vec![0; page::DEFAULT_SIZE as usize];
-    for offset in (0..PAGES_PROBED).map(|number| number * page::DEFAULT_SIZE) {
-        let read = file.read_at(&mut buffer, offset)?;
-        if let Some(size) = page::stated_size(&buffer[..read]) {
-            return Ok(Some(size as u64));
-        }
-        blank &= buffer[..read].iter().all(|&byte| byte == 0);
-    }
-    if !blank {
-        return Err(refused(
-            "it does not hold PostgreSQL pages",
-            [Flag::Work.set(Work::None), Remedy::plain("name only table files")],
-        ));
-    }
-    Ok(None)
-}
-
-impl PageRules {
-    /// Refuses files that are not PostgreSQL's.
-    pub fn of(dataset: &mut Dataset) -> Result<Self> {
-        let controls: Vec<_> = dataset.clusters.iter().map(|cluster| read_control(cluster)).collect();
-        for (cluster, _) in dataset.clusters.iter().zip(&controls).filter(|(_, control)| control.is_none()) {
-            dataset.notes.push(format!(
-                "cannot use the control file of {}: verifying the checksums that are set",
-                cluster.display()
-            ));
-        }
-        let mut rules = Self { page_size: 0, controls, first_blocks: Vec::new() };
-        let mut page_size = None;
-        for file in &dataset.files {
-            crate::interrupt::check()?;
-            let stated =
-                match rules.control(file).filter(|_| file.path.file_name().and_then(layout::main_fork).is_some()) {
-                    Some(control) => Some(control.page_size),
-                    None => probe(file).with_context(|| format!("cannot verify {}", file.path.display()))?,
-                };
-            if stated.is_some_and(|size| *page_size.get_or_insert(size) != size) {
-                refuse!("{} has another page size than the files before it; scan them apart", file.path.display());
-            }
-        }
-        rules.page_size = page_size.unwrap_or(page::DEFAULT_SIZE);
-        let first_block = |file: &DataFile| {
-            let segment_pages =
-                rules.control(file).map_or((page::SEGMENT_BYTES / rules.page_size) as u32, |c| c.segment_pages);
-            // A suffix too large for a segment, such as a date, is just part of the name.
-            layout::segment_of(&file.path).checked_mul(segment_pages).unwrap_or(0)
-        };
-        rules.first_blocks = dataset.files.iter().map(first_block).collect();
-        let splits_page = |at: u64, file: usize| !at.is_multiple_of(rules.page_size) && at != dataset.files[file].size;
-        match dataset.spans.iter().find(|span| splits_page(span.start, span.file) || splits_page(span.end, span.file)) {
-            Some(_) => {
-                Err(refusal!("a range splits the data's {} pages; end it between two", size_text(rules.page_size)))
-            }
-            None => Ok(rules),
-        }
-    }
-
-    fn control(&self, file: &DataFile) -> Option<Control> {
-        self.controls[file.cluster? as usize]
-    }
-}
-
-#[derive(Default)]
-pub struct PageTally {
-    pages: u64,
-    checksummed: u64,
-    tuples: u64,
-    unverified: u64,
-    bad_count: u64,
-    /// File index, block and fault of the lowest bad pages, whatever order they were found in.
-    bad: Vec<(usize, u64, Fault)>,
-}
-
-impl PageTally {
-    fn add_sound(&mut self, sound: Sound) {
-        self.checksummed += u64::from(sound.checksummed);
-        self.tuples += u64::from(sound.tuples);
-    }
-
-    fn add_bad(&mut self, count: u64, pages: &[(usize, u64, Fault)]) {
-        self.bad_count += count;
-        self.bad.extend(pages);
-        self.bad.sort_by_key(|&(file, block, _)| (file, block));
-        self.bad.dedup();
-        self.bad.truncate(BAD_PAGES_LISTED);
-    }
-
-    pub fn merge(&mut self, other: Self) {
-        self.pages += other.pages;
-        self.checksummed += other.checksummed;
-        self.tuples += other.tuples;
-        self.unverified += other.unverified;
-        self.add_bad(other.bad_count, &other.bad);
-    }
-
-    pub fn counts(&self, dataset: &Dataset, work: Work) -> PageCounts {
-        let name = |&(file, block, fault): &(usize, u64, Fault)| BadPage {
-            file: dataset.files[file].path.display().to_string(),
-            block,
-            fault,
-        };
-        match work {
-            Work::None => PageCounts::default(),
-            _ => PageCounts {
-                pages: Some(self.pages),
-                tuples: (work == Work::Count).then_some(self.tuples),
-                bad_pages: Some(self.bad_count),
-                checksummed_pages: Some(self.checksummed),
-                unverified_pages: Some(self.unverified),
-                bad: self.bad.iter().map(name).collect(),
-            },
-        }
-    }
-}
+/// The milliseconds before each new read of a page that failed. The kernel can hold a writer still in mid-page for
+/// 200 ms, so a page that has changed since the last checkpoint gets them all.
+const PAUSES: [u64; 6] = [0, 2, 10, 50, 250, 500];
+/// The most that one reader waits in all. After that, so much is damaged that one more page hardly matters.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// A multiple of every page size, and of every device's alignment.
+const WINDOW: u64 = 64 * 1024;
 
 /// One thread's page work.
 pub struct PageWork<'a> {
@@ -166,23 +28,40 @@ pub struct PageWork<'a> {
     rules: &'a PageRules,
     settings: &'a ReadSettings,
     pub tally: PageTally,
+    waited: Duration,
+}
+
+/// Where the last of a cluster's WAL files ends. No page can have been changed later than that.
+fn wal_end(cluster: &Path) -> Option<u64> {
+    let place = |entry: std::fs::DirEntry| {
+        let name = entry.file_name().into_string().ok().filter(|name| name.len() == 24)?;
+        let number = |at: usize| u64::from_str_radix(name.get(at..at + 8)?, 16).ok();
+        Some((number(8)?, number(16)?, entry.path()))
+    };
+    let (log, segment, path) = cluster.join("pg_wal").read_dir().ok()?.flatten().filter_map(place).max()?;
+    (log << 32).checked_add((segment + 1).checked_mul(path.metadata().ok()?.len())?)
 }
 
 impl<'a> PageWork<'a> {
     pub fn new(dataset: &'a Dataset, rules: &'a PageRules, settings: &'a ReadSettings) -> Self {
-        Self { dataset, rules, settings, tally: PageTally::default() }
+        Self { dataset, rules, settings, tally: PageTally::default(), waited: Duration::ZERO }
     }
 
     #[inline]
     fn inspect(&self, file: usize, block: u64, page: &[u8]) -> Result<Sound, Fault> {
-        let checksums =
-            self.rules.control(&self.dataset.files[file]).map_or(Checksums::WhereSet, |control| control.checksums);
-        page::inspect(
+        let control = self.rules.control(&self.dataset.files[file]);
+        let checksums = control.map_or(Checksums::WhereSet, |control| control.checksums);
+        match page::inspect(
             page,
             self.rules.first_blocks[file].wrapping_add(block as u32),
             checksums,
             self.settings.work == Work::Count,
-        )
+        ) {
+            Err(Fault::Header) if control.is_some_and(|control| control.foreign) => {
+                Ok(Sound { unknown_layout: true, ..Sound::default() })
+            }
+            outcome => outcome,
+        }
     }
 
     /// `bytes` is what was read for `request`, which starts at a page.
@@ -198,34 +77,49 @@ impl<'a> PageWork<'a> {
             {
                 Ok(Some(sound)) => self.tally.add_sound(sound),
                 Ok(None) => self.tally.unverified += 1,
-                Err(fault) => self.tally.add_bad(1, &[(request.file, block, fault)]),
+                Err(fault) => self.tally.add_bad(request.file, block, fault),
             }
         }
     }
 
-    /// Judges a page that failed. `Ok(None)` if a server may have been writing it.
+    /// In the trial's own mode: a sound copy in the cache must not hide damage on the disk. `None` if the page has gone.
+    fn read_again(&self, data: &DataFile, block: u64) -> io::Result<Option<Vec<u8>>> {
+        let Some(file) = data.open(self.settings.io == Io::Direct)? else { return Ok(None) };
+        let (offset, mut window) = (block * self.rules.page_size, MmapMut::map_anon(WINDOW as usize)?);
+        let (read, within) = (file.read_at(&mut window, offset - offset % WINDOW)?, (offset % WINDOW) as usize);
+        Ok(window[..read].get(within..within + self.rules.page_size as usize).map(Into::into))
+    }
+
+    /// Judges a page that failed. It is excused only if a server could have written it, and a new read of it is sound.
+    /// `Ok(None)` if it has gone, or never stops changing.
     #[cold]
-    fn look_again(&self, file: usize, block: u64, first: &[u8], fault: Fault) -> Result<Option<Sound>, Fault> {
+    fn look_again(&mut self, file: usize, block: u64, first: &[u8], fault: Fault) -> Result<Option<Sound>, Fault> {
         let data = &self.dataset.files[file];
         let (Some(cluster), Some(at_start)) = (data.cluster, self.rules.control(data)) else { return Err(fault) };
-        // Read before the page is, so that a page older than this checkpoint is not being written.
-        let control = read_control(&self.dataset.clusters[cluster as usize]).unwrap_or(at_start);
-        if control.shut_down && control == at_start {
+        let cluster = &self.dataset.clusters[cluster as usize];
+        let control = read_control(cluster).unwrap_or(at_start);
+        let is_possible = |page: &[u8]| {
+            page::lsn(page) <= control.redo_lsn
+                || page::lsn(page) <= wal_end(cluster).unwrap_or(control.redo_lsn.saturating_add(MOST_WAL_AHEAD))
+        };
+        if (control.shut_down && control == at_start) || !is_possible(first) {
             return Err(fault);
         }
-        // In the trial's own mode: a sound copy in the cache must not hide damage on the disk.
-        let mut buffer = vec![0; 2 * first.len().max(4096)];
-        let start = buffer.as_ptr().align_offset(4096);
-        let second = &mut buffer[start..start + first.len()];
-        let reopened = data.open(self.settings.io == Io::Direct).ok().flatten();
-        if reopened.is_none_or(|file| file.read_exact_at(second, block * self.rules.page_size).is_err()) {
-            return Ok(None);
+        let reads = match page::lsn(first) >= at_start.redo_lsn {
+            _ if self.waited >= PATIENCE => 1,
+            true => PAUSES.len(),
+            false => 2,
+        };
+        let (mut last, mut changing) = (first.to_vec(), false);
+        for pause in PAUSES[..reads].iter().map(|&ms| Duration::from_millis(ms)) {
+            std::thread::sleep(pause);
+            self.waited += pause;
+            let Some(again) = self.read_again(data, block).map_err(|_| fault)? else { return Ok(None) };
+            if let Ok(sound) = self.inspect(file, block, &again) {
+                return Ok(Some(sound));
+            }
+            (changing, last) = (again != last, again);
         }
-        let recent = page::lsn(second).checked_sub(control.redo_lsn).is_some_and(|ahead| ahead < MOST_WAL_AHEAD);
-        match self.inspect(file, block, second) {
-            Ok(sound) => Ok(Some(sound)),
-            Err(_) if recent || second != first => Ok(None),
-            Err(fault) => Err(fault),
-        }
+        if changing && is_possible(&last) { Ok(None) } else { Err(fault) }
     }
 }

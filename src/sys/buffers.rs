@@ -10,9 +10,18 @@ use anyhow::Result;
 use memmap2::{Advice, MmapOptions, MmapRaw};
 use procfs::process::Process;
 use std::rc::Rc;
+use std::sync::LazyLock;
 use tokio_uring::buf::{IoBuf, IoBufMut};
 
+/// Buffers come in multiples of this, which is a huge page wherever ordinary ones have 4 KiB.
 const HUGE_PAGE: usize = 2 << 20;
+
+/// This kernel's own huge page. With pages of 64 KiB it is 512 MiB.
+static KERNELS_HUGE_PAGE: LazyLock<usize> = LazyLock::new(|| {
+    let stated = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size");
+    stated.ok().and_then(|bytes| bytes.trim().parse().ok()).unwrap_or(HUGE_PAGE)
+});
+
 /// Enough for direct I/O on any device.
 const SLOT_ALIGNMENT: usize = 4096;
 
@@ -46,10 +55,11 @@ impl Buffers {
         // Unadvised margins keep the kernel from merging this range with another thread's.
         let start = HUGE_PAGE - map.as_ptr().addr() % HUGE_PAGE;
         // A kernel without huge pages refuses the advice, which the check below reports.
-        map.advise_range(Advice::HugePage, start, bytes).ok();
+        let usable = check_huge_page_size(*KERNELS_HUGE_PAGE)
+            .inspect(|()| drop(map.advise_range(Advice::HugePage, start, bytes)));
         // Page faults belong outside the timed part.
         map[start..start + touched].iter_mut().step_by(4096).for_each(|byte| *byte = 1);
-        features.note("huge-pages", check_huge_pages(map.as_ptr().addr() + start, touched));
+        features.note("huge-pages", usable.and_then(|()| check_huge_pages(map.as_ptr().addr() + start, touched)));
         Ok(Self { map: map.into(), start, stride: slot_bytes.next_multiple_of(SLOT_ALIGNMENT), slots, ready })
     }
 
@@ -81,6 +91,16 @@ impl Buffers {
         let buffers = Rc::new(self);
         (0..buffers.slots).map(|slot| OwnedSlot { buffers: Rc::clone(&buffers), slot }).collect()
     }
+}
+
+fn check_huge_page_size(bytes: usize) -> Result<(), String> {
+    let why = || {
+        format!(
+            "this kernel's are {} MiB, too large for buffers; its ordinary pages are large too, so little is lost",
+            bytes >> 20
+        )
+    };
+    HUGE_PAGE.is_multiple_of(bytes).then_some(()).ok_or_else(why)
 }
 
 fn check_huge_pages(address: usize, bytes: usize) -> Result<(), String> {
@@ -123,4 +143,13 @@ unsafe impl IoBufMut for OwnedSlot {
     }
 
     unsafe fn set_init(&mut self, _: usize) {}
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn huge_pages_larger_than_the_buffers_are_not_asked_for() {
+        assert!([1, 2].iter().all(|mib| super::check_huge_page_size(mib << 20).is_ok()));
+        assert!(super::check_huge_page_size(512 << 20).unwrap_err().contains("512 MiB"));
+    }
 }

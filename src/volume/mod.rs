@@ -7,11 +7,11 @@ pub use devices::Device;
 use crate::dataset::{DataFile, Dataset, total_bytes};
 use crate::exit::{refuse, refused};
 use crate::host::servers::{self, Server};
-use crate::host::storage::{self, Filesystem};
+use crate::host::storage::Filesystem;
 use crate::host::{machine, readahead};
 use crate::record::DatasetFacts;
 use crate::remedy::{Flag, Remedy};
-use crate::settings::{Io, ReadSettings, Settings, Work};
+use crate::settings::{Cache, Forks, Io, ReadSettings, Settings, Work};
 use crate::sink::PageRules;
 use crate::units::size_text;
 use crate::{engine, page};
@@ -36,7 +36,11 @@ pub struct Volume {
 impl Volume {
     /// Looks at names and sizes only.
     pub fn new(paths: &[PathBuf]) -> Result<Self> {
-        let mut dataset = Dataset::list(paths)?;
+        Self::with_forks(paths, Forks::Main)
+    }
+
+    pub fn with_forks(paths: &[PathBuf], forks: Forks) -> Result<Self> {
+        let mut dataset = Dataset::list(paths, forks)?;
         engine::expect_files(dataset.files.len());
         let owner = find_owner(&mut dataset);
         let mut largest = BTreeMap::new();
@@ -66,7 +70,10 @@ impl Volume {
             );
             return Err(refused(cause, [Flag::Work.set(Work::None), Remedy::plain("mount it and name the files")]));
         }
-        self.pages = Some(PageRules::of(&mut self.dataset)?);
+        let mut rules = PageRules::of(&mut self.dataset)?;
+        // A running server's control file looks like a crashed one's.
+        rules.verification.needs_recovery &= self.owner.is_none();
+        self.pages = Some(rules);
         Ok(())
     }
 
@@ -80,6 +87,7 @@ impl Volume {
             files: self.dataset.files.len() as u64,
             bytes: total_bytes(&self.dataset.spans),
             page_size: self.pages.as_ref().map(|rules| rules.page_size),
+            verification: self.pages.as_ref().map(|rules| rules.verification.clone()),
         }
     }
 
@@ -112,7 +120,7 @@ impl Volume {
             opened => opened
                 .ok()
                 .flatten()
-                .and_then(|file| storage::direct_alignment(&file))
+                .and_then(|file| filesystem.direct_alignment(&file))
                 .map(|bytes| largest.max(bytes))
                 .ok_or_else(|| no_direct_io(filesystem)),
         })
@@ -174,6 +182,28 @@ impl Volume {
         Ok(())
     }
 
+    /// Refuses to cache more of the data than there is memory for.
+    pub fn check_cacheable(&self, cache: Cache) -> Result<()> {
+        let share = match cache {
+            Cache::Warm => 1.0,
+            Cache::Share(share) => share,
+            Cache::Cold | Cache::AsIs => return Ok(()),
+        };
+        let (wanted, room) = ((share * total_bytes(&self.dataset.spans) as f64) as u64, machine::available_memory()?);
+        if wanted > room {
+            let cause = format!(
+                "{} cannot be cached in the {} of memory that is available",
+                size_text(wanted),
+                size_text(room)
+            );
+            return Err(refused(
+                cause,
+                [Remedy::plain("scan a part of the data with FILE:RANGE"), Flag::Cache.set("cold")],
+            ));
+        }
+        Ok(())
+    }
+
     /// Whether there is the memory for a case's buffers, and descriptors for its readers.
     pub fn check_room(&self, case: &ReadSettings) -> Result<()> {
         check_memory(case.buffer_bytes().saturating_mul(self.devices.len().max(1) as u64))?;
@@ -183,7 +213,12 @@ impl Volume {
     fn check_sizes(&self, case: &ReadSettings) -> Result<()> {
         self.check_room(case)?;
         if case.io == Io::Direct {
-            check_aligned(case.block_size, self.direct_alignment()?)?;
+            let alignment = self.direct_alignment()?;
+            check_aligned(case.block_size, alignment)?;
+            if self.dataset.spans.iter().any(|span| !span.start.is_multiple_of(alignment)) {
+                let cause = format!("direct I/O here must start at a multiple of {}", size_text(alignment));
+                return Err(refused(cause, [Remedy::plain("move the start of the range"), Flag::Io.set(Io::Buffered)]));
+            }
         }
         match &self.pages {
             Some(rules) if case.work != Work::None && !case.block_size.is_multiple_of(rules.page_size) => {

@@ -69,7 +69,7 @@ impl Place {
     pub fn admit_direct(&self, block_size: u64) -> Result<()> {
         let file = self.create()?;
         let alignment =
-            rustix::fs::fcntl_setfl(&file, OFlags::DIRECT).ok().and_then(|()| storage::direct_alignment(&file));
+            rustix::fs::fcntl_setfl(&file, OFlags::DIRECT).ok().and_then(|()| self.filesystem.direct_alignment(&file));
         volume::check_aligned(block_size, alignment.ok_or_else(|| volume::no_direct_io(&self.filesystem))?)
     }
 

@@ -12,7 +12,7 @@ use crate::plan::{Blocks, extents};
 use crate::record::{Counts, DataState, DeviceShare, Trial};
 use crate::settings::{Bounds, Cache, Io, Pattern, ReadSettings, Readahead, Settings};
 use crate::units::{GIB, MB, MIB};
-use crate::volume::{Device, Volume};
+use crate::volume::{Device, Volume, check_aligned};
 use anyhow::Result;
 use std::sync::Arc;
 use std::time::Duration;
@@ -211,6 +211,8 @@ fn run(
         .map(|(portion, device)| portion.spans.as_deref().unwrap_or(&device.spans))
         .collect();
     let spans = parts.concat();
+    let alignment = if direct { volume.direct_alignment()? } else { 1 };
+    check_aligned(settings.block_size, alignment)?;
     let before = cache::prepare(dataset, &spans, settings, volume.may_be_served())?;
     let uncached = total_bytes(&spans).saturating_sub(before.resident_bytes.unwrap_or(0));
     let reach = portions.iter().map(|portion| portion.reach).sum::<u64>();
@@ -232,7 +234,7 @@ fn run(
         settings,
         bounds,
         seed,
-        alignment: if direct { volume.direct_alignment()? as usize } else { 1 },
+        alignment: alignment as usize,
         prefetch_step: volume.prefetch_step(),
         file_places: engine::places_per_thread(settings, portions.len())?.min(wanted_places),
         pages: volume.pages.as_ref(),

@@ -4,7 +4,7 @@ use crate::support::cluster::{Cluster, eighteen, packaged};
 use crate::support::*;
 use std::os::unix::fs::FileExt;
 
-fn flip_bit(file: &str, offset: u64) {
+pub fn flip_bit(file: &str, offset: u64) {
     let (file, mut byte) = (std::fs::File::options().read(true).write(true).open(file).unwrap(), [0]);
     file.read_exact_at(&mut byte, offset).unwrap();
     file.write_all_at(&[byte[0] ^ 4], offset).unwrap();
@@ -104,18 +104,27 @@ fn a_running_servers_files_need_leave_tablespaces_too() {
 }
 
 #[test]
-fn on_a_live_cluster_only_damage_older_than_the_checkpoint_is_bad() {
+fn on_a_live_cluster_a_mismatch_is_excused_only_if_a_new_read_settles_it() {
     let cluster = Cluster::start(need!(eighteen()), "");
     cluster.restart("shared_buffers = '1MB'");
     let file = cluster.table("t", 50_000);
     // A small buffer pool writes the changed pages out without a checkpoint.
     cluster.sql("UPDATE t SET filler = 'y' WHERE id <= 20000");
     flip_bit(&file, 8192 + 8000);
-    let recent = seqscan(&format!("scan {file} --work checksum {ONCE}")).record();
-    assert_eq!([&trials(&recent)[0]["bad_pages"], &trials(&recent)[0]["unverified_pages"]], [0, 1]);
-    assert_has(&warning(&cases(&recent)[0], "unverified-pages"), "CHECKPOINT");
+    let scan = || seqscan(&format!("scan {file} --work checksum {ONCE}"));
+    assert_has(&scan().exits(3).out, "block 1: bad checksum (in public.t)");
+
+    // The write that seemed torn is finished while seqscan waits.
+    let run = scan().start();
+    wait_until("it has read the page", || run.io().0 > MIB);
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    flip_bit(&file, 8192 + 8000);
+    run.wait().with_status(0);
+
+    // This puts the page's LSN far past the end of the WAL.
     cluster.sql("CHECKPOINT");
-    assert_has(&seqscan(&format!("scan {file} --work checksum {ONCE}")).exits(3).out, "block 1: bad checksum");
+    flip_bit(&file, 3 * 8192);
+    assert_has(&scan().exits(3).out, "block 3: bad checksum");
 }
 
 #[test]
@@ -130,6 +139,6 @@ fn a_cluster_under_pgbench_shows_no_false_bad_page() {
     let record = seqscan(&format!("scan {accounts} --work checksum --allow-live {ways}")).record();
     drop(load);
     assert!(
-        trials(&record).iter().all(|trial| trial["bad_pages"] == 0 && trial["checksummed_pages"].as_u64() > Some(3000))
+        trials(&record).iter().all(|trial| trial["bad_pages"] == 0 && number(&trial["checksummed_pages"]) > 3000.0)
     );
 }

@@ -61,7 +61,7 @@ fn assert_kept(saved: &Value, opened: &Value, path: &str) {
 
 #[test]
 fn records_of_format_1_open_whole() {
-    for (folder, count) in [(FIXTURES, 7), (crate::records::RELEASED, 8)] {
+    for (folder, count) in [(FIXTURES, 12), (crate::records::RELEASED, 8)] {
         assert_eq!(names(folder).len(), count);
         for file in names(folder) {
             let saved = serde_json::from_str(&std::fs::read_to_string(format!("{folder}/{file}")).unwrap()).unwrap();

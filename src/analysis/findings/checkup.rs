@@ -6,14 +6,19 @@ use crate::analysis::impact::fastest;
 use crate::analysis::questions::best_queued;
 use crate::analysis::words::{capital, microseconds, times, waits};
 use crate::command::Command;
-use crate::record::{Advice, Bottleneck, Cap, Case, Checkup, Finding, KnownLatency, Record, Role};
+use crate::record::{Advice, Bottleneck, Cap, Case, Checkup, FilesystemFacts, Finding, KnownLatency, Record, Role};
 use crate::settings::{Required, Requirement};
 use crate::units::{figure, listed, money, seconds_text};
+
+const WORTH_A_HEADLINE: f64 = 1.1;
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     let checkup = record.checkup.as_ref()?;
     answer.advice = record.part(Command::Tune).map(|tune| tune.advice.clone()).unwrap_or_default();
-    answer.say(verdict(record, answer.advice.iter().find(|advice| advice.change)));
+    answer.say(verdict(
+        record,
+        answer.advice.iter().find(|advice| advice.effect.is_some_and(|gain| gain.ratio >= WORTH_A_HEADLINE)),
+    ));
     let topics = [
         (SCANS, vec![scans(record, checkup), common::forecast(record)]),
         ("async I/O", vec![asynchrony(record)]),
@@ -52,6 +57,12 @@ fn verdict(record: &Record, change: Option<&Advice>) -> Option<Finding> {
         (_, Some(change)) => format!("Fit for PostgreSQL, with one change: {change}."),
         _ => "Fit for PostgreSQL.".into(),
     };
+    let gap = checkup.mb_per_s.zip(checkup.present_mb_per_s).map(|(best, now)| best.mean / now.mean);
+    let untried = gap.filter(|&gap| gap >= 2.0 && record.part(Command::Tune).is_none() && misleading(record).is_none());
+    let untried = untried.map(|gap| {
+        format!(" Scans could be {} as fast as they are now, but no other readahead was tried.", times(gap))
+    });
+    let text = text + &untried.unwrap_or_default() + &commits_elsewhere(record).unwrap_or_default();
     let unmet = checkup
         .requirements
         .iter()
@@ -64,6 +75,16 @@ fn verdict(record: &Record, change: Option<&Advice>) -> Option<Finding> {
         format!("Fails what you require: {}. By the usual rules: {text}", listed(unmet))
     };
     Some(Finding::new("verdict", text).with("fit", checkup.fit))
+}
+
+fn commits_elsewhere(record: &Record) -> Option<String> {
+    let place = record.part(Command::Commit)?.machine.filesystems.first()?;
+    let is_same = |own: &FilesystemFacts| {
+        own.mount_point == place.mount_point
+            || own.devices.iter().any(|disk| place.devices.iter().any(|theirs| theirs.name == disk.name))
+    };
+    let directory = place.directories.first().filter(|_| !record.machine.filesystems.iter().any(is_same))?;
+    Some(format!(" Commits were measured on another device, in {directory}."))
 }
 
 fn what_caps(case: &Case) -> &'static str {
@@ -132,11 +153,11 @@ fn during_a_scan(record: &Record) -> Option<Finding> {
     let has_p99 = scans.iter().filter_map(|scan| scan.1).chain([idle]).all(|latency| latency.p99_us.is_some());
     let time = |latency: KnownLatency| microseconds(latency.p99_us.filter(|_| has_p99).unwrap_or(latency.p50_us));
     let beside = scans.iter().filter_map(|(name, latency)| Some(format!("{} beside {name}", time((*latency)?))));
+    let (rate, figure) = (impact.run.foreground.as_ref()?.per_second.reads, if has_p99 { "p99" } else { "median" });
     let text = format!(
-        "The {} of random reads goes from {} to {}.",
-        if has_p99 { "p99" } else { "median" },
-        time(idle),
-        listed(beside)
+        "At {rate} random reads a second, their {figure} is {}, against {} with no scan.",
+        listed(beside),
+        time(idle)
     );
     Some(
         Finding::new("during-scan", text)

@@ -12,8 +12,18 @@ use crate::units::{MB, figure, money, percent, seconds_text, size_text};
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     let all = &record.candidates;
     answer.say(regressions(record));
+    answer.say(fallen(record));
     if measures::apply_to(all) {
         measures::ALL.iter().for_each(|measure| answer.say(purchase(all, measure)));
+        let spurious = |one: &Candidate| measures::ALL.iter().any(|measure| measure.is_spurious(one));
+        let spurious: Vec<String> =
+            names(all).into_iter().zip(all).filter(|(_, one)| spurious(one)).map(|(name, _)| name).collect();
+        answer.say((!spurious.is_empty()).then(|| {
+            Finding::new(
+                "spurious",
+                format!("That leaves out what {} got from memory or by dropping flushes.", some_of(spurious)),
+            )
+        }));
         answer.say(all.iter().any(|one| one.price.is_none()).then(|| {
             Finding::new(
                 "no-price",
@@ -51,6 +61,26 @@ fn regressions(record: &Record) -> Option<Finding> {
         }
     };
     Some(finding.with("fail_slower", allowed))
+}
+
+/// Which figures of the first checkup that regressed fell.
+fn fallen(record: &Record) -> Option<Finding> {
+    let (first, own) = (
+        record.candidates.first()?,
+        record
+            .candidates
+            .iter()
+            .find(|one| one.regressed && one.record.as_ref().is_some_and(|record| record.checkup.is_some()))?,
+    );
+    let fell = |measure: &Measure| {
+        measure
+            .margin([own, first], |_| 1.0)
+            .filter(|gap| gap.significant && gap.ratio < 1.0 - record.run.fail_slower.unwrap_or(0.0))?;
+        let [before, after] = [first, own].map(|one| stats::mean(&measure.values(one)).map(figure));
+        Some(format!("{} fell from {} to {} {}", measure.purpose, before?, after?, measure.unit))
+    };
+    let all: Vec<String> = measures::ALL.iter().filter_map(fell).collect();
+    (!all.is_empty()).then(|| Finding::new("fallen", format!("On {}, {}.", own.label, some_of(all))))
 }
 
 /// The verdict on a lead. A claim cannot be tested, so it is taken as it stands.

@@ -31,6 +31,7 @@ pub fn of(record: &Record) -> (Vec<Finding>, Vec<Advice>) {
         answer.say(Finding::new("incomplete", text).with("trials", trials));
     }
     answer.say(pages::damage(record));
+    answer.say(pages::unknown_layout(record));
     match record.command {
         Command::Checkup => checkup::answer(record, &mut answer),
         Command::Bench => bench::answer(record, &mut answer),

@@ -101,7 +101,7 @@ fn explanation(cause: Cause) -> &'static str {
         }
         Cause::StablePages => {
             "waiting for a page that was being written out (stable-pages). Turn off queue/stable_writes if the device keeps \
-             no checksums or parity, or flush less often"
+             no checksums or parity, and mount the filesystem anew; or flush less often"
         }
         Cause::Journal => {
             "waiting for the filesystem's journal. Flush early so that each commit has little to wait for, or mount with a \

@@ -6,7 +6,7 @@ use super::bench::Bench;
 use super::commit::Commit;
 use super::impact::Impact;
 use super::lab::{Experiment, Lab};
-use super::options::TableSize;
+use super::options::{ForkChoice, TableSize};
 use super::parts::Parts;
 use super::random::RandomReads;
 use super::tune::Tune;
@@ -23,11 +23,13 @@ pub struct Checkup {
     /// A directory to test in; or a data directory or block device, which is only read
     #[arg(default_value = ".")]
     path: PathBuf,
-    /// The size of the sample that is made in a directory
-    #[arg(long, default_value = "2GiB", value_parser = DataSize::parse)]
-    size: DataSize,
+    /// The size of the sample that is made in a directory [default: 2GiB, or what a quarter of the budget can write]
+    #[arg(long, value_parser = DataSize::parse)]
+    size: Option<DataSize>,
     #[command(flatten)]
     forecast: TableSize,
+    #[command(flatten)]
+    forks: ForkChoice,
     /// Where to measure commits [default: PATH, unless that is only read]
     #[arg(long, value_name = "DIR")]
     commit_dir: Option<PathBuf>,
@@ -46,15 +48,19 @@ impl Experiment for Checkup {
     fn measure(&self, lab: &mut Lab) -> Result<()> {
         lab.record.run.requirements = self.require.iter().map(|requirement| requirement.text.clone()).collect();
         let Site { path, commit_dir, may_tune, sample: _sample } = Site::prepare(lab, self)?;
-        let paths = || vec![path.clone()];
+        let (paths, forks) = (|| vec![path.clone()], self.forks);
         let usual = CommitAxes { method: vec![SyncMethod::Fdatasync], ..CommitAxes::default() };
 
         let mut parts = Parts::new(lab);
-        parts.run(SCANS, 0.25, Ok(Bench::of(paths())))?;
-        parts.run(RANDOM_READS, 0.15, Ok(RandomReads { paths: paths() }))?;
+        parts.run(SCANS, 0.25, Ok(Bench::of(paths(), forks)))?;
+        parts.run(RANDOM_READS, 0.15, Ok(RandomReads { paths: paths(), forks }))?;
         parts.run(COMMITS, 0.1, commit_dir.map(|directory| Commit { directories: vec![directory], axes: usual }))?;
-        parts.run(DURING_A_SCAN, 0.15, Ok(Impact { paths: paths(), skips_search: true, ..Impact::default() }))?;
-        parts.run(READAHEAD, 0.35, may_tune.map(|()| Tune { paths: paths(), readahead_only: true }))?;
+        parts.run(
+            DURING_A_SCAN,
+            0.15,
+            Ok(Impact { paths: paths(), forks, skips_search: true, ..Impact::default() }),
+        )?;
+        parts.run(READAHEAD, 0.35, may_tune.map(|()| Tune { paths: paths(), forks, readahead_only: true }))?;
         parts.finish()
     }
 }

@@ -3,15 +3,15 @@
 use super::Checkup;
 use crate::exit::refusal;
 use crate::experiment::lab::Lab;
+use crate::host::leftovers::Temporary;
 use crate::host::readahead;
 use crate::host::storage::Filesystem;
 use crate::settings::{ReadSettings, Settings};
-use crate::units::{MIB, listed, size_text};
-use crate::volume::Volume;
+use crate::units::{DataSize, GIB, MIB, listed, size_text};
+
 use crate::workload::place::{Place, is_postgres_own};
 use anyhow::Result;
 use std::path::PathBuf;
-use tempfile::TempDir;
 
 /// Each error is why a part has to be left out.
 pub struct Site {
@@ -19,7 +19,7 @@ pub struct Site {
     pub path: PathBuf,
     pub commit_dir: Result<PathBuf>,
     pub may_tune: Result<()>,
-    pub sample: Option<TempDir>,
+    pub sample: Option<Temporary>,
 }
 
 /// Says so beforehand, if the readahead will be changed.
@@ -49,7 +49,9 @@ impl Site {
 
         // Where no sample can be made, the files that are there will do.
         let existing = writable.as_ref().err().map(|why| {
-            Volume::new(std::slice::from_ref(path)).map_err(|error| if only_read { error } else { refusal!("{why}") })
+            args.forks
+                .volume(std::slice::from_ref(path))
+                .map_err(|error| if only_read { error } else { refusal!("{why}") })
         });
         let existing = existing.transpose()?;
         let filesystems = existing.as_ref().map_or_else(
@@ -62,9 +64,14 @@ impl Site {
         })?;
         let may_tune = announce_tuning(lab, args, &filesystems);
 
-        let sample = existing.is_none().then(|| lab.sample(path, args.size)).transpose()?;
+        let patience =
+            args.size.is_none().then(|| lab.options.budget.unwrap_or(lab.record.command.default_budget()) / 4);
+        let sample = existing
+            .is_none()
+            .then(|| lab.sample(path, args.size.unwrap_or(DataSize::Bytes(2 * GIB)), patience))
+            .transpose()?;
         let path = sample.as_ref().map_or(path.clone(), |sample| sample.path().into());
-        let mut volume = existing.map_or_else(|| Volume::new(std::slice::from_ref(&path)), Ok)?;
+        let mut volume = existing.map_or_else(|| args.forks.volume(std::slice::from_ref(&path)), Ok)?;
         if volume.devices.is_empty() {
             return Err(refusal!(
                 "{} holds no data to read; name a directory in which a sample can be made",

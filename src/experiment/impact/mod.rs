@@ -3,6 +3,7 @@
 mod search;
 
 use super::lab::{self, Experiment, Lab, WARMUP};
+use super::options::ForkChoice;
 use crate::command::Command;
 use crate::exit::refuse;
 use crate::record::{Case, ForegroundPlan, Role, Streams};
@@ -33,6 +34,8 @@ pub struct Impact {
     /// Files, directories or FILE:RANGE
     #[arg(value_name = "PATH", required = true)]
     pub paths: Vec<PathBuf>,
+    #[command(flatten)]
+    pub forks: ForkChoice,
     /// Random 8 KiB reads a second [default: 200, or a third of what the disk can do]
     #[arg(long, value_name = "N", help_heading = FOREGROUND, allow_negative_numbers = true, value_parser = parse::per_second)]
     pub read_rate: Option<u64>,
@@ -121,7 +124,7 @@ impl Experiment for Impact {
     const COMMAND: Command = Command::Impact;
 
     fn measure(&self, lab: &mut Lab) -> Result<()> {
-        let (options, mut volume) = (lab.options, Volume::new(&self.paths)?);
+        let (options, mut volume) = (lab.options, self.forks.volume(&self.paths)?);
         if self.axes.work.iter().any(|&work| work != Work::None) {
             volume.expect_pages()?;
         }

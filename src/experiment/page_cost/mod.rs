@@ -3,6 +3,7 @@
 mod planner;
 
 use super::lab::{Experiment, Lab};
+use super::options::ForkChoice;
 use crate::analysis::page_cost::DEFAULT_CACHED;
 use crate::command::Command;
 use crate::exit::refuse;
@@ -29,6 +30,8 @@ pub struct PageCost {
     /// The share of the database's reads that hit a cache, such as 0.9 or 90%
     #[arg(long, value_name = "FRACTION", default_value_t = DEFAULT_CACHED, value_parser = parse_share)]
     cached: f64,
+    #[command(flatten)]
+    pub forks: ForkChoice,
     /// Try the values on a throwaway PostgreSQL cluster, made in this directory and removed afterwards
     #[arg(long, value_name = "DIR", help_heading = SCRATCH, conflicts_with = "paths")]
     scratch: Option<PathBuf>,
@@ -68,7 +71,7 @@ impl Experiment for PageCost {
         if let Some(directory) = &self.scratch {
             return planner::measure(lab, self, directory);
         }
-        let (options, volume) = (lab.options, Volume::new(&self.paths)?);
+        let (options, volume) = (lab.options, self.forks.volume(&self.paths)?);
         let sparse = Sparseness::of(&volume);
         if volume.devices.is_empty() {
             refuse!("the files are empty, so no page has a cost; name a large table");

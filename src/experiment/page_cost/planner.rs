@@ -39,7 +39,7 @@ fn queries() -> impl Iterator<Item = KeyRange> {
 }
 
 fn suited_size(lab: &mut Lab, directory: &Path) -> Result<u64> {
-    let sample = lab.sample(directory, DataSize::Bytes(2 * SMALLEST_TABLE))?;
+    let sample = lab.sample(directory, DataSize::Bytes(2 * SMALLEST_TABLE), None)?;
     let mut scanner = Scanner::new(Volume::new(&[sample.path().into()])?, Coverage::Whole, false)?;
     let trial = scanner.measure(
         &ReadSettings::default().into(),

@@ -3,13 +3,14 @@
 mod race;
 
 use super::lab::{Experiment, Lab, WARMUP};
+use super::options::ForkChoice;
 use crate::command::Command;
 use crate::exit::refuse;
 use crate::host::readahead;
 use crate::record::Case;
 use crate::schedule::Turn;
-use crate::settings::{Bounds, ReadSettings, Readahead, Settings};
-use crate::volume::Volume;
+use crate::settings::{Bounds, Io, ReadSettings, Readahead, Settings};
+
 use crate::workload::read::{Coverage, Scanner, Sparseness};
 use anyhow::Result;
 use race::Search;
@@ -25,6 +26,8 @@ pub struct Tune {
     /// Files, directories or FILE:RANGE
     #[arg(value_name = "PATH", required = true)]
     pub paths: Vec<PathBuf>,
+    #[command(flatten)]
+    pub forks: ForkChoice,
     /// Whether to leave out the block size and depth.
     #[arg(skip)]
     pub readahead_only: bool,
@@ -39,7 +42,7 @@ impl Experiment for Tune {
         if budget < SHORTEST_BUDGET {
             refuse!("the search cannot be done so quickly: the minimum is {SHORTEST_BUDGET:?}; raise --budget");
         }
-        let volume = Volume::new(&self.paths)?;
+        let volume = self.forks.volume(&self.paths)?;
         if volume.dataset.spans.is_empty() {
             refuse!("the files are empty, so there is nothing to tune on; name a large table");
         }
@@ -52,6 +55,7 @@ impl Experiment for Tune {
             trial_time: options.time,
             repeat: options.repeat.unwrap_or(MOST_REPEATS).min(MOST_REPEATS) as usize,
             present: ReadSettings { readahead: Readahead::Found(volume.readahead()), ..ReadSettings::default() },
+            smallest_block: volume.smallest_read(Io::Direct),
             tunes_readahead,
             tunes_ring: !self.readahead_only && lab.offers(&volume, &ReadSettings::ring(volume.tuned())),
         };

@@ -36,6 +36,8 @@ pub struct Search {
     pub present: ReadSettings,
     pub tunes_readahead: bool,
     pub tunes_ring: bool,
+    /// For the ring.
+    pub smallest_block: u64,
 }
 
 struct Tuner<'a, 's> {
@@ -121,7 +123,7 @@ impl Tuner<'_, '_> {
 
     fn tune_ring(&mut self, end: f64) -> Result<()> {
         let ring = |block_size, depth: u64| ReadSettings::ring(Tuned { block_size, depth: depth as u32 });
-        let blocks = doubling(8 * KIB, 2 * MIB).map(|bytes| ring(bytes, (16 * MIB / bytes).min(64)));
+        let blocks = doubling(self.search.smallest_block, 2 * MIB).map(|bytes| ring(bytes, (16 * MIB / bytes).min(64)));
         self.race([Role::BlockSizeScreening, Role::BlockSize], blocks.collect(), None, self.part_way(0.55, end))?;
 
         let chosen = recommendation::smallest_good(self.cases(), Role::BlockSize).map(read);
@@ -290,6 +292,7 @@ mod tests {
             trial_time: None,
             repeat: 100,
             present,
+            smallest_block: 8 * KIB,
             tunes_readahead: true,
             tunes_ring: true,
         };

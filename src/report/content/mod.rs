@@ -74,7 +74,7 @@ fn topic(finding: &Finding) -> Option<&str> {
 fn bad_pages(record: &Record) -> Option<Section> {
     let places = record.findings.iter().find_map(|finding| finding.figures.get("places")?.as_array())?;
     Some(Section::main(
-        "Bad pages",
+        "Where the damage is",
         [Block::Code(places.iter().filter_map(|place| Some(place.as_str()?.into())).collect())],
     ))
 }

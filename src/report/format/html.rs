@@ -41,5 +41,7 @@ pub fn render(document: &Document) -> Result<String> {
     }
     let warnings =
         document.warnings.iter().map(|(code, message)| (code.as_str(), message.split('`').collect())).collect();
-    Ok(Page { document, warnings, sections }.render()?)
+    // Escaping leaves control characters as they are, and they would act on a terminal that shows the page's source.
+    let page = Page { document, warnings, sections }.render()?;
+    Ok(page.split('\n').map(crate::report::printable).collect::<Vec<_>>().join("\n"))
 }

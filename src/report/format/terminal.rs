@@ -9,6 +9,8 @@ use textwrap::core::display_width;
 const WIDTH: usize = 80;
 const BOLD: Style = Style::new().bold();
 const YELLOW: Style = AnsiColor::Yellow.on_default();
+/// The room that a row's name keeps, however wide the table.
+const NAME_WIDTH: usize = 24;
 const BAR_WIDTH: usize = 10;
 
 const TOPIC_WIDTH: usize = 15;
@@ -61,7 +63,7 @@ fn block(block: &Block) -> Option<String> {
         Block::Code(lines) => {
             Some(lines.iter().map(|line| format!("  {}", printable(line))).collect::<Vec<_>>().join("\n"))
         }
-        Block::Table(content) => Some(table(content)),
+        Block::Table(content) => Some(split(content).iter().map(table).collect::<Vec<_>>().join("\n\n")),
         Block::Strip(values) => Some(strip(values)),
         Block::Chart(_) => None,
     }
@@ -75,6 +77,39 @@ pub fn strip(values: &[f64]) -> String {
         .chunks(values.len().div_ceil(WIDTH).max(1))
         .map(|column| levels[((highest(column) / top * 8.0) as usize).min(7)])
         .collect()
+}
+
+/// A table that is too wide even with its headings and names wrapped goes on below, with the same rows.
+fn split(content: &Table) -> Vec<Table> {
+    let narrowest = |at: usize| {
+        let cells = content.rows.iter().map(|row| row[at].as_str()).chain(content.header[at].split(' '));
+        cells.map(|cell| display_width(&printable(cell))).max().unwrap_or(0).min(if at == 0 || content.prose {
+            NAME_WIDTH
+        } else {
+            WIDTH / 2
+        }) + 2
+    };
+    let mut parts = vec![vec![0]];
+    for at in 1..content.header.len() {
+        match parts
+            .last_mut()
+            .filter(|part| part.iter().chain([&at]).map(|&at| narrowest(at)).sum::<usize>() <= WIDTH + 2)
+        {
+            Some(part) => part.push(at),
+            None => parts.push(vec![0, at]),
+        }
+    }
+    let part = |columns: &Vec<usize>| {
+        let pick = |cells: &Vec<String>| columns.iter().map(|&at| cells[at].clone()).collect();
+        let bars = if columns.contains(&1) { content.bars.clone() } else { Vec::new() };
+        Table {
+            header: pick(&content.header),
+            rows: content.rows.iter().map(pick).collect(),
+            prose: content.prose,
+            bars,
+        }
+    };
+    parts.iter().map(part).collect()
 }
 
 fn table(content: &Table) -> String {
