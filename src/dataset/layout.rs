@@ -9,6 +9,8 @@ fn number(text: &str) -> Option<u32> {
 
 /// The first filenode that PostgreSQL gives to a user's table.
 pub const FIRST_FILENODE: u32 = 16384;
+/// What 2³² of the largest pages fill. A larger suffix, such as a date, marks a copy.
+const MOST_SEGMENTS: u32 = 1 << 17;
 const FORKS: [&str; 4] = ["", "_fsm", "_vm", "_init"];
 
 /// What the name of a relation's file says, as in `16384.2` or `16384_vm`.
@@ -27,7 +29,7 @@ pub fn relation_file(name: &OsStr) -> Option<RelationFile> {
     Some(RelationFile {
         filenode: number(filenode)?,
         fork: FORKS.iter().position(|known| *known == fork)?,
-        segment: number(segment)?,
+        segment: number(segment).filter(|&segment| segment < MOST_SEGMENTS)?,
     })
 }
 

@@ -45,7 +45,7 @@ pub fn list(paths: &[PathBuf], forks: Forks) -> Result<Dataset> {
     if dataset.spans.iter().map(|span| u128::from(span.bytes())).sum::<u128>() > limits::DATA_BYTES.into() {
         refuse!("the data is larger than the limit of {}; name a part of it", size_text(limits::DATA_BYTES));
     }
-    dataset.has_all_forks = forks == Forks::All;
+
     Ok(dataset)
 }
 
@@ -158,12 +158,11 @@ impl Lister {
             self.neighbours = (directory.into(), files.collect());
         }
         let later = self.neighbours.1[self.neighbours.1.partition_point(|(file, _)| *file <= own)..].iter();
-        let later: Vec<_> = later
-            .take_while(|(file, _)| {
-                file.filenode == own.filenode && (file.fork == own.fork || (self.all_forks && own.fork == 0))
-            })
+        let mut later: Vec<_> = later
+            .take_while(|(file, _)| file.filenode == own.filenode && (file.fork == own.fork || own.fork == 0))
             .cloned()
             .collect();
+        later.retain(|(file, _)| file.fork == own.fork || self.takes_fork());
         later.iter().try_for_each(|(_, name)| self.add_file(&directory.join(name), None, cluster))?;
         let segments: Vec<u32> =
             later.iter().filter(|(file, _)| file.fork == own.fork).map(|(file, _)| file.segment).collect();
@@ -233,12 +232,18 @@ impl Lister {
     }
 
     fn add_relations(&mut self, directory: &Path, cluster: Option<u32>) -> Result<()> {
-        let all_forks = self.all_forks;
-        let wanted = |name: &OsString| layout::relation_file(name).is_some_and(|file| all_forks || file.fork == 0);
-        names_in(directory)?
-            .into_iter()
-            .filter(wanted)
-            .try_for_each(|name| self.add_file(&directory.join(name), None, cluster))
+        for name in names_in(directory)? {
+            if layout::relation_file(&name).is_some_and(|file| file.fork == 0 || self.takes_fork()) {
+                self.add_file(&directory.join(name), None, cluster)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Asked for each fork but the main one, so that the verdict can say if any was left out.
+    fn takes_fork(&mut self) -> bool {
+        self.dataset.skipped_forks |= !self.all_forks;
+        self.all_forks
     }
 
     fn add_file(&mut self, path: &Path, range: Option<Range<u64>>, cluster: Option<u32>) -> Result<()> {
@@ -361,7 +366,9 @@ mod tests {
 
     #[test]
     fn a_first_segment_brings_the_rest_and_says_so() {
-        let root = tree(&["7", "7.1", "7.2", "7_fsm"]);
+        let root = tree(&["7", "7.1", "7.2", "7.20240101", "7_fsm", "8"]);
+        let skips = |name: &str| list(&[root.path().join(name)]).unwrap().skipped_forks;
+        assert!(skips("7") && !skips("8"));
         assert_eq!(listed(root.path(), "7"), ["7", "7.1", "7.2"]);
         assert_eq!(listed(root.path(), "7.1"), ["7.1"]);
         assert!(list(&[root.path().join("7")]).unwrap().notes[0].contains("all 3 segments"));

@@ -65,7 +65,8 @@ pub struct Dataset {
     pub clusters: Vec<PathBuf>,
     /// What was included or left out that the user might not expect.
     pub notes: Vec<String>,
-    pub has_all_forks: bool,
+    /// Whether a `_fsm`, `_vm` or `_init` fork was there, and left out.
+    pub skipped_forks: bool,
 }
 
 impl Dataset {

@@ -26,9 +26,15 @@ fn state_directory() -> PathBuf {
 }
 
 /// Tells a directory from a later one of the same name. Its device's number can change at a reboot.
-fn identity(directory: &Metadata) -> String {
+fn identity(directory: &Path) -> Option<String> {
+    let directory = directory.symlink_metadata().ok().filter(Metadata::is_dir)?;
     let born = directory.created().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
-    format!("{} {}", directory.ino(), born.unwrap_or_default().as_nanos())
+    Some(format!("{} {}", directory.ino(), born.unwrap_or_default().as_nanos()))
+}
+
+/// Its own, and its parent's.
+fn identities(directory: &Path) -> [String; 2] {
+    [Some(directory), directory.parent()].map(|path| path.and_then(identity).unwrap_or_default())
 }
 
 /// Dropping it deletes the note.
@@ -58,7 +64,7 @@ impl Temporary {
             let path = state_directory().join(made.file_name().unwrap_or_default()).with_extension(EXTENSION);
             let mut file = journal::open_own(&path, true)?;
             file.lock()?;
-            file.write_all(&[identity(&made.metadata()?).as_bytes(), b"\n", made.as_os_str().as_bytes()].concat())?;
+            file.write_all(&[identities(&made).join(",").as_bytes(), b"\n", made.as_os_str().as_bytes()].concat())?;
             Ok(Note { path, _locked: file })
         };
         Ok(Self { note: note(), directory })
@@ -90,9 +96,12 @@ fn abandoned() -> Result<Vec<(PathBuf, PathBuf, File)>> {
         file.read_to_end(&mut bytes)?;
         let (noted, directory) = bytes.split_at(bytes.iter().position(|&byte| byte == b'\n').unwrap_or(0));
         let directory = PathBuf::from(OsStr::from_bytes(directory.get(1..).unwrap_or_default()));
-        match directory.symlink_metadata().is_ok_and(|now| now.is_dir() && identity(&now).as_bytes() == noted) {
-            true => left.push((directory, path, file)),
-            false => fs::remove_file(path)?,
+        let ([own, parent], noted) = (identities(&directory), String::from_utf8_lossy(noted));
+        match noted.split_once(',') {
+            Some((noted, _)) if noted == own => left.push((directory, path, file)),
+            // Its volume may only be unmounted.
+            Some((_, noted)) if own.is_empty() && noted != parent => {}
+            _ => fs::remove_file(path)?,
         }
     }
     Ok(left)

@@ -25,11 +25,18 @@ pub struct Control {
     pub foreign: bool,
 }
 
+/// Whether the bytes hold their own CRC, wherever this version keeps it.
+pub fn has_crc(bytes: &[u8]) -> bool {
+    let crc = crc::Crc::<u32>::new(&crc::CRC_32_ISCSI);
+    let is_at = |at: usize| bytes[at..].starts_with(&crc.checksum(&bytes[..at]).to_ne_bytes());
+    (REDO_AT..bytes.len().min(CONTENT_BYTES)).step_by(4).any(is_at)
+}
+
 impl Control {
     /// Fields move between major versions, so the build's constants are found from the marker that
     /// precedes them in every version: the float 1234567.0.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
-        let bytes = bytes.get(..CONTENT_BYTES)?;
+        let bytes = bytes.get(..CONTENT_BYTES).filter(|bytes| has_crc(bytes))?;
         let word = |at: usize| Some(u32::from_ne_bytes(*bytes.get(at..)?.first_chunk()?));
         let marker = 1_234_567.0_f64.to_ne_bytes();
         let constants = (REDO_AT..CONTENT_BYTES).step_by(4).find(|&at| bytes[at..].starts_with(&marker))? + 8;
@@ -37,9 +44,6 @@ impl Control {
         let (version, has_slru_pages) = (word(VERSION_AT)?, word(constants + 8)? < 1024);
         let has_initial_state = has_slru_pages && (HAS_INITIAL_STATE..=LARGEST_VERSION).contains(&version);
         let checksums_at = constants + 36 + 4 * (usize::from(has_slru_pages) + usize::from(has_initial_state));
-
-        let crc = crc::Crc::<u32>::new(&crc::CRC_32_ISCSI);
-        (checksums_at + 4..CONTENT_BYTES).step_by(4).find(|&at| word(at) == Some(crc.checksum(&bytes[..at])))?;
 
         let control = Self {
             page_size: word(constants)?.into(),
@@ -90,6 +94,14 @@ mod tests {
             let from_19 = [16384, 65536, 32, 8192, 1 << 24, 64, 32, 1996, 2048, 1, at_initdb, now];
             assert_eq!(Control::parse(&control_file(&from_19)), Some(Control { checksums, ..expected }));
         }
+    }
+
+    #[test]
+    fn a_file_of_unknown_layout_is_told_from_a_damaged_one() {
+        let mut bytes = control_file(&[3; 10]);
+        assert!(Control::parse(&bytes).is_none() && has_crc(&bytes));
+        bytes[100] ^= 1;
+        assert!(!has_crc(&bytes) && !has_crc(&[0; 512]));
     }
 
     proptest! {

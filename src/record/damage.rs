@@ -61,7 +61,7 @@ pub struct Verification {
     pub skipped_forks: bool,
     /// Whether some files have no control file to say that checksums are on.
     pub without_control: bool,
-    /// Whether a cluster is neither running nor cleanly shut down.
+    /// Whether a cluster is neither seen to be running nor cleanly shut down.
     pub needs_recovery: bool,
     /// The first of the files that are wrong as a whole.
     pub flaws: Vec<Flaw>,

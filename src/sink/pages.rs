@@ -7,6 +7,7 @@ use crate::page::{self, Checksums, Fault, Sound};
 use crate::plan::Request;
 use crate::settings::{Io, ReadSettings, Work};
 use memmap2::MmapMut;
+use std::collections::HashMap;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -15,9 +16,11 @@ use std::time::Duration;
 /// Where the WAL cannot be seen: no server writes this much between checkpoints.
 const MOST_WAL_AHEAD: u64 = 1 << 42;
 /// The milliseconds before each new read of a page that failed. The kernel can hold a writer still in mid-page for
-/// 200 ms, so a page that has changed since the last checkpoint gets them all.
+/// 200 ms, so a page that may be in use gets them all.
 const PAUSES: [u64; 6] = [0, 2, 10, 50, 250, 500];
-/// The most that one reader waits in all. After that, so much is damaged that one more page hardly matters.
+/// A file that was written this lately is in use. An unlogged table's LSNs do not show that.
+const LATELY: Duration = Duration::from_secs(5);
+/// The most that one reader waits for pages that prove damaged. After that, so much is damaged that one more page hardly matters.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// A multiple of every page size, and of every device's alignment.
 const WINDOW: u64 = 64 * 1024;
@@ -29,6 +32,8 @@ pub struct PageWork<'a> {
     settings: &'a ReadSettings,
     pub tally: PageTally,
     waited: Duration,
+    /// For each file with a page of unknown layout, whether it has pages of the known one too.
+    mixed: HashMap<usize, bool>,
 }
 
 /// Where the last of a cluster's WAL files ends. No page can have been changed later than that.
@@ -44,7 +49,7 @@ fn wal_end(cluster: &Path) -> Option<u64> {
 
 impl<'a> PageWork<'a> {
     pub fn new(dataset: &'a Dataset, rules: &'a PageRules, settings: &'a ReadSettings) -> Self {
-        Self { dataset, rules, settings, tally: PageTally::default(), waited: Duration::ZERO }
+        Self { dataset, rules, settings, tally: PageTally::default(), waited: Duration::ZERO, mixed: HashMap::new() }
     }
 
     #[inline]
@@ -57,11 +62,27 @@ impl<'a> PageWork<'a> {
             checksums,
             self.settings.work == Work::Count,
         ) {
-            Err(Fault::Header) if control.is_some_and(|control| control.foreign) => {
+            Err(Fault::Header) if checksums == Checksums::Off && self.is_foreign(file) => {
                 Ok(Sound { unknown_layout: true, ..Sound::default() })
             }
             outcome => outcome,
         }
+    }
+
+    fn is_foreign(&self, file: usize) -> bool {
+        self.rules.control(&self.dataset.files[file]).is_some_and(|control| control.foreign)
+    }
+
+    /// Encryption covers whole files, so an odd page among plain ones was damaged before it got its checksum.
+    #[cold]
+    fn is_mixed(&mut self, file: usize) -> bool {
+        if !self.mixed.contains_key(&file) {
+            let (size, start) = (self.rules.page_size as usize, self.window(&self.dataset.files[file], 0));
+            let has_plain =
+                start.unwrap_or_default().chunks_exact(size).any(|page| page::stated_size(page) == Some(size));
+            self.mixed.insert(file, has_plain && !self.is_foreign(file));
+        }
+        self.mixed[&file]
     }
 
     /// `bytes` is what was read for `request`, which starts at a page.
@@ -75,6 +96,9 @@ impl<'a> PageWork<'a> {
                 .map(Some)
                 .or_else(|fault| self.look_again(request.file, block, page, fault))
             {
+                Ok(Some(sound)) if sound.unknown_layout && self.is_mixed(request.file) => {
+                    self.tally.add_bad(request.file, block, Fault::Header)
+                }
                 Ok(Some(sound)) => self.tally.add_sound(sound),
                 Ok(None) => self.tally.unverified += 1,
                 Err(fault) => self.tally.add_bad(request.file, block, fault),
@@ -82,12 +106,19 @@ impl<'a> PageWork<'a> {
         }
     }
 
-    /// In the trial's own mode: a sound copy in the cache must not hide damage on the disk. `None` if the page has gone.
+    /// In the trial's own mode: a sound copy in the cache must not hide damage on the disk. Empty if the file has gone.
+    fn window(&self, data: &DataFile, start: u64) -> io::Result<Vec<u8>> {
+        let Some(file) = data.open(self.settings.io == Io::Direct)? else { return Ok(Vec::new()) };
+        let mut window = MmapMut::map_anon(WINDOW as usize)?;
+        let read = file.read_at(&mut window, start)?;
+        Ok(window[..read].into())
+    }
+
+    /// `None` if the page has gone.
     fn read_again(&self, data: &DataFile, block: u64) -> io::Result<Option<Vec<u8>>> {
-        let Some(file) = data.open(self.settings.io == Io::Direct)? else { return Ok(None) };
-        let (offset, mut window) = (block * self.rules.page_size, MmapMut::map_anon(WINDOW as usize)?);
-        let (read, within) = (file.read_at(&mut window, offset - offset % WINDOW)?, (offset % WINDOW) as usize);
-        Ok(window[..read].get(within..within + self.rules.page_size as usize).map(Into::into))
+        let offset = block * self.rules.page_size;
+        let (window, within) = (self.window(data, offset - offset % WINDOW)?, (offset % WINDOW) as usize);
+        Ok(window.get(within..within + self.rules.page_size as usize).map(Into::into))
     }
 
     /// Judges a page that failed. It is excused only if a server could have written it, and a new read of it is sound.
@@ -105,7 +136,9 @@ impl<'a> PageWork<'a> {
         if (control.shut_down && control == at_start) || !is_possible(first) {
             return Err(fault);
         }
-        let reads = match page::lsn(first) >= at_start.redo_lsn {
+        let written = data.path.metadata().and_then(|now| now.modified());
+        let is_in_use = written.is_ok_and(|time| time.elapsed().unwrap_or_default() < LATELY);
+        let reads = match is_in_use || page::lsn(first) >= at_start.redo_lsn {
             _ if self.waited >= PATIENCE => 1,
             true => PAUSES.len(),
             false => 2,
@@ -113,13 +146,17 @@ impl<'a> PageWork<'a> {
         let (mut last, mut changing) = (first.to_vec(), false);
         for pause in PAUSES[..reads].iter().map(|&ms| Duration::from_millis(ms)) {
             std::thread::sleep(pause);
-            self.waited += pause;
+
             let Some(again) = self.read_again(data, block).map_err(|_| fault)? else { return Ok(None) };
             if let Ok(sound) = self.inspect(file, block, &again) {
                 return Ok(Some(sound));
             }
             (changing, last) = (again != last, again);
         }
-        if changing && is_possible(&last) { Ok(None) } else { Err(fault) }
+        if changing && is_possible(&last) {
+            return Ok(None);
+        }
+        self.waited += Duration::from_millis(PAUSES[..reads].iter().sum());
+        Err(fault)
     }
 }

@@ -4,7 +4,7 @@ use super::flaws::{self, Geometry};
 use super::names::Names;
 use crate::dataset::{DataFile, Dataset, layout};
 use crate::exit::{refusal, refuse, refused};
-use crate::page::control::Control;
+use crate::page::control::{self, Control};
 use crate::page::{self, Checksums};
 use crate::record::{Flaw, FlawKind, Verification};
 use crate::remedy::{Flag, Remedy};
@@ -18,6 +18,7 @@ use std::path::Path;
 
 /// Of a file that no control file vouches for, one of these first pages must look like a page.
 const PAGES_PROBED: u64 = 16;
+const CONTROL_FILE: &str = "global/pg_control";
 const FLAWS_LISTED: usize = 1000;
 
 /// How the pages of a dataset are to be verified.
@@ -31,12 +32,14 @@ pub struct PageRules {
     pub verification: Verification,
 }
 
+fn control_bytes(cluster: &Path) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(cluster.join(CONTROL_FILE)).ok()?.take(512).read_to_end(&mut bytes).ok()?;
+    Some(bytes)
+}
+
 pub(super) fn read_control(cluster: &Path) -> Option<Control> {
-    let read = || {
-        let mut bytes = Vec::new();
-        File::open(cluster.join("global/pg_control")).ok()?.take(512).read_to_end(&mut bytes).ok()?;
-        Control::parse(&bytes)
-    };
+    let read = || Control::parse(&control_bytes(cluster)?);
     // A read can tear while the server rewrites the file.
     read().or_else(read)
 }
@@ -133,19 +136,17 @@ impl PageRules {
             relation: self.names.of(dataset, data),
             kind: *kind,
         });
-        let clusters = || dataset.clusters.iter().zip(&self.controls);
-        let unusable =
-            clusters().filter(|(_, control)| control.is_none()).map(|(cluster, _)| cluster.join("global/pg_control"));
-        let damaged = unusable.filter(|path| File::open(path).is_ok()).map(|path| Flaw {
-            file: path.display().to_string(),
+        let unusable = dataset.clusters.iter().zip(&self.controls).filter(|(_, control)| control.is_none());
+        let is_damaged = |cluster: &Path| control_bytes(cluster).is_some_and(|bytes| !control::has_crc(&bytes));
+        let damaged = unusable.filter(|(cluster, _)| is_damaged(cluster)).map(|(cluster, _)| Flaw {
+            file: cluster.join(CONTROL_FILE).display().to_string(),
             relation: None,
             kind: FlawKind::ControlFile,
         });
         let damaged: Vec<Flaw> = damaged.collect();
-        let is_relation = |file: &DataFile| file.path.file_name().and_then(layout::main_fork).is_some();
+
         Ok(Verification {
-            skipped_forks: !dataset.has_all_forks
-                && dataset.files.iter().any(|file| file.cluster.is_some() && is_relation(file)),
+            skipped_forks: dataset.skipped_forks,
             without_control: dataset.files.iter().any(|file| self.control(file).is_none()),
             needs_recovery: self.controls.iter().flatten().any(|control| !control.shut_down),
             flaw_count: (damaged.len() + found.len()) as u64,

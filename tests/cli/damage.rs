@@ -198,6 +198,17 @@ fn an_unknown_layout_is_called_that_and_no_restore_is_advised() {
 }
 
 #[test]
+fn an_odd_page_among_plain_ones_is_damage_though_its_checksum_is_right() {
+    let (cluster, files) = need!(varied_cluster());
+    flip_bit(&files[0], 20 * 8192 + 18);
+    for switch in ["--disable", "--enable"] {
+        cluster.tool(&format!("pg_checksums -N {switch} -D {cluster}"));
+    }
+    let report = verify(&cluster, "").exits(3).out;
+    assert!(report.contains("block 20: bad header") && !report.contains("restore"), "{report}");
+}
+
+#[test]
 fn a_file_reached_through_a_tablespaces_link_goes_by_its_clusters_control_file() {
     let (cluster, files) = need!(varied_cluster());
     cluster.tool(&format!("pg_checksums -N --disable -D {cluster}"));

@@ -77,6 +77,22 @@ fn restore_removes_what_a_killed_run_left_and_only_that() {
 }
 
 #[test]
+fn a_leftover_is_remembered_while_its_volume_is_away() {
+    let (dir, state) = (Dir::new(), Dir::new());
+    let run = |line: &str| seqscan(line).within(&dir.join("volume")).env("SEQSCAN_STATE_DIR", &*state);
+    sh(&format!("mkdir {dir}/volume"));
+    let running = run("bench --size 8M --repeat 1000").start();
+    wait_until("it has made its sample", || !sh(&format!("find {dir} -name 16384")).is_empty());
+    running.signal(Signal::KILL);
+    running.wait();
+    sh(&format!("cd {dir}; mv volume away; mkdir volume"));
+    run("restore").succeeds();
+    sh(&format!("cd {dir}; rmdir volume; mv away volume"));
+    assert_has(&run("restore").succeeds().err, "which a killed run had left");
+    assert_eq!(names(dir.join("volume")), [""; 0]);
+}
+
+#[test]
 fn a_journal_that_another_user_could_have_written_is_not_believed() {
     let disk = need!(Disk::with_table(8));
     let (state, victim) = (disk.dir.join("state"), disk.dir.write("victim", "7"));

@@ -87,7 +87,7 @@ fn what_to_do(record: &Record, files: &[BadFile], facts: &Verification) -> &'sta
     if record.page_counts().any(nothing_is_sound) {
         "No page is sound, so they may be in a layout or an encryption that seqscan does not know. Check them with the server's own tools."
     } else if facts.needs_recovery {
-        "The cluster was not shut down cleanly, and recovery may repair this. Start it, then scan again."
+        "This cluster crashed, is a backup, or runs where seqscan cannot see it, so recovery may repair this. Scan again once it has been shut down cleanly."
     } else if !bad_checksum && !facts.flaws.iter().any(|flaw| matches!(flaw.kind, FlawKind::PartialPage { .. })) {
         "No page's checksum is wrong, but a server cannot read such data in full. Check the storage, and compare the files with a backup."
     } else if facts.without_control {
@@ -129,10 +129,13 @@ pub fn damage(record: &Record) -> Option<Finding> {
 pub fn unknown_layout(record: &Record) -> Option<Finding> {
     let counts = record.page_counts().max_by_key(|counts| counts.unknown_layout_pages)?;
     let (unknown, pages) = (counts.unknown_layout_pages.filter(|&unknown| unknown > 0)?, counts.pages?);
-    let checked = if counts.checksummed_pages.is_some_and(|checked| checked >= unknown) {
-        "Their checksums are right, so this is not damage"
-    } else {
-        "They could not be verified"
+    let judged = [counts.checksummed_pages, counts.blank_pages, counts.bad_pages, counts.unverified_pages];
+    let checked = match counts.checksummed_pages {
+        Some(0) | None => "They could not be verified",
+        _ if judged.into_iter().flatten().fold(0, u64::saturating_add) >= pages => {
+            "Their checksums are right, so this is not damage"
+        }
+        _ => "Only those with a checksum could be verified",
     };
     let text = format!(
         "{} of {} {} a layout that seqscan does not know, as under encryption or in a fork of PostgreSQL. {checked}.",

@@ -18,7 +18,8 @@ struct Page<'a> {
     document: &'a Document,
     /// Each warning's code, and its words, of which every second piece is a command.
     warnings: Vec<(&'a str, Vec<&'a str>)>,
-    sections: Vec<(&'a str, Vec<Element<'a>>)>,
+    /// Those before the warnings, and those after.
+    sections: [Vec<(&'a str, Vec<Element<'a>>)>; 2],
 }
 
 fn element(block: &Block) -> Result<Option<Element<'_>>> {
@@ -34,10 +35,12 @@ fn element(block: &Block) -> Result<Option<Element<'_>>> {
 }
 
 pub fn render(document: &Document) -> Result<String> {
-    let mut sections = Vec::new();
+    let mut sections = [Vec::new(), Vec::new()];
     for section in &document.sections {
         let elements = section.blocks.iter().filter_map(|block| element(block).transpose());
-        sections.push((section.heading.as_str(), elements.collect::<Result<_>>()?));
+        // A checkup's figures lead straight to its changes.
+        let leads = !document.figures.is_empty() && !section.detail;
+        sections[usize::from(!leads)].push((section.heading.as_str(), elements.collect::<Result<_>>()?));
     }
     let warnings =
         document.warnings.iter().map(|(code, message)| (code.as_str(), message.split('`').collect())).collect();
