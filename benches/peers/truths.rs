@@ -37,14 +37,16 @@ pub const ALL: [(&str, Measure); 16] = [
     }),
     ("settling: three cases on a model disk", |bench| {
         let disk = Disk::new(bench, Some(Model::NEAR), true)?;
-        let (record, seconds) =
-            run(bench, "", &format!("scan {}/16384:0-256MiB --block-size 256k --depth 8,16,1", disk.data))?;
-        let right = [(1, "same"), (2, "slower")].into_iter();
-        let right = right.filter(|&(case, verdict)| record["cases"][case]["versus_baseline"]["verdict"] == verdict);
-        Ok(vec![
-            row("seconds in all", seconds, 0.0..=30.0),
-            row("right verdicts, of 2", right.count() as f64, 2.0..=2.0),
-        ])
+        let mut rows = Vec::new();
+        for (trials, flags) in [("passes over 256 MiB", ""), ("trials of 500 ms", "--time 500ms")] {
+            let line = format!("scan {}/16384:0-256MiB --block-size 256k --depth 8,16,1 {flags}", disk.data);
+            let (record, seconds) = run(bench, "", &line)?;
+            let right = [(1, "same"), (2, "slower")].into_iter();
+            let right = right.filter(|&(case, verdict)| record["cases"][case]["versus_baseline"]["verdict"] == verdict);
+            rows.push(row(&format!("{trials}, seconds in all"), seconds, 0.0..=30.0));
+            rows.push(row("right verdicts, of 2", right.count() as f64, 2.0..=2.0));
+        }
+        Ok(rows)
     }),
     ("settling: identical cases on the local disk", identical),
     ("24 cold read(2) trials", |bench| {
@@ -57,7 +59,11 @@ pub const ALL: [(&str, Measure); 16] = [
     }),
     ("100,000 files", |bench| {
         let line = format!("bench {} --repeat 2 --time 200ms --warmup 0s", bench.small_files(100_000)?);
-        Ok(vec![row("ten trials of 200 ms, seconds in all", run(bench, "", &line)?.1, 0.0..=6.0)])
+        Ok(vec![row(
+            "`bench --repeat 2 --time 200ms --warmup 0s`, seconds in all",
+            run(bench, "", &line)?.1,
+            0.0..=6.0,
+        )])
     }),
     ("a million files", |bench| {
         let line = format!("bench {}", bench.small_files(1_000_000)?);

@@ -7,11 +7,12 @@ use crate::units::{figure, listed, percent, seconds_text};
 /// Noise can put a server this far above the raw rate.
 pub const ALL_OF_RAW: f64 = 1.05;
 
-/// `1,550 ±210`, with the margin to as many places as the mean.
+/// `1,550 ±210`, with the margin to as many places as the mean. One that is larger than the mean tells nothing.
 pub fn estimate(estimate: Estimate) -> String {
     let mean = figure(estimate.mean);
     let decimals = mean.split_once('.').map_or(0, |(_, decimals)| decimals.len());
     match estimate.high.map(|high| high - estimate.mean) {
+        Some(margin) if margin > estimate.mean => format!("{mean} ±?"),
         Some(margin) if margin >= 999.5 => format!("{mean} ±{}", figure(margin)),
         Some(margin) => format!("{mean} ±{margin:.decimals$}"),
         None => mean,
@@ -24,8 +25,10 @@ pub fn factor(ratio: f64) -> String {
 
 /// `2.90× (2.40–3.50)`.
 pub fn ratio(comparison: Comparison) -> String {
-    let interval =
-        comparison.low.zip(comparison.high).map(|(low, high)| format!(" ({}–{})", factor(low), factor(high)));
+    let interval = comparison.low.zip(comparison.high).map(|(low, high)| match high > 100.0 * low {
+        true => " ±?".into(),
+        false => format!(" ({}–{})", factor(low), factor(high)),
+    });
     format!("{}×{}", factor(comparison.ratio), interval.unwrap_or_default())
 }
 
@@ -99,4 +102,15 @@ pub fn some_of(mut names: Vec<String>) -> String {
         names.push(format!("{rest} more"));
     }
     listed(names)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_margin_that_tells_nothing_is_a_question_mark() {
+        let within = |margin: f64| estimate(Estimate { mean: 1550.0, low: Some(0.0), high: Some(1550.0 + margin) });
+        assert_eq!([within(210.0), within(25_000.0)], ["1,550 ±210", "1,550 ±?"]);
+    }
 }

@@ -24,6 +24,9 @@ const GUESSED_FILES_PER_S: f64 = 20_000.0;
 /// More open files than the deepest automatic queue needs.
 const FEWEST_PLACES: u64 = 2048;
 
+/// To look at every file that a short trial met would take longer than the trial. A reader still sees each that shrank.
+const FILES_LOOKED_AT: usize = 1024;
+
 /// What random reads are drawn from: larger than a controller's cache, and quick to evict.
 const RANDOM_EXTENT_BYTES: u64 = 4 * GIB;
 const RANDOM_EXTENT_FILES: u64 = 16_384;
@@ -256,7 +259,8 @@ fn run(
     let mut files: Vec<usize> = parts.iter().zip(trial.devices()).flat_map(met).map(|span| span.file).collect();
     files.sort_unstable();
     files.dedup();
-    let changed = files.into_iter().filter(|&file| dataset.files[file].changed()).count() as u64;
+    let step = bounds.time.map_or(1, |_| files.len().div_ceil(FILES_LOOKED_AT).max(1));
+    let changed = files.into_iter().step_by(step).filter(|&file| dataset.files[file].changed()).count() as u64;
     let resident_bytes_after = if direct { cache::resident_bytes(dataset, &spans)? } else { None };
     if let Counts::Read { data, .. } = &mut trial.counts {
         // The zeros among what was read stand for those among what could have been.

@@ -28,7 +28,7 @@ const SCALED_DOWN: [&str; 4] = ["shared_buffers", "max_wal_size", "min_wal_size"
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     let servers = Named::new(record.cases.iter().filter(|case| case.settings.query().is_some()));
     let (best, server) = (best_of(servers.cases.iter().copied())?, record.server.as_ref()?);
-    answer.say(share_of_raw(record, server, best));
+    answer.say(share_of_raw(record, server, best, &servers));
     answer.say(files(server));
     answer.say(common::bottleneck("the query", best));
     if servers.cases.len() > 1 {
@@ -40,7 +40,7 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     Some(())
 }
 
-fn share_of_raw(record: &Record, server: &ServerFacts, best: &Case) -> Option<Finding> {
+fn share_of_raw(record: &Record, server: &ServerFacts, best: &Case, servers: &Named) -> Option<Finding> {
     let (rate, raw, share) = (best.rate()?, best_raw_rate(record)?, best.summary.efficiency?);
     let against = match share {
         ..=ALL_OF_RAW => format!("That is {} of the best raw rate, {} MB/s.", percent(share.min(1.0)), figure(raw)),
@@ -49,8 +49,9 @@ fn share_of_raw(record: &Record, server: &ServerFacts, best: &Case) -> Option<Fi
             figure(raw)
         ),
     };
+    let how = if servers.cases.len() > 1 { format!(" with {}", servers.label_of(best)) } else { String::new() };
     let text = format!(
-        "PostgreSQL {} scans {} ({}) at {} MB/s. {against}",
+        "PostgreSQL {} scans {} ({}) at {} MB/s{how}. {against}",
         server.version.split(' ').next()?,
         server.table,
         best.trials

@@ -111,6 +111,7 @@ pub fn sections(record: &Record) -> Vec<Section> {
     let has_interval = |case: &Case| case.summary.headline.is_some_and(|rate| rate.high.is_some());
     if record.cases.iter().any(has_interval) {
         let text = "A figure such as 200 ±5 is a mean of repeated trials: the true one lies within that margin 19 times out of 20. \
+                    With ±?, there were too few trials to know the margin. \
                     Two cases are the same if they were shown to lie within 5% of each other.";
         sections.insert(0, Section::detail("How to read the figures", [Block::Text(text.into())]));
     }
