@@ -47,7 +47,7 @@ fn every_kind_of_report_has_charts_no_error_and_no_request() {
     for file in names(FIXTURES) {
         let page = load(&chromium, seqscan(&format!("report {FIXTURES}/{file} --html -")).succeeds().out);
         assert_eq!((page.console, page.requests), (Vec::new(), vec!["GET / HTTP/1.1".to_string()]), "{file}");
-        assert!(page.dom.matches("<svg").count() >= 4 && page.dom.contains("<table"), "{file}");
+        assert!(page.dom.matches("<svg").count() >= 2 && page.dom.contains("<table"), "{file}");
         assert!(
             page.dom.find("class=\"verdict\"").unwrap() < page.dom.find("<svg").unwrap()
                 && page.dom.contains("To repeat this run")

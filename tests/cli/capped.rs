@@ -8,85 +8,103 @@ const UNCAPPED: u64 = 2_000_000_000;
 
 #[test]
 fn bench_finds_a_cap_of_100_mb_per_s_and_evicts_only_its_extents() {
-    let disk = need!(need!(Disk::with_table(1200)).capped(UNCAPPED, 100_000_000));
-    let (record, report) = disk.run(&format!("bench {disk}/t --repeat 3 --time 1s")).record_and_report();
-    for case in cases(&record) {
-        assert_within(rate(case), 80.0..125.0);
-        assert_eq!(case["summary"]["limit"], "storage", "{report}");
-    }
-    // A case's first trial may have to guess how far it will get.
-    assert!(cases(&record).iter().all(|case| number(&case["trials"][2]["extent_bytes"]) < (400 * MIB) as f64));
+    unless_held_up(|| {
+        let disk = need!(need!(Disk::with_table(1200)).capped(UNCAPPED, 100_000_000));
+        let (record, report) = disk.run(&format!("bench {disk}/t --repeat 3 --time 1s")).record_and_report();
+        for case in cases(&record) {
+            assert_within(rate(case), 80.0..125.0);
+            assert_eq!(case["summary"]["limit"], "storage", "{report}");
+        }
+        // A case's first trial may have to guess how far it will get.
+        assert!(cases(&record).iter().all(|case| number(&case["trials"][2]["extent_bytes"]) < (400 * MIB) as f64));
 
-    sh(&format!("cat {disk}/t/* > /dev/null"));
-    disk.run(&format!("bench {disk}/t --time 20ms {ONCE}")).succeeds();
-    let after = seqscan(&format!("scan {disk}/t --count 1 {ONCE}")).record();
-    assert_within(&trials(&after)[0]["resident_bytes"], (700 * MIB) as f64..(1201 * MIB) as f64);
+        sh(&format!("cat {disk}/t/* > /dev/null"));
+        disk.run(&format!("bench {disk}/t --time 20ms {ONCE}")).succeeds();
+        let after = seqscan(&format!("scan {disk}/t --count 1 {ONCE}")).record();
+        assert_within(&trials(&after)[0]["resident_bytes"], (700 * MIB) as f64..(1201 * MIB) as f64);
+    });
 }
 
 #[test]
 fn readahead_decides_the_rate_under_a_cap_on_requests() {
-    let disk = need!(need!(Disk::with_table(600)).capped(500, UNCAPPED));
-    let (record, report) = disk
-        .run(&format!("scan {disk}/t --engine sync --setra 256,1024 --time 1500ms --repeat 3 --warmup 0s"))
-        .record_and_report();
-    let [small, large] = cases(&record) else { panic!() };
-    assert_within(rate(small), 55.0..80.0);
-    assert_within(rate(large), 200.0..310.0);
-    assert_within(&large["summary"]["device_request_bytes"], 400e3..550e3);
-    assert_eq!(large["versus_baseline"]["significant"], true);
-    assert_eq!(warning(large, "readahead-no-effect"), "");
-    assert_has(&report, "512 KiB (1024 sectors)");
-    assert_eq!(disk.readahead_kib(), 128);
+    unless_held_up(|| {
+        let disk = need!(need!(Disk::with_table(600)).capped(500, UNCAPPED));
+        let (record, report) = disk
+            .run(&format!("scan {disk}/t --engine sync --setra 256,1024 --time 1500ms --repeat 3 --warmup 0s"))
+            .record_and_report();
+        let [small, large] = cases(&record) else { panic!() };
+        assert_within(rate(small), 55.0..80.0);
+        assert_within(rate(large), 200.0..310.0);
+        assert_within(&large["summary"]["device_request_bytes"], 400e3..550e3);
+        assert_eq!(large["versus_baseline"]["significant"], true);
+        assert_eq!(warning(large, "readahead-no-effect"), "");
+        assert_has(&report, "512 KiB (1024 sectors)");
+        assert_eq!(disk.readahead_kib(), 128);
+    });
 }
 
 #[test]
 fn prefetch_and_advice_widen_requests_without_root() {
-    let disk = need!(need!(Disk::with_table(256)).capped(500, UNCAPPED));
-    let request = |flags: &str| {
-        let run =
-            as_nobody(&disk.dir, &disk.wrapper(), &format!("scan {disk}/t --engine sync {flags} --time 500ms {ONCE}"));
-        cases(&run.record())[0]["summary"]["device_request_bytes"].clone()
-    };
-    assert_within(&request(""), 100e3..140e3);
-    assert_within(&request("--advice sequential"), 200e3..280e3);
-    assert_within(&request("--advice random"), 8000.0..9000.0);
-    assert_within(&request("--advice random --prefetch 4M"), 400e3..3e6);
+    unless_held_up(|| {
+        let disk = need!(need!(Disk::with_table(256)).capped(500, UNCAPPED));
+        let request = |flags: &str| {
+            let run = as_nobody(
+                &disk.dir,
+                &disk.wrapper(),
+                &format!("scan {disk}/t --engine sync {flags} --time 500ms {ONCE}"),
+            );
+            cases(&run.record())[0]["summary"]["device_request_bytes"].clone()
+        };
+        assert_within(&request(""), 100e3..140e3);
+        assert_within(&request("--advice sequential"), 200e3..280e3);
+        assert_within(&request("--advice random"), 8000.0..9000.0);
+        assert_within(&request("--advice random --prefetch 4M"), 400e3..3e6);
+    });
 }
 
 #[test]
 fn tune_finds_the_knee_within_its_budget() {
-    let disk = need!(need!(Disk::with_table(600)).capped(500, 200_000_000));
-    let start = Instant::now();
-    let (record, report) = disk.run(&format!("tune {disk}/t --budget 40s")).record_and_report();
-    assert!(start.elapsed() < Duration::from_secs(44));
-    assert_within(&record["recommendation"]["readahead"], 384.0 * 1024.0..1024.0 * 1024.0 + 1.0);
-    assert_within(&record["recommendation"]["block_size"], 384.0 * 1024.0..1024.0 * 1024.0 + 1.0);
-    for part in [
-        "blockdev --setra",
-        &disk.device,
-        "ATTR{queue/read_ahead_kb}",
-        "reopens its files",
-        "(index scans)",
-        "(bitmap scans)",
-    ] {
-        assert_has(&report, part);
-    }
-    assert_eq!(disk.readahead_kib(), 128);
+    unless_held_up(|| {
+        let disk = need!(need!(Disk::with_table(600)).capped(500, 200_000_000));
+        let start = Instant::now();
+        let (record, report) = disk.run(&format!("tune {disk}/t --budget 40s")).record_and_report();
+        assert!(start.elapsed() < Duration::from_secs(44));
+        assert_within(&record["recommendation"]["readahead"], 384.0 * 1024.0..1024.0 * 1024.0 + 1.0);
+        assert_within(&record["recommendation"]["block_size"], 384.0 * 1024.0..1024.0 * 1024.0 + 1.0);
+        for part in [
+            "blockdev --setra",
+            &disk.device,
+            "To keep it after a reboot",
+            "reopens its files",
+            "(index scans)",
+            "(bitmap scans)",
+        ] {
+            assert_has(&report, part);
+        }
+        assert_eq!(disk.readahead_kib(), 128);
+    });
 }
 
 #[test]
 fn page_cost_finds_the_ratio_of_the_two_caps() {
-    let disk = need!(need!(Disk::with_table(400)).capped(500, 100_000_000));
-    disk.set("queue/read_ahead_kb", 1024);
-    let (record, report) = disk.run(&format!("page-cost {disk}/t --repeat 2")).record_and_report();
-    let cost = &record["page_cost"];
-    assert_within(&cost["ratio"], 20.0..29.0);
-    assert_within(&cost["suggested"], 2.0..3.1);
-    for part in
-        ["ALTER SYSTEM SET random_page_cost = ", "ALTER TABLESPACE", "16 in flight", "direct read(2)", "(1 − cached)"]
-    {
-        assert_has(&report, part);
-    }
+    unless_held_up(|| {
+        let disk = need!(need!(Disk::with_table(400)).capped(500, 100_000_000));
+        disk.set("queue/read_ahead_kb", 1024);
+        let (record, report) = disk.run(&format!("page-cost {disk}/t --repeat 2")).record_and_report();
+        let cost = &record["page_cost"];
+        assert_within(&cost["ratio"], 20.0..29.0);
+        // The cache makes both kinds of page cheaper, so the cost stays near the cold ratio.
+        assert_within(&cost["suggested"], 10.0..number(&cost["ratio"]));
+        for part in [
+            "ALTER SYSTEM SET random_page_cost = ",
+            "ALTER TABLESPACE",
+            "16 in flight",
+            "direct read(2)",
+            "(1 − cached)",
+        ] {
+            assert_has(&report, part);
+        }
+    });
 }
 
 #[test]
@@ -107,20 +125,25 @@ fn page_cost_suggests_nothing_for_small_or_cached_data() {
 
 #[test]
 fn the_printed_fio_job_agrees() {
-    let (fio, disk) = (need!(program("fio")), need!(need!(Disk::new(400)).capped(1000, 100_000_000)));
-    sh(&format!(
-        "mkdir {disk}/t; for name in a b:c; do head -c 96M /dev/urandom > {disk}/t/$name; done; sync -f {disk}"
-    ));
-    for settings in
-        ["t", "t --engine sync --threads 2", "t/a:1024-9216 --pattern random --run-length 4 --count 400 --depth 4"]
-    {
-        let job = disk.dir.write("job.fio", disk.run(&format!("scan {disk}/{settings} --print-fio")).succeeds().out);
-        let theirs = command(&format!("{} {} --readonly --output-format=json {job}", disk.wrapper(), fio.display()))
-            .succeeds()
-            .json();
-        let (theirs, ours) = (&theirs["jobs"][0]["read"], disk.run(&format!("scan {disk}/{settings} {ONCE}")).record());
-        assert_eq!(theirs["io_bytes"], trials(&ours)[0]["bytes"], "{settings}");
-        let mb_per_s = theirs["bw_bytes"].as_f64().unwrap() / 1e6;
-        assert_within(rate(&cases(&ours)[0]), 0.75 * mb_per_s..1.33 * mb_per_s);
-    }
+    unless_held_up(|| {
+        let (fio, disk) = (need!(program("fio")), need!(need!(Disk::new(400)).capped(1000, 100_000_000)));
+        sh(&format!(
+            "mkdir {disk}/t; for name in a b:c; do head -c 96M /dev/urandom > {disk}/t/$name; done; sync -f {disk}"
+        ));
+        for settings in
+            ["t", "t --engine sync --threads 2", "t/a:1024-9216 --pattern random --run-length 4 --count 400 --depth 4"]
+        {
+            let job =
+                disk.dir.write("job.fio", disk.run(&format!("scan {disk}/{settings} --print-fio")).succeeds().out);
+            let theirs =
+                command(&format!("{} {} --readonly --output-format=json {job}", disk.wrapper(), fio.display()))
+                    .succeeds()
+                    .json();
+            let (theirs, ours) =
+                (&theirs["jobs"][0]["read"], disk.run(&format!("scan {disk}/{settings} {ONCE}")).record());
+            assert_eq!(theirs["io_bytes"], trials(&ours)[0]["bytes"], "{settings}");
+            let mb_per_s = theirs["bw_bytes"].as_f64().unwrap() / 1e6;
+            assert_within(rate(&cases(&ours)[0]), 0.75 * mb_per_s..1.33 * mb_per_s);
+        }
+    });
 }

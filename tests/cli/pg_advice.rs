@@ -21,29 +21,33 @@ fn advice<'a>(record: &'a Value, setting: &str) -> &'a Value {
 
 #[test]
 fn the_formula_credits_the_cache_to_both_kinds_of_page() {
-    // A random page takes 1 ms and a sequential one 0.2. To credit only random pages would give about 1.
-    let disk = need!(Disk::modelled(Model { mb_per_s: 40.0, latency_ms: 1.0, ..Model::NEAR }, 64));
-    let (record, report) = seqscan(&format!("page-cost {disk}/t --time 150ms {ONCE}")).record_and_report();
-    let (cost, ratio) = (&record["page_cost"], number(&record["page_cost"]["ratio"]));
-    assert_within(&cost["suggested"], 0.7 * ratio..ratio);
-    assert!((4.0..9.0).contains(&ratio) && advice(&record, "random_page_cost")["tried"] == false, "{report}");
-    assert_has(&report, "not tried on a planner");
+    unless_held_up(|| {
+        // A random page takes 1 ms and a sequential one 0.2. To credit only random pages would give about 1.
+        let disk = need!(Disk::modelled(Model { mb_per_s: 40.0, latency_ms: 1.0, ..Model::NEAR }, 64));
+        let (record, report) = seqscan(&format!("page-cost {disk}/t --time 150ms {ONCE}")).record_and_report();
+        let (cost, ratio) = (&record["page_cost"], number(&record["page_cost"]["ratio"]));
+        assert_within(&cost["suggested"], 0.7 * ratio..ratio);
+        assert!((4.0..9.0).contains(&ratio) && advice(&record, "random_page_cost")["tried"] == false, "{report}");
+        assert_has(&report, "not tried on a planner");
+    });
 }
 
 #[test]
 fn on_a_disk_that_seeks_the_planner_is_given_a_higher_cost() {
-    let (bin, disk) = (need!(eighteen()), need!(Disk::modelled(Model { seek_ms: 4.0, ..Model::SPINNING }, 0)));
-    let line = format!("page-cost --scratch {disk} --bindir {} --size 12M --budget 40s", bin.display());
-    let (record, report) = seqscan(&line).record_and_report();
-    let (cost, advice) = (&record["page_cost"], advice(&record, "random_page_cost"));
-    let worst = |value: f64| {
-        number(
-            &items(&cost["tried"]).iter().find(|tried| tried["random_page_cost"] == value).unwrap()["worst_slowdown"],
-        )
-    };
-    let suggested = number(&cost["suggested"]);
-    assert!(suggested > 8.0 && worst(suggested) < 0.75 * worst(4.0) && advice["tried"] == true, "{report}");
-    assert!(finding(&record, "io-concurrency").is_object() && names(disk.to_string()).is_empty(), "{report}");
+    unless_held_up(|| {
+        let (bin, disk) = (need!(eighteen()), need!(Disk::modelled(Model { seek_ms: 4.0, ..Model::SPINNING }, 0)));
+        let line = format!("page-cost --scratch {disk} --bindir {} --size 12M --budget 40s", bin.display());
+        let (record, report) = seqscan(&line).record_and_report();
+        let (cost, advice) = (&record["page_cost"], advice(&record, "random_page_cost"));
+        let worst = |value: f64| {
+            number(
+                &items(&cost["tried"]).iter().find(|tried| tried["random_page_cost"] == value).unwrap()["worst_slowdown"],
+            )
+        };
+        let suggested = number(&cost["suggested"]);
+        assert!(suggested > 8.0 && worst(suggested) < 0.75 * worst(4.0) && advice["tried"] == true, "{report}");
+        assert!(finding(&record, "io-concurrency").is_object() && names(disk.to_string()).is_empty(), "{report}");
+    });
 }
 
 #[test]
@@ -98,27 +102,29 @@ fn toast_and_indexes_are_read_by_the_server_and_by_the_raw_scan_alike() {
 
 #[test]
 fn a_load_of_updates_shows_the_flush_and_who_wrote_the_buffers() {
-    for bin in both_versions() {
-        let disk = need!(Disk::modelled(Model { flush_ms: 8.0, latency_ms: 0.2, ..Model::NEAR }, 0));
-        let run = |flags: &str| {
-            let line = format!(
-                "pg --scratch {disk} --bindir {} --workload updates --size 16M --repeat 1 {flags}",
-                bin.display()
-            );
-            seqscan(&line).record_and_report()
-        };
-        let (record, report) = run("--rate 30 --time 2s --set synchronous_commit=on,off");
-        let [on, off] = [0, 1].map(|case| number(&cases(&record)[case]["summary"]["latency"]["p50_us"]));
-        assert!((7000.0..14_000.0).contains(&(on - off)), "{report}");
-        assert_has(&report, "too short to span a checkpoint");
+    unless_held_up(|| {
+        for bin in both_versions() {
+            let disk = need!(Disk::modelled(Model { flush_ms: 8.0, latency_ms: 0.2, ..Model::NEAR }, 0));
+            let run = |flags: &str| {
+                let line = format!(
+                    "pg --scratch {disk} --bindir {} --workload updates --size 16M --repeat 1 {flags}",
+                    bin.display()
+                );
+                seqscan(&line).record_and_report()
+            };
+            let (record, report) = run("--rate 30 --time 2s --set synchronous_commit=on,off");
+            let [on, off] = [0, 1].map(|case| number(&cases(&record)[case]["summary"]["latency"]["p50_us"]));
+            assert!((7000.0..14_000.0).contains(&(on - off)), "{report}");
+            assert_has(&report, "too short to span a checkpoint");
 
-        let (record, report) = run("--rate 200 --time 4s --set bgwriter_lru_maxpages=100,0");
-        let [on, off] = [0, 1].map(|case| &cases(&record)[case]["summary"]["buffers_written"]);
-        assert!(number(&on["bgwriter"]) > 0.0 && off["bgwriter"] == 0 && number(&off["backend"]) > 0.0, "{report}");
-        assert_eq!(warning(&cases(&record)[1], "no-checkpoint"), "");
-        assert_within(&cases(&record)[0]["summary"]["requests_per_s"], 150.0..250.0);
-        assert_has(&report, "could not tell whether the background writer helps");
-    }
+            let (record, report) = run("--rate 200 --time 4s --set bgwriter_lru_maxpages=100,0");
+            let [on, off] = [0, 1].map(|case| &cases(&record)[case]["summary"]["buffers_written"]);
+            assert!(number(&on["bgwriter"]) > 0.0 && off["bgwriter"] == 0 && number(&off["backend"]) > 0.0, "{report}");
+            assert_eq!(warning(&cases(&record)[1], "no-checkpoint"), "");
+            assert_within(&cases(&record)[0]["summary"]["requests_per_s"], 150.0..250.0);
+            assert_has(&report, "could not tell whether the background writer helps");
+        }
+    });
 }
 
 #[test]

@@ -95,7 +95,10 @@ fn no_number_in_a_record_makes_a_report_panic() {
             Value::Object(fields) => {
                 fields.iter_mut().filter(|(name, _)| *name != "format").for_each(|(_, value)| scramble(value, random))
             }
-            Value::Array(values) if random.u8(..40) == 0 => values.clear(),
+            // A pair may be of a fixed length.
+            Value::Array(values) if random.u8(..40) == 0 && (values.len() != 2 || values[0].is_object()) => {
+                values.clear()
+            }
             Value::Array(values) => values.iter_mut().for_each(|value| scramble(value, random)),
             Value::Number(number) if random.u8(..40) == 0 => {
                 let is_whole = number.is_u64();

@@ -294,14 +294,16 @@ fn heat(area: &Area, columns: &Axis, rows: &Axis, cells: &[Vec<Option<f64>>]) ->
 fn timeline(area: &Area, seconds: f64, unit: &str, line: &[(f64, f64)], spans: &[(f64, f64)]) -> Result<()> {
     let (top, end) = (line.iter().map(|point| point.1).fold(1.0, f64::max) * 1.15, seconds.clamp(1e-3, 1e9));
     let mut plot = plot(area, 0.0..end, 0.0..top, ["seconds", unit], true)?;
+    // plotters overflows on a point far outside its axes.
+    let x = |at: f64| at.clamp(0.0, end);
     // A short span is widened until it can be seen.
     plot.draw_series(spans.iter().map(|&(at, length)| {
         Rectangle::new(
-            [(at, 0.0), (at + length.max(end / 300.0), top)],
+            [(x(at), 0.0), (x(at + length.max(end / 300.0)), top)],
             RED.mix(if length > end / 20.0 { 0.2 } else { 0.5 }).filled(),
         )
     }))?;
-    plot.draw_series(LineSeries::new(line.iter().copied(), BLUE.stroke_width(2)))?;
+    plot.draw_series(LineSeries::new(line.iter().map(|&(at, y)| (x(at), y.max(0.0))), BLUE.stroke_width(2)))?;
     Ok(())
 }
 

@@ -122,6 +122,28 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
+/// A disk's speed is known only while the machine runs. So a check of speed that fails while a hypervisor holds
+/// the machine up is made again, twice at most.
+pub fn unless_held_up(check: impl Fn()) {
+    use procfs::CurrentSI;
+    let stolen_ms = || procfs::KernelStats::current().unwrap().total.steal_ms().unwrap_or(0);
+    for _ in 0..2 {
+        let (start, before) = (std::time::Instant::now(), stolen_ms());
+        let Err(failure) = std::panic::catch_unwind(std::panic::AssertUnwindSafe(&check)) else { return };
+        let share = (stolen_ms() - before) as f64 / start.elapsed().as_millis() as f64;
+        if share < 0.01 {
+            std::panic::resume_unwind(failure);
+        }
+        // Past the test harness, which would hide it.
+        std::io::Write::write_fmt(
+            &mut std::io::stderr(),
+            format_args!("REPEATED: the hypervisor took {share:.2} cores\n"),
+        )
+        .unwrap();
+    }
+    check();
+}
+
 pub fn items(list: &Value) -> &[Value] {
     list.as_array().unwrap_or_else(|| panic!("not a list: {list}"))
 }
