@@ -84,7 +84,9 @@ fn gain(case: &Case, change: Change, peers: &[&Case]) -> Option<f64> {
         reaches_device(&other)
             && match change {
                 Change::MoreInFlight => {
-                    other.block_size >= own.block_size && in_flight(peer) >= 2 * in_flight(case) && kept_full(peer)
+                    other.block_size >= own.block_size
+                        && in_flight(peer) >= in_flight(case).saturating_mul(2)
+                        && kept_full(peer)
                 }
                 Change::MoreThreads => {
                     other.block_size >= own.block_size
@@ -92,7 +94,7 @@ fn gain(case: &Case, change: Change, peers: &[&Case]) -> Option<f64> {
                         && in_flight(peer) >= in_flight(case)
                 }
                 Change::LargerBlocks => {
-                    other.block_size >= 2 * own.block_size
+                    other.block_size >= own.block_size.saturating_mul(2)
                         && other.pattern == own.pattern
                         && in_flight(peer) >= in_flight(case)
                 }

@@ -95,13 +95,9 @@ fn page_cost_finds_the_ratio_of_the_two_caps() {
         assert_within(&cost["ratio"], 20.0..29.0);
         // The cache makes both kinds of page cheaper, so the cost stays near the cold ratio.
         assert_within(&cost["suggested"], 10.0..number(&cost["ratio"]));
-        for part in [
-            "ALTER SYSTEM SET random_page_cost = ",
-            "ALTER TABLESPACE",
-            "16 in flight",
-            "direct read(2)",
-            "(1 − cached)",
-        ] {
+        for part in
+            ["ALTER SYSTEM SET random_page_cost = ", "ALTER TABLESPACE", "16 in flight", "direct read(2)", "(--cached)"]
+        {
             assert_has(&report, part);
         }
     });
