@@ -22,7 +22,7 @@ use crate::record::{Counts, DataState, DeviceShare, Steady, Trial};
 use crate::remedy::Flag;
 use crate::settings::{Bounds, Engine, ReadSettings};
 use crate::sink::{Meter, PageRules, PageTally};
-use crate::sys::{Aio, Features, Ring};
+use crate::sys::{Aio, Buffers, Features, Ring};
 use anyhow::Result;
 use pacer::Pacer;
 use reader::Reader;
@@ -72,9 +72,16 @@ pub struct Job<'a> {
 }
 
 impl Job<'_> {
+    /// Among small files, a whole block would be memory that is cleared and never used.
+    fn slot_bytes(&self) -> usize {
+        let longest = self.lanes.iter().map(|lane| lane.blocks.longest).fold(1, u64::max);
+        (longest as usize).next_multiple_of(self.alignment)
+    }
+
     /// What all its threads lock, if they can.
     fn buffer_bytes(&self) -> u64 {
-        self.settings.buffer_bytes() * self.lanes.len() as u64
+        let each = Buffers::footprint(self.settings.slots(self.settings.depth), self.slot_bytes());
+        (each * self.lanes.len()) as u64 * u64::from(self.settings.threads)
     }
 }
 

@@ -5,6 +5,7 @@ use super::pacer::Pacer;
 use super::prefetch::Prefetcher;
 use super::window::Window;
 use super::{Job, Lane};
+
 use crate::interrupt;
 use crate::plan::{Plan, Request};
 use crate::settings::{Io, Work};
@@ -126,7 +127,7 @@ impl<'a> Reader<'a> {
         Buffers::new(
             settings.slots(self.window.depth),
             settings.slots(self.window.most),
-            settings.block_size as usize,
+            self.job.slot_bytes(),
             &mut self.features,
         )
     }

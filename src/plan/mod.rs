@@ -23,6 +23,8 @@ pub struct Blocks<'a> {
     /// The number of each span's first block, then the total.
     firsts: Vec<u64>,
     size: u64,
+    /// Less than `size` if every span is.
+    pub longest: u64,
 }
 
 impl<'a> Blocks<'a> {
@@ -31,7 +33,7 @@ impl<'a> Blocks<'a> {
         for span in spans {
             firsts.push(firsts[firsts.len() - 1] + span.bytes().div_ceil(size));
         }
-        Self { spans, firsts, size }
+        Self { spans, firsts, size, longest: spans.iter().map(Span::bytes).fold(0, u64::max).min(size) }
     }
 
     fn count(&self) -> u64 {

@@ -77,6 +77,16 @@ fn near_the_usual_limit_every_trial_gets_its_fixed_buffers() {
 }
 
 #[test]
+fn a_small_file_needs_no_buffers_of_a_whole_block() {
+    need!(root());
+    let dir = Dir::with_table("8k");
+    let line = format!("scan {dir}/t --engine uring,tokio-uring --block-size 1M --depth 64 {ONCE}");
+    for trial in trials(&as_nobody(&dir, "prlimit --memlock=8388608", &line).record()) {
+        assert!(trial["bytes"] == 8192 && items(&trial["features"]["used"]).contains(&"registered-buffers".into()));
+    }
+}
+
+#[test]
 fn without_huge_pages_it_measures_and_says_so() {
     let dir = Dir::with_table("1M");
     rustix::thread::disable_transparent_huge_pages(true).unwrap();
