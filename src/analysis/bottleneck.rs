@@ -209,6 +209,13 @@ mod tests {
     }
 
     #[test]
+    fn a_record_with_an_absurd_block_size_does_not_overflow() {
+        let settings = ReadSettings { block_size: u64::MAX, ..ring(8, 1) }.into();
+        let absurd = Case { settings, ..probed(case(ring(8, 1), 100, 0.0), [1.0; 3]) };
+        assert_eq!(first([absurd]).bottleneck, Bottleneck::Storage);
+    }
+
+    #[test]
     fn larger_blocks_tell_the_two_caps_apart() {
         let cap = |gain| first([probed(case(ring(8, 1), 100, 0.0), [1.0, 1.0, gain])]).cap;
         assert!(matches!(cap(1.0), Some(Cap::Throughput(mb_per_s)) if mb_per_s.round() == 100.0));

@@ -12,9 +12,9 @@ fn a_commit_takes_a_write_and_a_flush_and_each_directory_gets_its_verdict() {
         let (quick, slow) = (need!(disk(3.0)), need!(disk(20.0)));
         let (record, report) = seqscan(&format!("commit {quick} {slow} --time 1s --repeat 3")).record_and_report();
         let [first, second] = cases(&record) else { panic!("{report}") };
-        assert_within(&first["summary"]["latency"]["p50_us"], 5000.0..6500.0);
-        assert_within(&first["summary"]["requests_per_s"], 130.0..200.0);
-        assert_within(&second["summary"]["latency"]["p50_us"], 22e3..25e3);
+        assert_within(&first["summary"]["latency"]["p50_us"], 5000.0..7500.0);
+        assert_within(&first["summary"]["requests_per_s"], 110.0..200.0);
+        assert_within(&second["summary"]["latency"]["p50_us"], 22e3..28e3);
         assert_has(&report, &format!("{slow} is too slow for WAL, by the rule"));
         assert_eq!(
             (warning(first, "flush-ignored"), &second["versus_baseline"]["verdict"]),

@@ -22,9 +22,9 @@ fn advice<'a>(record: &'a Value, setting: &str) -> &'a Value {
 #[test]
 fn the_formula_credits_the_cache_to_both_kinds_of_page() {
     unless_held_up(|| {
-        // A random page takes 1 ms and a sequential one 0.2. To credit only random pages would give about 1.
-        let disk = need!(Disk::modelled(Model { mb_per_s: 40.0, latency_ms: 1.0, ..Model::NEAR }, 64));
-        let (record, report) = seqscan(&format!("page-cost {disk}/t --time 150ms {ONCE}")).record_and_report();
+        // A random page takes 4.8 ms and a sequential one 0.8. To credit only random pages would give about 1.
+        let disk = need!(Disk::modelled(Model { mb_per_s: 10.0, latency_ms: 4.0, ..Model::NEAR }, 64));
+        let (record, report) = seqscan(&format!("page-cost {disk}/t --time 400ms {ONCE}")).record_and_report();
         let (cost, ratio) = (&record["page_cost"], number(&record["page_cost"]["ratio"]));
         assert_within(&cost["suggested"], 0.7 * ratio..ratio);
         assert!((4.0..9.0).contains(&ratio) && advice(&record, "random_page_cost")["tried"] == false, "{report}");
