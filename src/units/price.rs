@@ -29,7 +29,7 @@ pub enum Period {
 
 impl Period {
     /// As in `$80 a month`.
-    pub fn each(self) -> &'static str {
+    fn each(self) -> &'static str {
         match self {
             Self::Hour => "an hour",
             Self::Day => "a day",
@@ -66,6 +66,28 @@ impl Price {
             Some(Period::Year) => YEAR,
         };
         self.amount * lifetime_seconds / period
+    }
+
+    /// The same price in the terms to divide by a rate: an hour of one MB/s costs too little to read.
+    pub fn divisible(&self) -> Self {
+        match self.per {
+            Some(Period::Hour | Period::Day) => {
+                Self { amount: self.total(YEAR / 12.0), per: Some(Period::Month), ..self.clone() }
+            }
+            _ => self.clone(),
+        }
+    }
+
+    /// As it was given, and in those terms if they differ.
+    pub fn text(&self) -> String {
+        let (given, divisible) = (self.share_text(1.0), self.divisible());
+        if divisible == *self { given } else { format!("{given} ({})", divisible.share_text(1.0)) }
+    }
+
+    /// One of this many equal parts, as in `$0.40 a month`.
+    pub fn share_text(&self, parts: f64) -> String {
+        let period = self.per.map(|period| format!(" {}", period.each())).unwrap_or_default();
+        money(self.amount / parts, self.currency.as_deref()) + &period
     }
 }
 
@@ -157,6 +179,16 @@ mod tests {
         assert!((total("0.12/hour") - 3155.76).abs() < 1e-6);
         assert!((total("350 / Month") - 12_600.0).abs() < 1e-6);
         assert_eq!(Price::parse("6000 USD").unwrap().currency.as_deref(), Some("$"));
+    }
+
+    #[test]
+    fn a_short_rent_is_divided_by_the_month() {
+        let each = |text| Price::parse(text).unwrap().divisible().share_text(200.0);
+        assert_eq!(
+            ["$0.12/hour", "$2.88/day", "$80/month", "$1,000/year", "$6,000"].map(each),
+            ["$0.44 a month", "$0.44 a month", "$0.40 a month", "$5 a year", "$30"]
+        );
+        assert_eq!(Price::parse("$0.12/hour").unwrap().text(), "$0.12 an hour ($87.66 a month)");
     }
 
     #[test]

@@ -37,7 +37,7 @@ fn a_volume_of_known_truth_gets_its_figures_and_advice_that_works() {
         );
         assert!(number(&checkup["read_latency_during_scan"]["p50_us"]) > number(&checkup["read_latency"]["p50_us"]));
         assert_has(&ended.err, "will try other readahead values");
-        ["for each 1,000 IOPS", "for the reading alone", "burst allowance"]
+        ["Table scans then run", "for each 1,000 IOPS", "for the reading alone", "burst allowance"]
             .iter()
             .for_each(|part| assert_has(&report, part));
         // A line to paste is as long as the path in it.
@@ -53,7 +53,8 @@ fn a_volume_of_known_truth_gets_its_figures_and_advice_that_works() {
         let after = seqscan(&format!("scan {disk}/t --engine sync {ONCE}")).record();
 
         assert_within(&advice["effect"]["ratio"], 1.5..6.0);
-        assert_within(rate(&cases(&after)[0]), 140.0..206.0);
+        let promised = number(&finding(&record, "readahead-change")["mb_per_s"]);
+        assert_within(rate(&cases(&after)[0]), 140f64.max(0.8 * promised)..206f64.min(1.25 * promised));
 
         let fewer = need!(Disk::modelled(Model { channels: 2, ..CLOUD }, 0));
         let line =

@@ -174,7 +174,12 @@ fn readahead(record: &Record) -> Vec<Option<Finding>> {
     let brief = |finding: &Finding| {
         let advice = tune.advice.first()?;
         let text = match finding.code {
-            "readahead-change" => finding.text.replacen("Set the readahead to", "Set it to", 1),
+            // The rates have their own line, and a second measurement of them would only confuse.
+            "readahead-change" => format!(
+                "Set it to {}. Table scans then run {} as fast.",
+                advice.value.as_ref()?,
+                times(advice.effect?.ratio)
+            ),
             "readahead-keep" => {
                 let gain = finding.figures.get("versus")?["ratio"].as_f64().filter(|&ratio| ratio > 1.1);
                 let hint = gain.map(|ratio| {
@@ -194,14 +199,14 @@ fn readahead(record: &Record) -> Vec<Option<Finding>> {
 }
 
 fn price(record: &Record, checkup: &Checkup) -> Option<Finding> {
-    let price = record.price.as_ref()?;
-    let paid = |amount| money(amount, price.currency.as_deref());
+    let given = record.price.as_ref()?;
+    let price = given.divisible();
     let each = [(checkup.mb_per_s, 1.0, "MB/s"), (checkup.iops, 1000.0, "1,000 IOPS")];
     let each = each.into_iter().filter_map(|(figure, amount, unit)| {
-        Some(format!("{} for each {unit}", paid(amount * price.amount / figure?.mean)))
+        Some(format!("{} for each {unit}", money(amount * price.amount / figure?.mean, price.currency.as_deref())))
     });
-    let period = price.per.map(|period| format!(" {}", period.each())).unwrap_or_default();
-    let text = format!("{}{period}: {}.", paid(price.amount), Some(listed(each)).filter(|each| !each.is_empty())?);
+
+    let text = format!("{}: {}.", given.text(), Some(listed(each)).filter(|each| !each.is_empty())?);
     Some(
         Finding::new("price", text)
             .with("price_per_mb_per_s", checkup.price_per_mb_per_s)

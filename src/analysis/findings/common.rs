@@ -6,7 +6,7 @@ use crate::analysis::ranking::{against, challenger, pairs, rivals, versus};
 use crate::analysis::words::{capital, roughly, some_of, times};
 use crate::record::{Advice, Bottleneck, Cap, Case, Change, Figure, Finding, Record};
 use crate::stats::{Comparison, Verdict};
-use crate::units::{figure, listed, money, percent, seconds_text, size_text};
+use crate::units::{figure, listed, percent, seconds_text, size_text};
 
 #[derive(Default)]
 pub struct Answer {
@@ -210,19 +210,15 @@ pub fn devices(case: &Case) -> Option<Finding> {
     Some(Finding::new("devices", text).with("devices", devices).with("mb_per_s", case.rate()))
 }
 
-/// What a MB/s costs each way, in the terms that the price was given in.
+/// What a MB/s costs each way.
 pub fn price(record: &Record, ways: &[(&Case, &str)]) -> Option<Finding> {
     let price = record.price.as_ref()?;
-    let paid = |amount| money(amount, price.currency.as_deref());
-    let period = price.per.map(|period| format!(" {}", period.each())).unwrap_or_default();
-    let mut costs: Vec<(String, &str)> =
-        ways.iter().filter_map(|(case, way)| Some((paid(price.amount / case.throughput()?.mean), *way))).collect();
+    let cost = |case: &Case| Some(price.divisible().share_text(case.throughput()?.mean));
+    let mut costs: Vec<(String, &str)> = ways.iter().filter_map(|(case, way)| Some((cost(case)?, *way))).collect();
     costs.dedup_by(|a, b| a.0 == b.0);
-    let told = |(cost, way): &(String, &str)| {
-        if costs.len() > 1 { format!("{cost}{period} with {way}") } else { format!("{cost}{period}") }
-    };
+    let told = |(cost, way): &(String, &str)| if costs.len() > 1 { format!("{cost} with {way}") } else { cost.clone() };
     let costs = costs.iter().map(told).reduce(|first, second| format!("{first}, and {second}"))?;
-    let finding = Finding::new("price", format!("At {}{period}, each MB/s costs {costs}.", paid(price.amount)));
+    let finding = Finding::new("price", format!("At {}, each MB/s costs {costs}.", price.text()));
     let lifetime = seconds_text(record.run.lifetime_seconds);
     Some(finding.with("price_per_mb_per_s", ways[0].0.summary.price_per_mb_per_s).with("lifetime", lifetime))
 }

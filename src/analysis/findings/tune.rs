@@ -68,7 +68,7 @@ fn readahead(record: &Record, answer: &mut Answer) -> Option<()> {
         }
         _ => ("readahead-keep", format!("Keep the readahead at {now}. No other value was shown to be worth a change.")),
     };
-    answer.say(Finding::new(code, text).with("readahead", bytes).with("versus", gap));
+    answer.say(Finding::new(code, text).with("readahead", bytes).with("mb_per_s", chosen.rate()).with("versus", gap));
     let mut advice = advice::readahead(&record.machine.filesystems, found, bytes, Some(gap));
     if advice.change
         && let Some(cost) = random_reads(record, answer)
