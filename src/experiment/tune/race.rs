@@ -16,6 +16,8 @@ use std::time::Duration;
 const FINALISTS: usize = 3;
 /// The share of a race's time that screening may take.
 const SCREENING: f64 = 0.5;
+/// A gain that is worth time from the other searches.
+const LARGE_GAIN: f64 = 1.5;
 /// The spread of log rates assumed before any case has two trials.
 const ASSUMED_NOISE: f64 = 0.25;
 /// The lead-in, a third of a trial, must be long enough for readahead to reach its full window.
@@ -60,7 +62,7 @@ pub fn run(search: &Search, scheduler: &mut Scheduler) -> Result<()> {
     }
     let (ring_share, end) = (if search.tunes_ring { 0.45 } else { 0.0 }, 0.97 * search.budget.as_secs_f64());
     if search.tunes_readahead {
-        tuner.tune_readahead(end * (1.0 - ring_share))?;
+        tuner.tune_readahead(end * (1.0 - ring_share), end)?;
     } else {
         tuner.rounds(&[0], None, end * 0.1)?;
     }
@@ -96,7 +98,8 @@ impl Tuner<'_, '_> {
         self.now() + share * (end - self.now())
     }
 
-    fn tune_readahead(&mut self, end: f64) -> Result<()> {
+    /// It may run past `end`, into the time until `end_of_all`, to settle a large gain.
+    fn tune_readahead(&mut self, end: f64, end_of_all: f64) -> Result<()> {
         let present = self.search.present.clone();
         let candidates = doubling(64 * KIB, 16 * MIB)
             .map(|bytes| ReadSettings { readahead: Readahead::set_to(bytes), ..present.clone() });
@@ -106,6 +109,8 @@ impl Tuner<'_, '_> {
             Some(0),
             self.part_way(0.78, end),
         )?;
+        self.confirm(self.part_way(0.4, end_of_all))?;
+        let end = end.max(self.part_way(0.2, end_of_all));
 
         // What the recommendation would do to random reads, beside the present setting.
         let chosen = recommendation::smallest_good(self.cases(), Role::Readahead).map(read);
@@ -118,6 +123,21 @@ impl Tuner<'_, '_> {
             let pair = self.add(role, [&present, &chosen].map(random));
             self.rounds(&pair, None, self.part_way(share, end))?;
         }
+        Ok(())
+    }
+
+    /// A short budget leaves each finalist too few trials to prove even a large gain, so the chosen one gets more.
+    fn confirm(&mut self, end: f64) -> Result<()> {
+        let unproven = |cases: &[Case]| {
+            let chosen = recommendation::smallest_good(cases, Role::Readahead)?;
+            recommendation::gain(cases, chosen).filter(|gain| !gain.is_firm() && gain.ratio >= LARGE_GAIN)?;
+            cases.iter().position(|case| std::ptr::eq(case, chosen))
+        };
+        // Two rounds at a time, since every look is a chance to stop on a fluke.
+        while let Some(chosen) = unproven(self.cases())
+            && self.round(&[0, chosen], end)?
+            && self.round(&[0, chosen], end)?
+        {}
         Ok(())
     }
 
@@ -224,8 +244,8 @@ impl Tuner<'_, '_> {
                 // One short trial is better than none, even at some cost to the next race.
                 time = time.min((room / among.len() as f64 * 2.0).max(time / 4.0));
             }
-            let first_and_affordable =
-                self.cases()[index].trials.is_empty() && self.now() + time < self.search.budget.as_secs_f64();
+            let first_and_affordable = self.cases()[index].trials.is_empty()
+                && self.now() + time + self.overhead < self.search.budget.as_secs_f64();
             if (time <= room || first_and_affordable) && self.cases()[index].trials.len() < self.search.repeat {
                 self.measure(index, time)?;
                 measured = true;
@@ -282,8 +302,18 @@ mod tests {
     }
 
     /// `trial` is given the true rate and the time.
-    fn tune(knee: f64, present: u64, seed: u64, mut trial: impl FnMut(f64, f64) -> Trial) -> Recommendation {
-        let (budget, warmup, elapsed) = (Duration::from_secs(120), Duration::from_secs(1), Cell::new(Duration::ZERO));
+    fn tune(knee: f64, present: u64, seed: u64, trial: impl FnMut(f64, f64) -> Trial) -> Recommendation {
+        tune_within([120_000, 20].map(Duration::from_millis), knee, present, seed, trial)
+    }
+
+    fn tune_within(
+        [budget, overhead]: [Duration; 2],
+        knee: f64,
+        present: u64,
+        seed: u64,
+        mut trial: impl FnMut(f64, f64) -> Trial,
+    ) -> Recommendation {
+        let (warmup, elapsed) = (Duration::from_secs(1), Cell::new(Duration::ZERO));
         let present = ReadSettings { readahead: Readahead::Found(Some(present)), ..ReadSettings::default() };
         let search = Search {
             budget,
@@ -299,7 +329,7 @@ mod tests {
         let mut record = Record { command: Command::Tune, complete: true, ..Record::default() };
         record.run.seed = Some(seed);
         let mut measure = |case: &Case, turn: Turn| {
-            elapsed.set(elapsed.get() + turn.time.unwrap() + Duration::from_millis(20));
+            elapsed.set(elapsed.get() + turn.time.unwrap() + overhead);
             Ok(trial(true_rate(knee, &read(case)), turn.time.unwrap().as_secs_f64()))
         };
         run(&search, &mut Scheduler::new(&mut record, &mut Nobody, &mut measure, &|| elapsed.get())).unwrap();
@@ -315,6 +345,18 @@ mod tests {
             assert_eq!((pick.readahead, pick.keep_readahead), (Some(MIB), Some(keep)));
             assert_eq!((pick.block_size, pick.depth), (Some(128 * KIB), Some(8)));
         }
+    }
+
+    #[test]
+    fn a_short_budget_still_proves_a_large_gain_and_invents_none() {
+        let advises = |present, seed| {
+            let (times, mut machine) = ([40_000, 300].map(Duration::from_millis), NoisyMachine::new(seed));
+            let pick = tune_within(times, KNEE, present, seed, |rate, seconds| machine.trial(rate, seconds));
+            pick.keep_readahead == Some(false)
+        };
+        let [rightly, wrongly] =
+            [128 * KIB, 4 * MIB].map(|present| (0..100).filter(|&seed| advises(present, seed)).count());
+        assert!(rightly >= 90 && wrongly <= 5, "{rightly} and {wrongly} of 100");
     }
 
     #[test]
