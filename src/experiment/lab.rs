@@ -180,7 +180,9 @@ impl<'a> Lab<'a> {
             .filter(|_| coverage == Coverage::Whole)
             .try_for_each(|case| volume.check_cacheable(case.settings.cache()))?;
         self.adopt(&volume)?;
-        volume.caveat(cases.iter().map(|case| &case.settings)).inspect(|caveat| self.observer.note(caveat));
+        if !self.record.server.as_ref().is_some_and(|server| server.scratch) {
+            volume.caveat(cases.iter().map(|case| &case.settings)).inspect(|caveat| self.observer.note(caveat));
+        }
         let found = Readahead::Found(volume.readahead());
         for case in
             cases.iter_mut().filter(|case| case.settings.uses_page_cache() && !case.settings.readahead().is_set())

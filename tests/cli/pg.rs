@@ -190,6 +190,7 @@ fn a_scratch_cluster_compares_the_methods_and_is_removed() {
     }
     let advice = items(&record["advice"]).iter().find(|advice| advice["setting"] == "io_method").unwrap();
     assert!(advice["present"] == "worker" && advice["tried"] == true, "{report}");
+    assert!(!report.contains("belong to"), "its own server is nobody's concern: {report}");
     assert_eq!(names(&*dir), [""; 0]);
 }
 
