@@ -36,6 +36,15 @@ fn writes_are_judged_and_priced_with_their_final_fsync() {
 }
 
 #[test]
+fn one_stall_is_not_called_none() {
+    let dir = Dir::new();
+    let stall = serde_json::json!([{ "at_seconds": 0.1, "seconds": 0.011, "sample": null }]);
+    let once = edited(&dir, "write", |record| record["cases"][0]["trials"][0]["stalls"] = stall.clone());
+    assert_has(&seqscan(&format!("report {RELEASED}/write.json")).succeeds().out, "there are no stalls");
+    assert_has(&seqscan(&format!("report {once}")).succeeds().out, "there are too few stalls");
+}
+
+#[test]
 fn an_older_record_gets_an_answer_and_says_that_its_percentiles_are_not_pooled() {
     for file in names(RELEASED) {
         let (record, report) = seqscan(&format!("report {RELEASED}/{file}")).record_and_report();

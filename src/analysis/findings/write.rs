@@ -64,7 +64,8 @@ fn flushing(record: &Record, named: &Named, first: &Case) -> Option<Finding> {
     let waits = format!("the longest wait from {} to {}", microseconds(before), microseconds(after));
     let text = match gap.verdict {
         _ if before < record.run.stall_seconds? * 1e6 => {
-            format!("With {}, there are no stalls here for flushing to cut.", named.label_of(first))
+            let few = if first.trials.iter().all(|trial| trial.stalls().is_empty()) { "no" } else { "too few" };
+            format!("With {}, there are {few} stalls here for flushing to cut.", named.label_of(first))
         }
         Verdict::Faster => {
             format!("{way} cuts {waits}, and keeps {} of the throughput.", percent(versus(case, first)?.ratio))
