@@ -13,6 +13,7 @@ use crate::units::{MB, MIB};
 use crate::volume::Volume;
 use crate::{exit, limits, stats};
 use anyhow::Result;
+use std::collections::HashMap;
 use std::time::Duration;
 
 const SHORTEST_PROBE: Duration = Duration::from_millis(120);
@@ -74,7 +75,9 @@ pub struct Fitter<'a, 's> {
     rates: Vec<f64>,
     /// Whether the latest trial of other settings kept its queue full.
     fair: bool,
+    /// The length of probe that the latest one called for, and the same for each amount in flight that was tried.
     time: Duration,
+    times: HashMap<u64, Duration>,
     probes: Vec<Probe>,
 }
 
@@ -98,7 +101,8 @@ impl<'a, 's> Fitter<'a, 's> {
     pub fn new(scheduler: &'a mut Scheduler<'s>, room: &'a dyn Room, index: usize) -> Self {
         let case = &scheduler.record.cases[index];
         let (read, probes) = (case.settings.read().cloned().unwrap_or_default(), case.probes.clone());
-        Self { scheduler, room, index, read, rates: Vec::new(), fair: true, time: SHORTEST_PROBE, probes }
+        let (time, times) = (SHORTEST_PROBE, HashMap::new());
+        Self { scheduler, room, index, read, rates: Vec::new(), fair: true, time, times, probes }
     }
 
     /// Gives the case what was found.
@@ -143,13 +147,21 @@ impl<'a, 's> Fitter<'a, 's> {
         Ok(())
     }
 
+    /// A deep queue reads too high in a probe that is only long enough for a shallow one.
+    fn probe_time(&self, read: &ReadSettings) -> Duration {
+        self.times.get(&read.buffer_bytes()).map_or(self.time, |&known| known.max(self.time))
+    }
+
     fn run(&mut self, read: &ReadSettings, widens: bool) -> Result<Trial> {
         loop {
-            let bounds = Bounds { time: Some(self.time * if widens { 4 } else { 1 }), widens, ..Bounds::default() };
+            let time = self.probe_time(read);
+            let bounds = Bounds { time: Some(time * if widens { 4 } else { 1 }), widens, ..Bounds::default() };
             let trial = self.scheduler.probe(self.index, read.clone().into(), bounds)?;
             let wait = trial.latency.map_or(0.0, |latency| latency.max_us / 1e6);
             let needed = Duration::from_secs_f64(WAITS_PER_PROBE * wait).clamp(SHORTEST_PROBE, LONGEST_PROBE);
-            if std::mem::replace(&mut self.time, needed) >= needed / 2 || widens {
+            self.time = needed;
+            self.times.insert(read.buffer_bytes(), needed);
+            if time >= needed / 2 || widens {
                 return Ok(trial);
             }
         }
@@ -283,6 +295,8 @@ impl<'a, 's> Fitter<'a, 's> {
         }
         let queued = (self.read.block_size * u64::from(self.read.threads)) as f64;
         let harmless: Vec<u32> = self.rates.iter().map(|rate| (rate * MB * HARMLESS_QUEUE / queued) as u32).collect();
+        // A probe counts whole requests, and on a slow disk one of them is more than the loss that is allowed.
+        let one_request = self.read.block_size as f64 / MB / self.probe_time(&self.read).as_secs_f64();
         // Half as often as that holds, then a quarter less once.
         for (quarters, most_steps) in [(2, u32::MAX), (3, 1)] {
             let mut open = vec![true; depths.len()];
@@ -302,7 +316,7 @@ impl<'a, 's> Fitter<'a, 's> {
                 }
                 let rates = self.measure(&self.read.clone().with_depths(fewer.clone()))?;
                 for device in 0..depths.len() {
-                    open[device] &= rates[device] >= AS_GOOD * self.rates[device];
+                    open[device] &= rates[device] + one_request >= AS_GOOD * self.rates[device];
                     depths[device] = if open[device] { fewer[device] } else { depths[device] };
                 }
             }
@@ -451,6 +465,16 @@ mod tests {
         let block =
             |mb_per_s| Model(vec![(mb_per_s, 0.1, 1e6)], 1e6).fit(false, || 1.0).settings.read().unwrap().block_size;
         assert_eq!([block(1000.0), block(5000.0)], [MIB / 2, MIB]);
+    }
+
+    #[test]
+    fn probes_that_read_a_request_too_high_do_not_leave_a_slow_disk_a_deep_queue() {
+        for lucky in 0..12 {
+            let mut probes = 0..;
+            let noise = || if (lucky..lucky + 2).contains(&probes.next().unwrap()) { 1.035 } else { 1.0 };
+            let case = Model(vec![(100.0, 1.0, 1e6)], 1e6).fit(false, noise);
+            assert_eq!(case.settings.read().unwrap().depth, 2, "{lucky}");
+        }
     }
 
     #[test]
