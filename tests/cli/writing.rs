@@ -1,6 +1,7 @@
 //! `write`.
 
 use crate::support::disk::Disk;
+use crate::support::model::Model;
 use crate::support::*;
 use rustix::process::Signal;
 use serde_json::Value;
@@ -68,7 +69,8 @@ fn a_pause_of_the_whole_run_is_not_blamed_on_the_disk() {
 
 #[test]
 fn a_strict_device_limit_is_named_dirty_throttling() {
-    let disk = need!(Disk::new(256));
+    // On a fast disk the kernel's pauses are too short to count as stalls.
+    let disk = need!(Disk::modelled(Model { mb_per_s: 50.0, ..Model::NEAR }, 0));
     disk.set("bdi/strict_limit", 1);
     disk.set("bdi/max_bytes", 32 * MIB);
     for engine in ["sync", "uring"] {
