@@ -147,9 +147,14 @@ impl<'a, 's> Fitter<'a, 's> {
         Ok(())
     }
 
+    fn in_flight(&self, read: &ReadSettings) -> u64 {
+        let requests: u64 = (0..self.room.devices()).map(|device| u64::from(read.depth_on(device))).sum();
+        requests * u64::from(read.threads) * read.block_size
+    }
+
     /// A deep queue reads too high in a probe that is only long enough for a shallow one.
     fn probe_time(&self, read: &ReadSettings) -> Duration {
-        self.times.get(&read.buffer_bytes()).map_or(self.time, |&known| known.max(self.time))
+        self.times.get(&self.in_flight(read)).map_or(self.time, |&known| known.max(self.time))
     }
 
     fn run(&mut self, read: &ReadSettings, widens: bool) -> Result<Trial> {
@@ -160,7 +165,7 @@ impl<'a, 's> Fitter<'a, 's> {
             let wait = trial.latency.map_or(0.0, |latency| latency.max_us / 1e6);
             let needed = Duration::from_secs_f64(WAITS_PER_PROBE * wait).clamp(SHORTEST_PROBE, LONGEST_PROBE);
             self.time = needed;
-            self.times.insert(read.buffer_bytes(), needed);
+            self.times.insert(self.in_flight(read), needed);
             if time >= needed / 2 || widens {
                 return Ok(trial);
             }
@@ -297,6 +302,7 @@ impl<'a, 's> Fitter<'a, 's> {
         let harmless: Vec<u32> = self.rates.iter().map(|rate| (rate * MB * HARMLESS_QUEUE / queued) as u32).collect();
         // A probe counts whole requests, and on a slow disk one of them is more than the loss that is allowed.
         let one_request = self.read.block_size as f64 / MB / self.probe_time(&self.read).as_secs_f64();
+        let mut way_back = vec![Vec::new(); depths.len()];
         // Half as often as that holds, then a quarter less once.
         for (quarters, most_steps) in [(2, u32::MAX), (3, 1)] {
             let mut open = vec![true; depths.len()];
@@ -317,7 +323,9 @@ impl<'a, 's> Fitter<'a, 's> {
                 let rates = self.measure(&self.read.clone().with_depths(fewer.clone()))?;
                 for device in 0..depths.len() {
                     open[device] &= rates[device] + one_request >= AS_GOOD * self.rates[device];
-                    depths[device] = if open[device] { fewer[device] } else { depths[device] };
+                    if open[device] && fewer[device] < depths[device] {
+                        way_back[device].push(std::mem::replace(&mut depths[device], fewer[device]));
+                    }
                 }
             }
         }
@@ -330,7 +338,7 @@ impl<'a, 's> Fitter<'a, 's> {
             if short.is_empty() {
                 break;
             }
-            short.into_iter().for_each(|device| depths[device] = full[device].min(2 * depths[device]));
+            short.into_iter().for_each(|device| depths[device] = way_back[device].pop().unwrap_or(full[device]));
         }
         self.take(self.read.clone().with_depths(depths));
         Ok(())
@@ -386,7 +394,7 @@ impl<'a, 's> Fitter<'a, 's> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::{Case, Counts, DeviceShare, Record};
+    use crate::record::{Case, Counts, DeviceShare, Latency, Record};
     use crate::schedule::tests::Nobody;
     use crate::settings::Tuned;
 
@@ -475,6 +483,31 @@ mod tests {
             let case = Model(vec![(100.0, 1.0, 1e6)], 1e6).fit(false, noise);
             assert_eq!(case.settings.read().unwrap().depth, 2, "{lucky}");
         }
+    }
+
+    #[test]
+    fn a_depth_that_falls_just_short_gives_way_to_the_one_before_it() {
+        // Three reads in flight get 95% of this disk, and four fill it.
+        let case = Model(vec![(100.0, 11.3, 1e6)], 1e6).fit(false, || 1.0);
+        assert_eq!(case.settings.read().unwrap().depth, 4);
+    }
+
+    #[test]
+    fn a_depth_is_probed_again_for_as_long_as_its_own_waits_called_for() {
+        let read = |depth| ReadSettings::automatic(Tuned { block_size: 8192, depth });
+        let mut record = Record { cases: vec![Case::labelled(None, read(1))], ..Record::default() };
+        let mut measure = |case: &Case, _| {
+            let max_us = 1e3 * f64::from(case.settings.read().unwrap().depth);
+            let latency = Latency { mean_us: 1.0, p50_us: 1.0, p99_us: 1.0, p999_us: 1.0, max_us };
+            Ok(Trial { latency: Some(latency), ..Trial::default() })
+        };
+        let (mut nobody, clock, model) = (Nobody, Duration::default, Model(vec![(100.0, 1.0, 1e6)], 1e6));
+        let mut scheduler = Scheduler::new(&mut record, &mut nobody, &mut measure, &clock);
+        let mut fitter = Fitter::new(&mut scheduler, &model, 0);
+        for depth in [100, 2] {
+            fitter.run(&read(depth), false).unwrap();
+        }
+        assert_eq!([100, 2].map(|depth| fitter.probe_time(&read(depth)).as_millis()), [500, 120]);
     }
 
     #[test]
