@@ -5,40 +5,33 @@ use super::ranking::best_of;
 use super::recommendation::smallest_good;
 use super::rules::{BASELINE_IOPS, BASELINE_MB_PER_S, ForWal, WAL_P99_US, for_wal, reaches};
 use super::words::microseconds;
-use crate::command::Command;
+use crate::record::Part;
 use crate::record::{Cap, Case, Checkup, Code, KnownLatency, Record, RequirementResult, Role, Trial};
 use crate::settings::{Required, Requirement};
 use crate::units::figure;
 
-// The parts, as `unavailable` names them.
-pub const SCANS: &str = "table scans";
-pub const RANDOM_READS: &str = "random reads";
-pub const COMMITS: &str = "commits";
-pub const DURING_A_SCAN: &str = "during a scan";
-pub const READAHEAD: &str = "readahead";
-
 /// The best rung of `bench`, unless a readahead let read(2) do clearly better.
 fn fastest_scan(record: &Record) -> Option<&Case> {
-    let rung = record.part(Command::Bench).and_then(|bench| bench.best_case().or_else(|| best_of(&bench.cases)))?;
-    let tuned = record.part(Command::Tune).and_then(|tune| smallest_good(&tune.cases, Role::Readahead));
+    let rung = record.finished(Part::Scans).and_then(|bench| bench.best_case().or_else(|| best_of(&bench.cases)))?;
+    let tuned = record.finished(Part::Readahead).and_then(|tune| smallest_good(&tune.cases, Role::Readahead));
     let beats = |tuned: &&Case| tuned.rate().zip(rung.rate()).is_some_and(|(own, theirs)| own > 1.05 * theirs);
     Some(tuned.filter(beats).unwrap_or(rung))
 }
 
 pub(super) fn gather_cases(record: &mut Record) {
-    let playing = |command, role| record.part(command)?.case(role);
+    let playing = |part, role| record.finished(part)?.case(role);
     let chief = [
-        (Role::ScanNow, playing(Command::Bench, Role::Read8k)),
+        (Role::ScanNow, playing(Part::Scans, Role::Read8k)),
         (Role::ScanAtBest, fastest_scan(record)),
-        (Role::OneRead, playing(Command::Scan, Role::OneRead)),
-        (Role::ManyReads, playing(Command::Scan, Role::ManyReads)),
-        (Role::Commits, playing(Command::Commit, Role::OneWriter)),
-        (Role::DuringScan, record.part(Command::Impact).and_then(harshest)),
+        (Role::OneRead, playing(Part::RandomReads, Role::OneRead)),
+        (Role::ManyReads, playing(Part::RandomReads, Role::ManyReads)),
+        (Role::Commits, playing(Part::Commits, Role::OneWriter)),
+        (Role::DuringScan, record.finished(Part::DuringScan).and_then(harshest)),
     ];
     let copy = |(role, case): (Role, Option<&Case>)| {
         Some(Case { name: Case::new(role, case?.settings.clone()).name, versus_baseline: None, ..case?.clone() })
     };
-    let from_storage = record.part(Command::Bench).is_some_and(|bench| bench.best.is_some());
+    let from_storage = record.finished(Part::Scans).is_some_and(|bench| bench.best.is_some());
     record.cases = chief.into_iter().filter_map(copy).collect();
     record.best = record.cases.iter().position(|case| from_storage && case.is(Role::ScanAtBest));
 }
@@ -76,17 +69,20 @@ pub fn rules(record: &Record) -> [(&'static str, Option<Result<(), String>>); 3]
     });
     let believed = |role| record.case(role).filter(|_| misleading(record).is_none());
     [
-        (COMMITS, commits),
+        (Part::Commits.name(), commits),
         (
-            RANDOM_READS,
+            Part::RandomReads.name(),
             baseline(
                 believed(Role::ManyReads).and_then(|case| case.summary.requests_per_s),
                 BASELINE_IOPS,
-                RANDOM_READS,
+                Part::RandomReads.name(),
                 "IOPS",
             ),
         ),
-        (SCANS, baseline(believed(Role::ScanAtBest).and_then(Case::rate), BASELINE_MB_PER_S, "scans", "MB/s")),
+        (
+            Part::Scans.name(),
+            baseline(believed(Role::ScanAtBest).and_then(Case::rate), BASELINE_MB_PER_S, "scans", "MB/s"),
+        ),
     ]
 }
 

@@ -26,13 +26,12 @@ mod warner;
 mod warnings;
 pub mod words;
 
-use crate::command::Command;
-use crate::record::Record;
+use crate::record::{Kind, Record};
 
 pub fn derive(record: &mut Record) {
     record.parts.iter_mut().for_each(derive);
     record.candidates.iter_mut().filter_map(|candidate| candidate.record.as_deref_mut()).for_each(derive);
-    if record.command == Command::Checkup {
+    if record.kind() == Kind::Checkup {
         checkup::gather_cases(record)
     } else {
         derive_cases(record)
@@ -40,16 +39,22 @@ pub fn derive(record: &mut Record) {
     record.scan_seconds = record.run.table_bytes.and_then(|bytes| forecast::of(record, bytes));
     let mut warner = warner::Warner::new(record.command, &record.warnings);
     forecast::check(record, &mut warner);
-    match record.command {
-        Command::Checkup => record.checkup = Some(checkup::of(record)),
-        Command::Impact => record.impact = Some(impact::of(record)),
-        Command::Tune => record.recommendation = Some(recommendation::of(record)),
-        Command::PageCost => record.page_cost = Some(page_cost::of(record)),
-        Command::Compare => {
+    match record.kind() {
+        Kind::Checkup => record.checkup = Some(checkup::of(record)),
+        Kind::Impact => record.impact = Some(impact::of(record)),
+        Kind::Tune => record.recommendation = Some(recommendation::of(record)),
+        Kind::PageCost | Kind::Planner => record.page_cost = Some(page_cost::of(record)),
+        Kind::Compare => {
             candidates::derive(record, &mut warner);
             measures::unfair_checkups(&record.candidates, &mut warner);
         }
-        _ => {}
+        Kind::Bench
+        | Kind::Scan
+        | Kind::RandomReads
+        | Kind::Write
+        | Kind::ServerScan
+        | Kind::Updates
+        | Kind::Commit => {}
     }
     record.warnings = warner.warnings;
     (record.findings, record.advice) = findings::of(record);
@@ -74,7 +79,7 @@ fn derive_cases(record: &mut Record) {
     let servers: Vec<_> = record.cases.iter().filter(|case| case.settings.query().is_some()).collect();
     let versus = servers
         .first()
-        .filter(|_| record.command == Command::Pg)
+        .filter(|_| matches!(record.kind(), Kind::ServerScan | Kind::Updates))
         .map(|first| ranking::against(first, &servers))
         .unwrap_or_default();
     for (case, versus) in record.cases.iter_mut().filter(|case| case.settings.query().is_some()).zip(versus) {

@@ -6,10 +6,6 @@ use crate::remedy::{Flag, Remedy};
 use crate::settings::Task;
 use crate::units::{figure, grouped, parse_size};
 
-pub fn is_load(record: &Record) -> bool {
-    record.cases.iter().any(|case| matches!(case.settings.task(), Some(Task::Updates { .. })))
-}
-
 /// The trial with the longest wait.
 pub fn worst_trial(case: &Case) -> Option<&Trial> {
     let longest = |trial: &Trial| trial.latency.map_or(0.0, |latency| latency.max_us);

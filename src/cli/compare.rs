@@ -112,7 +112,8 @@ pub fn run(args: Args) -> Result<u8> {
         [first, second] => format!("{} and {}", first.label, second.label),
         all => crate::units::counted(all.len() as u64, "machine"),
     };
-    let mut comparison = Record { label, complete: true, candidates, ..Record::new(Command::Compare, args.lifetime) };
+    let mut comparison =
+        Record { label, complete: true, candidates, ..Record::new(crate::record::Kind::Compare, args.lifetime) };
     (comparison.run.fail_slower, comparison.run.table_bytes) = (args.fail_slower, args.forecast.table_bytes);
     analysis::derive(&mut comparison);
     // A gate that cannot fail must not pass.

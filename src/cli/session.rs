@@ -104,7 +104,7 @@ pub fn run<E: Experiment>(experiment: &E, shared: &Shared, config: Option<&Path>
 
     let measured = record.trials().next().is_some() || record.found_damage();
     if let Err(error) = ended {
-        let explained = exit::explain(&error, Some(E::COMMAND));
+        let explained = exit::explain(&error, Some(record.command));
         // Once something has been measured, it is too late to call an error a refusal.
         if exit::is_refusal(&error) && !measured {
             return Err(exit::refused(explained, []));

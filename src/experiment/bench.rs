@@ -3,7 +3,7 @@
 use super::fit::Fitter;
 use super::lab::{self, Experiment, Lab, WARMUP};
 use super::options::{ForkChoice, Options, TableSize};
-use crate::command::Command;
+use crate::record::Kind;
 use crate::record::{Case, Role};
 use crate::schedule::{Effort, Scheduler};
 use crate::settings::{Auto, Bounds, Engine, Io, ReadSettings, Settings, Work, parse};
@@ -102,7 +102,9 @@ fn fit(scheduler: &mut Scheduler, volume: &Volume, options: &Options) -> Result<
 }
 
 impl Experiment for Bench {
-    const COMMAND: Command = Command::Bench;
+    fn kind(&self) -> Kind {
+        Kind::Bench
+    }
 
     fn measure(&self, lab: &mut Lab) -> Result<()> {
         let options = lab.options;

@@ -1,7 +1,7 @@
 //! `seqscan commit`: how fast a directory can take WAL.
 
 use super::lab::{Experiment, Lab};
-use crate::command::Command;
+use crate::record::Kind;
 use crate::record::{Case, DatasetFacts, KnownLatency, Role};
 use crate::schedule::{Effort, Turn};
 use crate::settings::{Bounds, CommitAxes, CommitSettings, Expansion, Io, Settings, SyncMethod};
@@ -53,7 +53,9 @@ impl Commit {
 }
 
 impl Experiment for Commit {
-    const COMMAND: Command = Command::Commit;
+    fn kind(&self) -> Kind {
+        Kind::Commit
+    }
 
     fn measure(&self, lab: &mut Lab) -> Result<()> {
         lab.reads_no_user_files()?;

@@ -2,13 +2,13 @@
 
 use super::fit::Fitter;
 use super::options::Options;
-use crate::command::Command;
 use crate::exit::{self, refusal, refuse};
 use crate::host::leftovers::{SAMPLE, Temporary};
 use crate::host::storage::Filesystem;
 use crate::host::{machine, servers};
 use crate::postgres::load::{self, Shape};
 use crate::postgres::scratch::Cluster;
+use crate::record::Kind;
 use crate::record::{Case, Record, Role, Trial};
 use crate::schedule::{Effort, Measure, Observer, Scheduler, Turn};
 use crate::settings::{Bounds, Engine, ReadSettings, Readahead, Settings};
@@ -24,17 +24,18 @@ use std::time::{Duration, Instant};
 pub const WARMUP: Duration = Duration::from_secs(1);
 
 pub trait Experiment {
-    const COMMAND: Command;
+    fn kind(&self) -> Kind;
 
     /// Puts cases in the lab's record, and has them measured.
     fn measure(&self, lab: &mut Lab) -> Result<()>;
 
     fn run(&self, options: &Options, observer: &mut dyn Observer) -> Outcome {
-        let mut lab = Lab::new(Self::COMMAND, options, observer);
+        let mut lab = Lab::new(self.kind(), options, observer);
         let ended = self.measure(&mut lab);
         let mut record = lab.record;
         record.complete = ended.is_ok();
-        let explain = |error| exit::explain(interrupt::check().err().as_ref().unwrap_or(error), Some(Self::COMMAND));
+        let explain =
+            |error| exit::explain(interrupt::check().err().as_ref().unwrap_or(error), Some(self.kind().command()));
         record.error = ended.as_ref().err().map(explain);
         analysis::derive(&mut record);
         Outcome { record, ended }
@@ -69,11 +70,11 @@ pub fn longest_seconds(effort: Effort, round_seconds: f64) -> f64 {
 }
 
 impl<'a> Lab<'a> {
-    fn new(command: Command, options: &'a Options, observer: &'a mut dyn Observer) -> Self {
+    fn new(kind: Kind, options: &'a Options, observer: &'a mut dyn Observer) -> Self {
         let mut record = Record {
             machine: machine::describe(&[]),
             price: options.price.clone(),
-            ..Record::new(command, options.lifetime)
+            ..Record::new(kind, options.lifetime)
         };
         record.label = options.label.clone().or(record.machine.hostname.clone()).unwrap_or_default();
         // Short enough for any JSON reader to keep exact.

@@ -4,6 +4,7 @@ use super::lab::{Experiment, Lab, Outcome};
 use super::options::Options;
 use super::tune::SHORTEST_BUDGET;
 use crate::exit;
+use crate::record::{Part, Record};
 use crate::schedule::Observer;
 use anyhow::Result;
 use std::ops::Range;
@@ -47,8 +48,9 @@ impl<'a, 'l> Parts<'a, 'l> {
 
     /// Gives an experiment its `share` of the budget, or less if time is short. One that cannot run here is left out,
     /// with the reason.
-    pub fn run(&mut self, name: &str, share: f64, experiment: Result<impl Experiment>) -> Result<()> {
+    pub fn run(&mut self, part: Part, share: f64, experiment: Result<impl Experiment>) -> Result<()> {
         let (lab, start) = (&mut *self.lab, self.done);
+        let name = part.name();
         self.done += share;
         let left = self.budget.mul_f64(GIVEN_OUT).saturating_sub(lab.elapsed());
         let allowance =
@@ -59,7 +61,7 @@ impl<'a, 'l> Parts<'a, 'l> {
         let ended = experiment.and_then(|experiment| {
             let Outcome { record, ended } =
                 experiment.run(&options, &mut Within { whole: lab.observer, name, share: start..start + share });
-            lab.record.parts.extend((!record.cases.is_empty()).then_some(record));
+            lab.record.parts.extend((!record.cases.is_empty()).then_some(Record { part: Some(part), ..record }));
             ended
         });
         lab.record.run.measuring_seconds = Some(lab.elapsed().as_secs_f64());
@@ -74,11 +76,7 @@ impl<'a, 'l> Parts<'a, 'l> {
     /// Refuses if nothing at all could be measured.
     pub fn finish(self) -> Result<()> {
         let record = &self.lab.record;
-        match record
-            .unavailable
-            .get(crate::analysis::checkup::SCANS)
-            .filter(|_| record.parts.iter().all(|part| !part.complete))
-        {
+        match record.unavailable.get(Part::Scans.name()).filter(|_| record.parts.iter().all(|part| !part.complete)) {
             Some(why) => Err(exit::refusal!("{why}")),
             None => Ok(()),
         }

@@ -2,7 +2,7 @@
 
 use super::lab::{Experiment, Lab};
 use super::options::ForkChoice;
-use crate::command::Command;
+use crate::record::Kind;
 use crate::record::{Case, Role};
 use crate::settings::{Auto, Bounds, Io, Pattern, ReadSettings};
 
@@ -19,7 +19,9 @@ pub struct RandomReads {
 }
 
 impl Experiment for RandomReads {
-    const COMMAND: Command = Command::Scan;
+    fn kind(&self) -> Kind {
+        Kind::RandomReads
+    }
 
     fn measure(&self, lab: &mut Lab) -> Result<()> {
         let (options, volume) = (lab.options, self.forks.volume(&self.paths)?);

@@ -7,6 +7,7 @@ use crate::dataset::total_bytes;
 use crate::exit::{self, refuse};
 use crate::limits;
 use crate::record::Case;
+use crate::record::Kind;
 use crate::schedule::Effort;
 use crate::settings::{Expansion, Pattern, ReadAxes, ReadSettings, Work};
 use crate::units::{MB, seconds_text};
@@ -26,7 +27,7 @@ fn effort(options: &Options, cases: &[Case]) -> Result<Effort> {
     match cases {
         // Its rate is known beforehand, so more passes would only prolong the load.
         [only] if only.settings.max_rate().is_some() && !options.sets_effort() => Ok(Effort::exactly(1)),
-        _ => options.effort(Scan::COMMAND.default_budget(), cases.len(), limits::TRIALS),
+        _ => options.effort(Command::Scan.default_budget(), cases.len(), limits::TRIALS),
     }
 }
 
@@ -75,13 +76,15 @@ impl Scan {
         );
         let obstacle = volume.admit(cases.iter().map(|case| &case.settings), options.allow_live).err();
         let obstacle =
-            obstacle.map(|error| format!("a real run would stop: {}", exit::explain(&error, Some(Self::COMMAND))));
+            obstacle.map(|error| format!("a real run would stop: {}", exit::explain(&error, Some(Command::Scan))));
         Ok(Plan { cases, effort, expected_time, notes: volume.dataset.notes.into_iter().chain(obstacle).collect() })
     }
 }
 
 impl Experiment for Scan {
-    const COMMAND: Command = Command::Scan;
+    fn kind(&self) -> Kind {
+        Kind::Scan
+    }
 
     fn measure(&self, lab: &mut Lab) -> Result<()> {
         let options = lab.options;

@@ -6,6 +6,7 @@ use crate::command::Command;
 use crate::exit::refuse;
 use crate::host::machine;
 use crate::limits;
+use crate::record::Kind;
 use crate::record::{Case, DatasetFacts};
 use crate::schedule::{Effort, Turn};
 use crate::settings::{Bounds, Expansion, WriteAxes, WriteSettings};
@@ -58,7 +59,7 @@ impl Write {
 
         let effort = match unbounded && cases.len() == 1 && !options.sets_effort() {
             true => Effort::exactly(1),
-            false => options.effort(Self::COMMAND.default_budget(), cases.len(), limits::WRITE_TRIALS)?,
+            false => options.effort(Command::Write.default_budget(), cases.len(), limits::WRITE_TRIALS)?,
         };
         let bounds = Bounds { time: options.time.or(unbounded.then_some(TRIAL)), ..options.bounds() };
         let workload = Workload { file_bytes, stall: self.stall, interval_blocks: self.interval_blocks };
@@ -82,7 +83,9 @@ fn placed<'a>(places: &'a [Place], case: &'a Case) -> (&'a Place, &'a WriteSetti
 }
 
 impl Experiment for Write {
-    const COMMAND: Command = Command::Write;
+    fn kind(&self) -> Kind {
+        Kind::Write
+    }
 
     fn measure(&self, lab: &mut Lab) -> Result<()> {
         lab.reads_no_user_files()?;

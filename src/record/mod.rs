@@ -10,6 +10,7 @@ mod derived;
 mod file;
 mod foreground;
 mod headline;
+mod identity;
 mod latency;
 mod machine;
 mod probe;
@@ -32,6 +33,7 @@ pub use file::parse;
 pub use file::{load, read_text};
 pub use foreground::{ForegroundPlan, Impact, KnownLatency, StreamSummary, StreamTrial, Streams};
 pub use headline::Figure;
+pub use identity::{Kind, Part};
 pub use latency::{Latency, PackedHistogram, new_histogram};
 pub use machine::{DiskFacts, FilesystemFacts, Machine, tuned};
 pub use probe::{Change, Probe};
@@ -56,6 +58,12 @@ const FORMAT: u32 = 1;
 pub struct Record {
     pub format: u32,
     pub command: Command,
+    /// The kind of experiment. A record that does not say is given one when it is opened.
+    #[serde(default)]
+    pub experiment: Option<Kind>,
+    /// Which part of a checkup this is, if it is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part: Option<Part>,
     pub label: String,
     /// False after an interrupt or a failure.
     pub complete: bool,
@@ -181,7 +189,7 @@ pub struct DatasetFacts {
 
 impl Record {
     /// The start of a record of this process's run.
-    pub fn new(command: Command, lifetime: Option<Duration>) -> Self {
+    pub fn new(kind: Kind, lifetime: Option<Duration>) -> Self {
         let arguments = std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
         let mut run = Run {
             version: env!("CARGO_PKG_VERSION").into(),
@@ -191,7 +199,16 @@ impl Record {
             ..Run::default()
         };
         run.lifetime_seconds = lifetime.map_or(run.lifetime_seconds, |lifetime| lifetime.as_secs_f64());
-        Self { format: FORMAT, command, run, ..Self::default() }
+        Self { format: FORMAT, run, ..Self::of(kind) }
+    }
+
+    /// An empty record of this kind.
+    pub fn of(kind: Kind) -> Self {
+        Self { command: kind.command(), experiment: Some(kind), ..Self::default() }
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.experiment.unwrap_or(Kind::usual(self.command))
     }
 
     pub fn playing(&self, role: Role) -> impl Iterator<Item = &Case> + Clone {
@@ -218,9 +235,9 @@ impl Record {
             || self.checkup.iter().flat_map(|checkup| &checkup.requirements).any(|requirement| !requirement.met)
     }
 
-    /// The finished part that this command measured.
-    pub fn part(&self, command: Command) -> Option<&Record> {
-        self.parts.iter().find(|part| part.command == command && part.complete)
+    /// The record of one part of a checkup, if that part finished.
+    pub fn finished(&self, part: Part) -> Option<&Record> {
+        self.parts.iter().find(|record| record.part == Some(part) && record.complete)
     }
 
     /// The price over the lifetime.

@@ -1,35 +1,79 @@
 //! What a saved record leaves unsaid, and that can be told from the rest of it.
 
 use super::Record;
+use super::identity::{Kind, Part};
 use super::machine::tuned;
 use super::role::{Name, Role};
 use crate::command::Command;
-use crate::settings::{Pattern, Settings};
+use crate::settings::{Pattern, Settings, Task};
 use serde::Deserialize;
 use serde::de::{IntoDeserializer, value};
 
 pub fn complete(record: &mut Record) {
-    // Only these commands take names from a config file, and never as a part of another.
-    if !matches!(record.command, Command::Scan | Command::Write) {
+    if record.experiment.is_none() {
+        record.experiment = Some(kind_of(record));
+    }
+    // These two take the names of their cases from a config file, where any word is only a label.
+    if !matches!(record.kind(), Kind::Scan | Kind::Write) {
         assign_roles(record);
     }
-    record.parts.iter_mut().for_each(assign_roles);
-    if !std::mem::replace(&mut record.run.marks_auto, true) {
-        mark_defaults(record);
+    for part in &mut record.parts {
+        if part.experiment.is_none() {
+            identify_part(part);
+        }
+        assign_roles(part);
     }
-    record.candidates.iter_mut().filter_map(|candidate| candidate.record.as_deref_mut()).for_each(complete);
+    if !record.run.marks_auto {
+        mark_defaults(record);
+        record.run.marks_auto = true;
+    }
+    for candidate in &mut record.candidates {
+        if let Some(measured) = &mut candidate.record {
+            complete(measured);
+        }
+    }
 }
 
+/// The kind of a record that names only its command. This is the one place that infers a kind from the data.
+fn kind_of(record: &Record) -> Kind {
+    let has_updates = record.cases.iter().any(|case| matches!(case.settings.task(), Some(Task::Updates { .. })));
+    if record.command == Command::PageCost && record.server.is_some() {
+        Kind::Planner
+    } else if record.command == Command::Pg && has_updates {
+        Kind::Updates
+    } else {
+        Kind::usual(record.command)
+    }
+}
+
+/// A checkup that does not name its parts ran each of these five commands once.
+fn identify_part(record: &mut Record) {
+    let (kind, part) = match record.command {
+        Command::Bench => (Kind::Bench, Some(Part::Scans)),
+        Command::Scan => (Kind::RandomReads, Some(Part::RandomReads)),
+        Command::Commit => (Kind::Commit, Some(Part::Commits)),
+        Command::Impact => (Kind::Impact, Some(Part::DuringScan)),
+        Command::Tune => (Kind::Tune, Some(Part::Readahead)),
+        _ => (kind_of(record), None),
+    };
+    record.experiment = Some(kind);
+    record.part = part;
+}
+
+/// Turns each name that spells a role into that role.
 fn assign_roles(record: &mut Record) {
-    for name in record.cases.iter_mut().filter_map(|case| case.name.as_mut()) {
+    for case in &mut record.cases {
+        let Some(name) = &case.name else { continue };
         let role: Result<Role, value::Error> = Role::deserialize(name.to_string().into_deserializer());
-        *name = role.map_or(name.clone(), Name::Role);
+        if let Ok(role) = role {
+            case.name = Some(Name::Role(role));
+        }
     }
 }
 
 /// Marks the block sizes and depths that were defaults, so that they match those that are now automatic.
 fn mark_defaults(record: &mut Record) {
-    if matches!(record.command, Command::Tune | Command::PageCost) {
+    if matches!(record.kind(), Kind::Tune | Kind::PageCost | Kind::Planner) {
         return;
     }
     let typed = |flag: &str| record.run.arguments.iter().any(|word| word.split('=').next() == Some(flag));

@@ -1,11 +1,11 @@
 //! `checkup`: one verdict, then a line or two on each part.
 
 use super::common::{self, Answer, Contest};
-use crate::analysis::checkup::{COMMITS, DURING_A_SCAN, RANDOM_READS, READAHEAD, SCANS, misleading, rules};
+use crate::analysis::checkup::{misleading, rules};
 use crate::analysis::impact::fastest;
 use crate::analysis::questions::best_queued;
 use crate::analysis::words::{capital, microseconds, times, waits};
-use crate::command::Command;
+use crate::record::Part;
 use crate::record::{Advice, Bottleneck, Cap, Case, Checkup, FilesystemFacts, Finding, KnownLatency, Record, Role};
 use crate::settings::{Required, Requirement};
 use crate::units::{figure, listed, money, seconds_text};
@@ -14,18 +14,18 @@ const WORTH_A_HEADLINE: f64 = 1.1;
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     let checkup = record.checkup.as_ref()?;
-    answer.advice = record.part(Command::Tune).map(|tune| tune.advice.clone()).unwrap_or_default();
+    answer.advice = record.finished(Part::Readahead).map(|tune| tune.advice.clone()).unwrap_or_default();
     answer.say(verdict(
         record,
         answer.advice.iter().find(|advice| advice.effect.is_some_and(|gain| gain.ratio >= WORTH_A_HEADLINE)),
     ));
     let topics = [
-        (SCANS, vec![scans(record, checkup), common::forecast(record)]),
+        (Part::Scans.name(), vec![scans(record, checkup), common::forecast(record)]),
         ("async I/O", vec![asynchrony(record)]),
-        (RANDOM_READS, vec![random_reads(record, checkup)]),
-        (COMMITS, vec![commits(checkup)]),
-        (DURING_A_SCAN, vec![during_a_scan(record)]),
-        (READAHEAD, readahead(record)),
+        (Part::RandomReads.name(), vec![random_reads(record, checkup)]),
+        (Part::Commits.name(), vec![commits(checkup)]),
+        (Part::DuringScan.name(), vec![during_a_scan(record)]),
+        (Part::Readahead.name(), readahead(record)),
         ("price", vec![price(record, checkup)]),
         ("required", requirements(checkup)),
     ];
@@ -58,7 +58,8 @@ fn verdict(record: &Record, change: Option<&Advice>) -> Option<Finding> {
         _ => "Fit for PostgreSQL.".into(),
     };
     let gap = checkup.mb_per_s.zip(checkup.present_mb_per_s).map(|(best, now)| best.mean / now.mean);
-    let untried = gap.filter(|&gap| gap >= 2.0 && record.part(Command::Tune).is_none() && misleading(record).is_none());
+    let untried =
+        gap.filter(|&gap| gap >= 2.0 && record.finished(Part::Readahead).is_none() && misleading(record).is_none());
     let untried = untried.map(|gap| {
         format!(" Scans could be {} as fast as they are now, but no other readahead was tried.", times(gap))
     });
@@ -78,7 +79,7 @@ fn verdict(record: &Record, change: Option<&Advice>) -> Option<Finding> {
 }
 
 fn commits_elsewhere(record: &Record) -> Option<String> {
-    let place = record.part(Command::Commit)?.machine.filesystems.first()?;
+    let place = record.finished(Part::Commits)?.machine.filesystems.first()?;
     let is_same = |own: &FilesystemFacts| {
         own.mount_point == place.mount_point
             || own.devices.iter().any(|disk| place.devices.iter().any(|theirs| theirs.name == disk.name))
@@ -109,7 +110,7 @@ fn scans(record: &Record, checkup: &Checkup) -> Option<Finding> {
 }
 
 fn asynchrony(record: &Record) -> Option<Finding> {
-    let bench = record.part(Command::Bench)?;
+    let bench = record.finished(Part::Scans)?;
     let (denied, why) = (bench.unavailable.contains_key("io_uring"), bench.unavailable.values().next());
     let Some(case) = best_queued(bench) else {
         return Some(Finding::new("left-out", format!("Not measured: {}.", why?)));
@@ -144,7 +145,7 @@ fn commits(checkup: &Checkup) -> Option<Finding> {
 }
 
 fn during_a_scan(record: &Record) -> Option<Finding> {
-    let impact = record.part(Command::Impact)?;
+    let impact = record.finished(Part::DuringScan)?;
     let latency = |case: Option<&Case>| case?.summary.foreground?.reads.latency;
     let read = impact.case(Role::Read8k);
     let queued = fastest(impact).filter(|case| !case.is(Role::Read8k));
@@ -169,7 +170,7 @@ fn during_a_scan(record: &Record) -> Option<Finding> {
 
 /// What `tune` found, and what the change would do to random reads.
 fn readahead(record: &Record) -> Vec<Option<Finding>> {
-    let Some(tune) = record.part(Command::Tune) else { return Vec::new() };
+    let Some(tune) = record.finished(Part::Readahead) else { return Vec::new() };
     let told = tune.findings.iter().filter(|finding| finding.code.starts_with("readahead-"));
     let brief = |finding: &Finding| {
         let advice = tune.advice.first()?;

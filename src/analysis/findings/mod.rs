@@ -17,7 +17,7 @@ mod tune;
 mod updates;
 mod write;
 
-use crate::command::Command;
+use crate::record::Kind;
 use crate::record::{Advice, Finding, Record};
 use crate::units::counted;
 
@@ -32,22 +32,21 @@ pub fn of(record: &Record) -> (Vec<Finding>, Vec<Advice>) {
     }
     answer.say(pages::damage(record));
     answer.say(pages::unknown_layout(record));
-    match record.command {
-        Command::Checkup => checkup::answer(record, &mut answer),
-        Command::Bench => bench::answer(record, &mut answer),
-        Command::Tune => tune::answer(record, &mut answer),
-        Command::PageCost if record.server.is_some() => planner::answer(record, &mut answer),
-        Command::Pg if super::updates::is_load(record) => updates::answer(record, &mut answer),
-        Command::PageCost => page_cost::answer(record, &mut answer),
-        Command::Write => write::answer(record, &mut answer),
-        Command::Commit => commit::answer(record, &mut answer),
-        Command::Impact => impact::answer(record, &mut answer),
-        Command::Pg => pg::answer(record, &mut answer),
-        Command::Compare => compare::answer(record, &mut answer),
-        // Any experiment without an answer of its own gets that of a sweep.
-        _ => scan::answer(record, &mut answer),
+    match record.kind() {
+        Kind::Checkup => checkup::answer(record, &mut answer),
+        Kind::Bench => bench::answer(record, &mut answer),
+        Kind::Tune => tune::answer(record, &mut answer),
+        Kind::Planner => planner::answer(record, &mut answer),
+        Kind::Updates => updates::answer(record, &mut answer),
+        Kind::PageCost => page_cost::answer(record, &mut answer),
+        Kind::Write => write::answer(record, &mut answer),
+        Kind::Commit => commit::answer(record, &mut answer),
+        Kind::Impact => impact::answer(record, &mut answer),
+        Kind::ServerScan => pg::answer(record, &mut answer),
+        Kind::Compare => compare::answer(record, &mut answer),
+        Kind::Scan | Kind::RandomReads => scan::answer(record, &mut answer),
     };
-    answer.say(common::forecast(record).filter(|_| record.command != Command::Checkup));
+    answer.say(common::forecast(record).filter(|_| record.kind() != Kind::Checkup));
     answer.say(pages::soundness(record));
     answer.say(unpooled(record));
     (answer.findings, answer.advice)

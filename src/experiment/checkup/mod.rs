@@ -10,8 +10,8 @@ use super::options::{ForkChoice, TableSize};
 use super::parts::Parts;
 use super::random::RandomReads;
 use super::tune::Tune;
-use crate::analysis::checkup::{COMMITS, DURING_A_SCAN, RANDOM_READS, READAHEAD, SCANS};
-use crate::command::Command;
+use crate::record::Kind;
+use crate::record::Part;
 use crate::settings::{CommitAxes, Requirement, SyncMethod};
 use crate::units::DataSize;
 use anyhow::Result;
@@ -43,7 +43,9 @@ pub struct Checkup {
 }
 
 impl Experiment for Checkup {
-    const COMMAND: Command = Command::Checkup;
+    fn kind(&self) -> Kind {
+        Kind::Checkup
+    }
 
     fn measure(&self, lab: &mut Lab) -> Result<()> {
         lab.record.run.requirements = self.require.iter().map(|requirement| requirement.text.clone()).collect();
@@ -52,15 +54,19 @@ impl Experiment for Checkup {
         let usual = CommitAxes { method: vec![SyncMethod::Fdatasync], ..CommitAxes::default() };
 
         let mut parts = Parts::new(lab);
-        parts.run(SCANS, 0.25, Ok(Bench::of(paths(), forks)))?;
-        parts.run(RANDOM_READS, 0.15, Ok(RandomReads { paths: paths(), forks }))?;
-        parts.run(COMMITS, 0.1, commit_dir.map(|directory| Commit { directories: vec![directory], axes: usual }))?;
+        parts.run(Part::Scans, 0.25, Ok(Bench::of(paths(), forks)))?;
+        parts.run(Part::RandomReads, 0.15, Ok(RandomReads { paths: paths(), forks }))?;
         parts.run(
-            DURING_A_SCAN,
+            Part::Commits,
+            0.1,
+            commit_dir.map(|directory| Commit { directories: vec![directory], axes: usual }),
+        )?;
+        parts.run(
+            Part::DuringScan,
             0.15,
             Ok(Impact { paths: paths(), forks, skips_search: true, ..Impact::default() }),
         )?;
-        parts.run(READAHEAD, 0.35, may_tune.map(|()| Tune { paths: paths(), forks, readahead_only: true }))?;
+        parts.run(Part::Readahead, 0.35, may_tune.map(|()| Tune { paths: paths(), forks, readahead_only: true }))?;
         parts.finish()
     }
 }

@@ -6,6 +6,7 @@ use super::lab::{self, Experiment, Lab, WARMUP};
 use super::options::ForkChoice;
 use crate::command::Command;
 use crate::exit::refuse;
+use crate::record::Kind;
 use crate::record::{Case, ForegroundPlan, Role, Streams};
 use crate::schedule::{Effort, Turn};
 use crate::settings::{Bounds, CommitSettings, Expansion, ReadAxes, ReadSettings, Settings, Work, parse};
@@ -121,7 +122,9 @@ fn trial_time(foreground: &Foreground, effort: Effort) -> Duration {
 }
 
 impl Experiment for Impact {
-    const COMMAND: Command = Command::Impact;
+    fn kind(&self) -> Kind {
+        Kind::Impact
+    }
 
     fn measure(&self, lab: &mut Lab) -> Result<()> {
         let (options, mut volume) = (lab.options, self.forks.volume(&self.paths)?);
@@ -153,7 +156,7 @@ impl Experiment for Impact {
             lab::fit_all(scheduler, &volume, options)?;
             fitting.set(false);
             if self.axes == ReadAxes::default() && !self.skips_search {
-                let end = effort.budget.unwrap_or(Self::COMMAND.default_budget()) / 2;
+                let end = effort.budget.unwrap_or(Command::Impact.default_budget()) / 2;
                 search::add_gentler(scheduler, &volume, Bounds { time: Some(time.mul_f64(0.75)), ..bounds }, end)?;
             }
             Ok(())

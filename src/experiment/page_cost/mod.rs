@@ -5,8 +5,8 @@ mod planner;
 use super::lab::{Experiment, Lab};
 use super::options::ForkChoice;
 use crate::analysis::page_cost::DEFAULT_CACHED;
-use crate::command::Command;
 use crate::exit::refuse;
+use crate::record::Kind;
 use crate::record::{Case, Role};
 use crate::settings::{Bounds, Cache, Engine, Io, Pattern, ReadSettings};
 use crate::units::{DataSize, parse_share};
@@ -64,7 +64,9 @@ fn cases(volume: &Volume) -> impl Iterator<Item = (Role, ReadSettings)> + use<> 
 }
 
 impl Experiment for PageCost {
-    const COMMAND: Command = Command::PageCost;
+    fn kind(&self) -> Kind {
+        if self.scratch.is_some() { Kind::Planner } else { Kind::PageCost }
+    }
 
     fn measure(&self, lab: &mut Lab) -> Result<()> {
         lab.record.run.cached = Some(self.cached);

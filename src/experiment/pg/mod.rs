@@ -5,11 +5,11 @@ mod scratch;
 mod updates;
 
 use super::lab::{self, Experiment, Lab, WARMUP};
-use crate::command::Command;
 use crate::exit::{refusal, refuse};
 use crate::postgres::confinement;
 use crate::postgres::conninfo::Conninfo;
 use crate::postgres::table::Table;
+use crate::record::Kind;
 use crate::record::{Case, Role, Trial};
 use crate::settings::parse::{self, choice, choice_among};
 use crate::settings::{Expansion, Io, IoMethod, QuerySettings, ReadSettings, ReadaheadFlags, Settings, Task, cross};
@@ -90,7 +90,12 @@ fn setting(text: &str) -> Parsed<(String, Vec<String>)> {
 }
 
 impl Experiment for Pg {
-    const COMMAND: Command = Command::Pg;
+    fn kind(&self) -> Kind {
+        match self.workload {
+            Workload::Count => Kind::ServerScan,
+            Workload::Updates => Kind::Updates,
+        }
+    }
 
     fn measure(&self, lab: &mut Lab) -> Result<()> {
         let typed = self.dbname.as_deref().unwrap_or_default();

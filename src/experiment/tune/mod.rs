@@ -8,6 +8,7 @@ use crate::command::Command;
 use crate::exit::refuse;
 use crate::host::readahead;
 use crate::record::Case;
+use crate::record::Kind;
 use crate::schedule::Turn;
 use crate::settings::{Bounds, Io, ReadSettings, Readahead, Settings};
 
@@ -34,11 +35,13 @@ pub struct Tune {
 }
 
 impl Experiment for Tune {
-    const COMMAND: Command = Command::Tune;
+    fn kind(&self) -> Kind {
+        Kind::Tune
+    }
 
     fn measure(&self, lab: &mut Lab) -> Result<()> {
         let options = lab.options;
-        let budget = options.budget.or(options.allowance).unwrap_or(Self::COMMAND.default_budget());
+        let budget = options.budget.or(options.allowance).unwrap_or(Command::Tune.default_budget());
         if budget < SHORTEST_BUDGET {
             refuse!("the search cannot be done so quickly: the minimum is {SHORTEST_BUDGET:?}; raise --budget");
         }

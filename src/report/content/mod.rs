@@ -17,24 +17,23 @@ mod write;
 
 use super::document::{Block, Document, Section};
 use crate::analysis::labels;
-use crate::command::Command;
+use crate::record::Kind;
 use crate::record::{Case, Finding, Record};
 
 pub fn document(record: &Record) -> Document {
-    let evidence = match record.command {
-        Command::Checkup => checkup::sections(record),
-        Command::Bench => reads::ladder(record),
-        Command::Pg if crate::analysis::updates::is_load(record) => updates::sections(record),
-        Command::PageCost if record.server.is_some() => planner::sections(record),
-        Command::Pg => reads::server(record),
-        Command::Commit => commit::sections(record),
-        Command::Impact => impact::sections(record),
-        Command::Tune => tune::sections(record),
-        Command::PageCost => page_cost::sections(record),
-        Command::Write => write::sections(record),
-        Command::Compare => compare::sections(record),
-        // Any experiment without tables of its own gets those of a sweep.
-        _ => reads::sweep(record),
+    let evidence = match record.kind() {
+        Kind::Checkup => checkup::sections(record),
+        Kind::Bench => reads::ladder(record),
+        Kind::Updates => updates::sections(record),
+        Kind::Planner => planner::sections(record),
+        Kind::ServerScan => reads::server(record),
+        Kind::Commit => commit::sections(record),
+        Kind::Impact => impact::sections(record),
+        Kind::Tune => tune::sections(record),
+        Kind::PageCost => page_cost::sections(record),
+        Kind::Write => write::sections(record),
+        Kind::Compare => compare::sections(record),
+        Kind::Scan | Kind::RandomReads => reads::sweep(record),
     };
     let mut sections: Vec<Section> = bad_pages(record)
         .into_iter()

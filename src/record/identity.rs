@@ -1,0 +1,89 @@
+//! Which experiment a record holds, and which part of a checkup it is.
+//!
+//! Match on these without a wildcard. The compiler then lists every place that a new one has to be added to.
+
+use crate::command::Command;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A kind of experiment. One command can run several kinds, and some kinds run only as a part of a checkup.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    Bench,
+    Scan,
+    /// One random read at a time, and many at once.
+    RandomReads,
+    Tune,
+    /// `page-cost` on files.
+    PageCost,
+    /// `page-cost --scratch`.
+    Planner,
+    Write,
+    /// `pg`, scanning a table.
+    ServerScan,
+    /// `pg --workload updates`.
+    Updates,
+    Commit,
+    Impact,
+    Checkup,
+    Compare,
+}
+
+impl Kind {
+    /// The command that the record names, and whose flags its remedies may use.
+    pub fn command(self) -> Command {
+        match self {
+            Self::Bench => Command::Bench,
+            Self::Scan | Self::RandomReads => Command::Scan,
+            Self::Tune => Command::Tune,
+            Self::PageCost | Self::Planner => Command::PageCost,
+            Self::Write => Command::Write,
+            Self::ServerScan | Self::Updates => Command::Pg,
+            Self::Commit => Command::Commit,
+            Self::Impact => Command::Impact,
+            Self::Checkup => Command::Checkup,
+            Self::Compare => Command::Compare,
+        }
+    }
+
+    /// What a command runs when no flag chooses another kind.
+    pub(super) fn usual(command: Command) -> Self {
+        match command {
+            Command::Bench => Self::Bench,
+            Command::Scan => Self::Scan,
+            Command::Tune => Self::Tune,
+            Command::PageCost => Self::PageCost,
+            Command::Write => Self::Write,
+            Command::Pg => Self::ServerScan,
+            Command::Commit => Self::Commit,
+            Command::Impact => Self::Impact,
+            Command::Checkup => Self::Checkup,
+            Command::Compare => Self::Compare,
+        }
+    }
+}
+
+/// A part of a checkup. Two parts may run the same kind of experiment.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Part {
+    Scans,
+    RandomReads,
+    Commits,
+    DuringScan,
+    Readahead,
+}
+
+impl Part {
+    /// Its name in sentences, and its key in the record's `unavailable`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Scans => "table scans",
+            Self::RandomReads => "random reads",
+            Self::Commits => "commits",
+            Self::DuringScan => "during a scan",
+            Self::Readahead => "readahead",
+        }
+    }
+}
