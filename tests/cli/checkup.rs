@@ -4,6 +4,7 @@ use crate::faults::denying;
 use crate::reports::FIXTURES;
 use crate::support::cluster::{Cluster, packaged};
 use crate::support::disk::Disk;
+use crate::support::fio::Fio;
 use crate::support::model::Model;
 use crate::support::*;
 use rustix::process::Signal;
@@ -18,28 +19,32 @@ fn verdict(record: &Value) -> &str {
 
 #[test]
 fn a_volume_of_known_truth_gets_its_figures_and_advice_that_works() {
-    unless_held_up(|| {
+    timed(|speed| {
+        let fio = need!(Fio::find());
         let disk = need!(Disk::modelled(CLOUD, 0));
-        let (dir, flags) =
-            (&disk.dir, "--size 200M --budget 100s --table-size 800GiB --price '$80/month' --require iops>2000");
+        let dir = &disk.dir;
+        let flags = "--size 200M --budget 100s --table-size 800GiB --price '$80/month' --require iops>2000";
         let ended =
             disk.run(&format!("checkup {disk} {flags} --json {dir}/a.json --prometheus {dir}/a.prom")).succeeds();
         let (record, report) = (dir.json("a.json"), ended.out);
         let checkup = &record["checkup"];
-        assert_within(&checkup["mb_per_s"]["mean"], 170.0..206.0);
-        assert_within(&checkup["iops"]["mean"], 3000.0..4100.0);
-        assert_within(&checkup["read_latency"]["p50_us"], 2000.0..3600.0);
-        assert_within(&checkup["commit_latency"]["p50_us"], 5000.0..8000.0);
-        assert_within(&checkup["scan_seconds"]["best"], 4150.0..5100.0);
+        speed.within(&checkup["mb_per_s"]["mean"], 186.0..206.0);
+        speed.within(&checkup["iops"]["mean"], 3720.0..4100.0);
+        speed.within(&checkup["read_latency"]["p50_us"], 2000.0..1.1 * fio.read_us(&disk));
+        speed.within(&checkup["commit_latency"]["p50_us"], 5000.0..1.1 * 1e6 / fio.commits_per_s(&disk));
+        speed.within(&checkup["scan_seconds"]["best"], 4170.0..4620.0);
         assert!(
             number(&checkup["scan_seconds"]["present"]) > 7000.0 && checkup["requirements"][0]["met"] == true,
             "{report}"
         );
-        assert!(number(&checkup["read_latency_during_scan"]["p50_us"]) > number(&checkup["read_latency"]["p50_us"]));
+        speed.within(
+            &checkup["read_latency_during_scan"]["p50_us"],
+            number(&checkup["read_latency"]["p50_us"])..f64::INFINITY,
+        );
         assert_has(&ended.err, "will try other readahead values");
-        ["Table scans then run", "for each 1,000 IOPS", "for the reading alone", "burst allowance"]
-            .iter()
-            .for_each(|part| assert_has(&report, part));
+        for part in ["for each 1,000 IOPS", "for the reading alone", "burst allowance"] {
+            assert_has(&report, part);
+        }
         // A line to paste is as long as the path in it.
         let fits = |line: &str| line.replace(&disk.to_string(), "/mnt").chars().count() <= 80;
         assert!(report.lines().all(fits), "{report}");
@@ -47,22 +52,46 @@ fn a_volume_of_known_truth_gets_its_figures_and_advice_that_works() {
         sh(&format!("{} check metrics < {dir}/a.prom", need!(program("promtool")).display()));
 
         let advice = &record["advice"][0];
-        assert!(advice["change"] == true && advice["tried"] == true, "{report}");
+        if !speed.expect(advice["change"] == true, &report) {
+            return;
+        }
+        assert_eq!(advice["tried"], true, "{report}");
+        assert_has(&report, "Table scans then run");
         sh(&items(&advice["apply"]).iter().map(|line| line.as_str().unwrap()).collect::<Vec<_>>().join("\n"));
         seqscan(&format!("generate {disk}/t --size 200M")).succeeds();
         let after = seqscan(&format!("scan {disk}/t --engine sync {ONCE}")).record();
 
-        assert_within(&advice["effect"]["ratio"], 1.5..6.0);
+        // The model sets no rate for a small readahead: that depends on how the kernel overlaps its windows.
+        speed.within(&advice["effect"]["ratio"], 1.5..6.0);
         let promised = number(&finding(&record, "readahead-change")["mb_per_s"]);
-        assert_within(rate(&cases(&after)[0]), 140f64.max(0.8 * promised)..206f64.min(1.25 * promised));
+        speed.within(rate(&cases(&after)[0]), 160f64.max(0.9 * promised)..206f64.min(1.1 * promised));
+    });
+}
 
+#[test]
+fn a_gate_passes_a_second_checkup_of_the_same_volume_and_fails_a_slower_one() {
+    timed(|speed| {
+        let dir = Dir::new();
+        let checkup = |disk: &Disk, label: &str| {
+            let flags = "--size 200M --budget 20s --keep-readahead --require iops>2000";
+            disk.run(&format!("checkup {disk} {flags} --label {label} --json {dir}/{label}.json"))
+        };
+        let disk = need!(Disk::modelled(CLOUD, 0));
+        checkup(&disk, "first").succeeds();
+        checkup(&disk, "again").succeeds();
         let fewer = need!(Disk::modelled(Model { channels: 2, ..CLOUD }, 0));
-        let line =
-            format!("checkup {fewer} --size 200M --budget 15s --keep-readahead --label fewer --json {dir}/b.json");
-        assert_has(&seqscan(&format!("{line} --require iops>2000")).exits(3).out, "a basic cloud volume has 3,000");
-        seqscan(&format!("compare {dir}/a.json {dir}/a.json --fail-slower 25%")).succeeds();
-        let compared = seqscan(&format!("compare {dir}/a.json {dir}/b.json --fail-slower 25%")).exits(3).out;
-        assert_has(&compared, &format!("For random reads, buy {}:", record["label"].as_str().unwrap()));
+        assert_has(&checkup(&fewer, "fewer").exits(3).out, "a basic cloud volume has 3,000");
+
+        let gate = |label: &str| {
+            seqscan(&format!("compare {dir}/first.json {dir}/{label}.json --fail-slower 25%")).start().wait()
+        };
+        let same = gate("again");
+        assert!(matches!(same.status, Some(0 | 3)), "{}", same.err);
+        speed.expect(same.status == Some(0), &same.out);
+        let slower = gate("fewer");
+        assert!(matches!(slower.status, Some(0 | 3)), "{}", slower.err);
+        speed.expect(slower.status == Some(3), &slower.out);
+        speed.says(&slower.out, "For random reads, buy first:");
     });
 }
 
@@ -78,20 +107,19 @@ fn it_measures_what_it_can_as_a_stranger_in_a_container_and_on_a_read_only_mount
     };
     denying(&[libc::SYS_io_uring_setup], libc::EPERM, || {
         let (record, report) = stranger("").env("SEQSCAN_STATE_DIR", disk.dir.join("unwritable")).record_and_report();
-        ["mb_per_s", "iops", "commits_per_s"]
-            .iter()
-            .for_each(|figure| assert!(number(&record["checkup"][figure]["mean"]) > 0.0));
+        for figure in ["mb_per_s", "iops", "commits_per_s"] {
+            assert!(number(&record["checkup"][figure]["mean"]) > 0.0);
+        }
         assert!(record["checkup"]["scan_seconds"].is_null());
-        ["io_uring is not available", "Not measured: changing the readahead needs root"]
-            .iter()
-            .for_each(|part| assert_has(&report, part));
+        assert_has(&report, "io_uring is not available");
+        assert_has(&report, "Not measured: changing the readahead needs root");
     });
     sh(&format!("mount -o remount,ro {disk}"));
     let ended = stranger("--require commit-p99<1h --json -").exits(3);
     assert!(ended.json()["checkup"]["commit_latency"].is_null() && ended.json()["checkup"]["iops"].is_object());
-    ["Read-only file system", "--commit-dir", "could not be measured"]
-        .iter()
-        .for_each(|part| assert_has(&ended.err, part));
+    for part in ["Read-only file system", "--commit-dir", "could not be measured"] {
+        assert_has(&ended.err, part);
+    }
 }
 
 #[test]
@@ -121,18 +149,16 @@ fn a_data_directory_and_a_device_are_only_read() {
 
 #[test]
 fn an_interrupt_keeps_the_parts_that_finished() {
-    unless_held_up(|| {
-        let disk = need!(Disk::modelled(CLOUD, 0));
-        let run = disk.run(&format!("checkup {disk} --size 64M --budget 20s --json {}/r.json", disk.dir)).start();
-        wait_until("the readahead is being tried", || disk.readahead_kib() != 128);
-        let report = run.interrupt(Signal::INT).out;
-        let record = disk.dir.json("r.json");
-        assert!(
-            record["complete"] == false && record["checkup"]["commits_per_s"].is_object() && report.contains("IOPS"),
-            "{report}"
-        );
-        assert_eq!((disk.readahead_kib(), names(disk.to_string())), (128, Vec::new()));
-    });
+    let disk = need!(Disk::modelled(CLOUD, 0));
+    let run = disk.run(&format!("checkup {disk} --size 64M --budget 20s --json {}/r.json", disk.dir)).start();
+    wait_until("the readahead is being tried", || disk.readahead_kib() != 128);
+    let report = run.interrupt(Signal::INT).out;
+    let record = disk.dir.json("r.json");
+    assert!(
+        record["complete"] == false && record["checkup"]["commits_per_s"].is_object() && report.contains("IOPS"),
+        "{report}"
+    );
+    assert_eq!((disk.readahead_kib(), names(disk.to_string())), (128, Vec::new()));
 }
 
 #[test]

@@ -2,27 +2,26 @@
 
 use crate::support::cluster::{Cluster, packaged};
 use crate::support::disk::Disk;
+use crate::support::fio::Fio;
 use crate::support::model::Model;
 use crate::support::*;
 
 #[test]
 fn a_commit_takes_a_write_and_a_flush_and_each_directory_gets_its_verdict() {
-    unless_held_up(|| {
+    timed(|speed| {
         let disk = |flush_ms| Disk::modelled(Model { flush_ms, ..Model::NEAR }, 0);
         let (quick, slow) = (need!(disk(3.0)), need!(disk(20.0)));
         let (record, report) = seqscan(&format!("commit {quick} {slow} --time 1s --repeat 3")).record_and_report();
         let [first, second] = cases(&record) else { panic!("{report}") };
-        assert_within(&first["summary"]["latency"]["p50_us"], 5000.0..7500.0);
-        assert_within(&first["summary"]["requests_per_s"], 110.0..200.0);
-        assert_within(&second["summary"]["latency"]["p50_us"], 22e3..28e3);
+        let by_fio = need!(Fio::find()).commits_per_s(&quick);
+        speed.within(&first["summary"]["latency"]["p50_us"], 5000.0..1.1 * 1e6 / by_fio);
+        speed.within(&first["summary"]["requests_per_s"], 0.9 * by_fio..200.0);
+        speed.within(&second["summary"]["latency"]["p50_us"], 22e3..24.2e3);
         assert_has(&report, &format!("{slow} is too slow for WAL, by the rule"));
-        assert_eq!(
-            (warning(first, "flush-ignored"), &second["versus_baseline"]["verdict"]),
-            (String::new(), &"slower".into())
-        );
+        assert_eq!(warning(first, "flush-ignored"), "");
+        speed.expect(second["versus_baseline"]["verdict"] == "slower", &report);
         assert_eq!([names(quick.to_string()), names(slow.to_string())], [[""; 0]; 2]);
 
-        // Were any of them not to flush, it would take 2 ms.
         let record = seqscan(&format!("commit {slow} --time 200ms {ONCE}")).record();
         let usual = &cases(&record)[0]["settings"];
         assert!(
@@ -32,8 +31,13 @@ fn a_commit_takes_a_write_and_a_flush_and_each_directory_gets_its_verdict() {
                 && usual["threads"] == 1
         );
         assert_eq!(cases(&record).len(), 12);
-        cases(&record).iter().for_each(|case| assert_within(&case["summary"]["latency"]["p50_us"], 21e3..200e3));
-        assert!(number(&finding(&record, "more-writers")["versus"]["ratio"]) > 3.0);
+        for case in cases(&record) {
+            let median = &case["summary"]["latency"]["p50_us"];
+            assert!(number(median) >= 21e3, "{} does not flush: it takes {median} µs", case["settings"]);
+            // One of many writers may wait for the flushes of several others.
+            speed.within(median, 21e3..200e3);
+        }
+        speed.within(&finding(&record, "more-writers")["versus"]["ratio"], 3.0..f64::INFINITY);
     });
 }
 
@@ -63,15 +67,13 @@ fn flushes_that_go_nowhere_are_warned_of() {
 
 #[test]
 fn too_few_commits_give_no_verdict() {
-    unless_held_up(|| {
-        let disk = need!(Disk::modelled(Model::NEAR, 0));
-        let record = seqscan(&format!("commit {disk} --method ' Open-DataSync' --count 20 {ONCE}")).record();
-        assert_eq!(
-            [&finding(&record, "wal-suitability")["suits"], &finding(&record, "commit-rate")["p99_us"]],
-            [&serde_json::Value::Null; 2]
-        );
-        assert_eq!(trials(&record)[0]["requests"], 20);
-    });
+    let disk = need!(Disk::modelled(Model::NEAR, 0));
+    let record = seqscan(&format!("commit {disk} --method ' Open-DataSync' --count 20 {ONCE}")).record();
+    assert_eq!(
+        [&finding(&record, "wal-suitability")["suits"], &finding(&record, "commit-rate")["p99_us"]],
+        [&serde_json::Value::Null; 2]
+    );
+    assert_eq!(trials(&record)[0]["requests"], 20);
 }
 
 #[test]

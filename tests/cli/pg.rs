@@ -228,7 +228,7 @@ fn an_interrupted_scratch_cluster_is_stopped_and_removed() {
 
 #[test]
 fn a_scratch_readahead_sweep_shows_its_effect_under_sync_and_worker() {
-    unless_held_up(|| {
+    timed(|speed| {
         let (bin, disk) = (need!(eighteen()), need!(need!(Disk::new(400)).capped(500, 2_000_000_000)));
         let line = format!(
             "pg --scratch {disk} --bindir {} --size 96M --io-method sync,worker --setra 256,2048 --repeat 2 --warmup 0s",
@@ -236,7 +236,8 @@ fn a_scratch_readahead_sweep_shows_its_effect_under_sync_and_worker() {
         );
         let (record, report) = disk.run(&line).record_and_report();
         for pair in servers(&record).chunks(2) {
-            assert!(rate(pair[1]).as_f64().unwrap() > 1.8 * rate(pair[0]).as_f64().unwrap(), "{report}");
+            // The cap allows 8 times the rate, but the server runs out of CPU before that.
+            speed.expect(number(rate(pair[1])) > 1.8 * number(rate(pair[0])), &report);
         }
         assert_eq!((servers(&record).len(), disk.readahead_kib()), (4, 128));
     });

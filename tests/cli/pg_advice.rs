@@ -21,20 +21,22 @@ fn advice<'a>(record: &'a Value, setting: &str) -> &'a Value {
 
 #[test]
 fn the_formula_credits_the_cache_to_both_kinds_of_page() {
-    unless_held_up(|| {
+    timed(|speed| {
         // A random page takes 4.8 ms and a sequential one 0.8. To credit only random pages would give about 1.
         let disk = need!(Disk::modelled(Model { mb_per_s: 10.0, latency_ms: 4.0, ..Model::NEAR }, 64));
         let (record, report) = seqscan(&format!("page-cost {disk}/t --time 400ms {ONCE}")).record_and_report();
         let (cost, ratio) = (&record["page_cost"], number(&record["page_cost"]["ratio"]));
-        assert_within(&cost["suggested"], 0.7 * ratio..ratio);
-        assert!((4.0..9.0).contains(&ratio) && advice(&record, "random_page_cost")["tried"] == false, "{report}");
+        speed.within(&cost["suggested"], 0.7 * ratio..ratio);
+        // The truth is 5.9. Serving adds up to a tenth to a random page, and the scan's readahead is cut off mid-way.
+        speed.within(&cost["ratio"], 5.0..7.2);
+        assert_eq!(advice(&record, "random_page_cost")["tried"], false, "{report}");
         assert_has(&report, "not tried on a planner");
     });
 }
 
 #[test]
 fn on_a_disk_that_seeks_the_planner_is_given_a_higher_cost() {
-    unless_held_up(|| {
+    timed(|speed| {
         let (bin, disk) = (need!(eighteen()), need!(Disk::modelled(Model { seek_ms: 4.0, ..Model::SPINNING }, 0)));
         let line = format!("page-cost --scratch {disk} --bindir {} --size 12M --budget 40s", bin.display());
         let (record, report) = seqscan(&line).record_and_report();
@@ -44,9 +46,10 @@ fn on_a_disk_that_seeks_the_planner_is_given_a_higher_cost() {
                 &items(&cost["tried"]).iter().find(|tried| tried["random_page_cost"] == value).unwrap()["worst_slowdown"],
             )
         };
+        assert_eq!(names(disk.to_string()), [""; 0]);
         let suggested = number(&cost["suggested"]);
-        assert!(suggested > 8.0 && worst(suggested) < 0.75 * worst(4.0) && advice["tried"] == true, "{report}");
-        assert!(finding(&record, "io-concurrency").is_object() && names(disk.to_string()).is_empty(), "{report}");
+        speed.expect(suggested > 8.0 && worst(suggested) < 0.75 * worst(4.0), &report);
+        assert!(advice["tried"] == true && finding(&record, "io-concurrency").is_object(), "{report}");
     });
 }
 
@@ -102,7 +105,7 @@ fn toast_and_indexes_are_read_by_the_server_and_by_the_raw_scan_alike() {
 
 #[test]
 fn a_load_of_updates_shows_the_flush_and_who_wrote_the_buffers() {
-    unless_held_up(|| {
+    timed(|speed| {
         for bin in both_versions() {
             let disk = need!(Disk::modelled(Model { flush_ms: 8.0, latency_ms: 0.2, ..Model::NEAR }, 0));
             let run = |flags: &str| {
@@ -114,14 +117,16 @@ fn a_load_of_updates_shows_the_flush_and_who_wrote_the_buffers() {
             };
             let (record, report) = run("--rate 30 --time 2s --set synchronous_commit=on,off");
             let [on, off] = [0, 1].map(|case| number(&cases(&record)[case]["summary"]["latency"]["p50_us"]));
-            assert!((7000.0..14_000.0).contains(&(on - off)), "{report}");
+            // The truth is 8.2 ms. But each median is of only 60 updates, and one in four waits for another's flush.
+            speed.within(&(on - off).into(), 7400.0..11_500.0);
             assert_has(&report, "too short to span a checkpoint");
 
             let (record, report) = run("--rate 200 --time 4s --set bgwriter_lru_maxpages=100,0");
             let [on, off] = [0, 1].map(|case| &cases(&record)[case]["summary"]["buffers_written"]);
             assert!(number(&on["bgwriter"]) > 0.0 && off["bgwriter"] == 0 && number(&off["backend"]) > 0.0, "{report}");
             assert_eq!(warning(&cases(&record)[1], "no-checkpoint"), "");
-            assert_within(&cases(&record)[0]["summary"]["requests_per_s"], 150.0..250.0);
+            // The 800 updates arrive at random, so their count has a standard deviation of 3.5%.
+            speed.within(&cases(&record)[0]["summary"]["requests_per_s"], 172.0..228.0);
             assert_has(&report, "could not tell whether the background writer helps");
         }
     });

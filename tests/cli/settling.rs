@@ -12,13 +12,17 @@ fn counts(record: &Value) -> Vec<usize> {
 
 #[test]
 fn a_steady_disk_gets_its_verdicts_long_before_the_budget_ends() {
-    unless_held_up(|| {
+    timed(|speed| {
         let disk = need!(Disk::modelled(Model { mb_per_s: 100.0, latency_ms: 10.0, ..Model::NEAR }, 64));
         let (record, report) = disk.run(&format!("scan {disk}/t --depth 8,16,1 --budget 5m")).record_and_report();
         let verdicts: Vec<_> = cases(&record)[1..].iter().map(|case| &case["versus_baseline"]["verdict"]).collect();
-        assert_eq!(verdicts, ["same", "slower"], "{report}");
-        assert!(counts(&record).iter().all(|count| (3..40).contains(count)), "{:?}", counts(&record));
-        assert_has(&report, "Depth 16 is the same speed as depth 8. Depth 1 is slower.");
+        if speed.expect(verdicts == ["same", "slower"], &report) {
+            assert_has(&report, "Depth 16 is the same speed as depth 8. Depth 1 is slower.");
+        }
+        for count in counts(&record) {
+            assert!(count >= 3, "{report}");
+            speed.expect(count < 40, &report);
+        }
     });
 }
 
@@ -45,12 +49,15 @@ fn a_budget_starts_no_round_but_cuts_no_trial_and_repeat_is_exact() {
 
 #[test]
 fn bench_keeps_its_trials_long_against_a_throttle() {
-    unless_held_up(|| {
+    timed(|speed| {
         let disk = need!(need!(Disk::with_table(400)).capped(2_000_000_000, 100_000_000));
         disk.set("queue/read_ahead_kb", 1024);
         let record = disk.run(&format!("bench {disk}/t --budget 10s")).record();
         assert!(trials(&record).iter().all(|trial| number(&trial["seconds"]) > 0.3));
-        assert_within(&finding(&record, "throughput-cap")["value"], 90.0..110.0);
+        let cap = finding(&record, "throughput-cap");
+        if speed.expect(cap.is_object(), &record["findings"]) {
+            speed.within(&cap["value"], 92.0..108.0);
+        }
     });
 }
 
@@ -76,12 +83,13 @@ fn a_large_gap_with_little_evidence_is_undecided_and_not_the_same() {
 
 #[test]
 fn tune_advises_no_change_that_it_has_not_tested() {
-    unless_held_up(|| {
+    timed(|speed| {
         let disk = need!(need!(Disk::with_table(256)).capped(500, 200_000_000));
         let (record, report) = disk.run(&format!("tune {disk}/t --repeat 1 --budget 6s")).record_and_report();
         assert!(record["advice"][0]["change"] == false && !report.contains("blockdev"), "{report}");
         assert_has(&report, "Keep the readahead at 128 KiB");
-        assert_has(&report, "one trial is too few");
+        // It says this only if another value looked faster.
+        speed.says(&report, "one trial is too few");
     });
 }
 

@@ -2,6 +2,7 @@
 
 use crate::records::RELEASED;
 use crate::support::disk::Disk;
+use crate::support::fio::Fio;
 use crate::support::model::Model;
 use crate::support::*;
 use serde_json::Value;
@@ -12,36 +13,38 @@ fn cap(case: &Value) -> (&str, &Value) {
 
 #[test]
 fn the_model_disk_is_as_fast_as_fio_finds_it() {
-    unless_held_up(|| {
-        let (fio, disk) =
-            (need!(program("fio")), need!(Disk::modelled(Model { channels: 8, flush_ms: 3.0, ..Model::NEAR }, 256)));
-        let job = |options: &str| {
-            let common = format!("--name=m --filename={disk}/t/16384 --direct=1 --runtime=1500ms --output-format=json");
-            command(&format!("{} {common} {options}", fio.display())).succeeds().json()["jobs"][0].take()
-        };
-        assert_within(&job("--rw=read --bs=512k --ioengine=libaio --iodepth=8")["read"]["bw_bytes"], 170e6..205e6);
-        assert_within(&job("--rw=randread --bs=8k --ioengine=libaio --iodepth=32")["read"]["iops"], 3400.0..4100.0);
-        assert_within(&job("--rw=write --bs=8k --fdatasync=1")["write"]["iops"], 130.0..200.0);
+    timed(|speed| {
+        let fio = need!(Fio::find());
+        let disk = need!(Disk::modelled(Model { channels: 8, flush_ms: 3.0, ..Model::NEAR }, 256));
+        let job = |options: &str| fio.job(&format!("{disk}/t/16384"), &format!("--direct=1 {options}"));
+        speed.within(&job("--rw=read --bs=512k --ioengine=libaio --iodepth=8")["read"]["bw_bytes"], 186e6..205e6);
+        speed.within(&job("--rw=randread --bs=8k --ioengine=libaio --iodepth=32")["read"]["iops"], 3720.0..4100.0);
+        // With no queue, nothing hides the cost of serving: 0.2 to 0.4 ms a request, and twice that on a noisy host.
+        // A read takes 2.04 ms, and a commit is two requests of 5.04 ms together.
+        speed.within(&fio.read_us(&disk).into(), 2000.0..2900.0);
+        speed.within(&fio.commits_per_s(&disk).into(), 148.0..200.0);
     });
 }
 
 #[test]
 fn a_far_volume_is_filled_by_every_queued_engine_with_or_without_a_warm_up() {
-    unless_held_up(|| {
+    timed(|speed| {
         let disk = need!(Disk::modelled(Model { mb_per_s: 400.0, latency_ms: 40.0, ..Model::FAR }, 1000));
         let (record, report) = disk.run(&format!("scan {disk}/t --repeat 2 --time 1500ms")).record_and_report();
         let case = &cases(&record)[0];
-        assert_within(rate(case), 340.0..420.0);
-        assert_within(&case["settings"]["depth"], 24.0..129.0);
-        assert!(case["summary"]["limit"] == "storage" && cap(case).0 == "throughput", "{report}");
-        assert_has(&report, "This volume is capped at about");
+        speed.within(rate(case), 360.0..412.0);
+        speed.within(&case["settings"]["depth"], 24.0..129.0);
+        if speed.expect(case["summary"]["limit"] == "storage" && cap(case).0 == "throughput", &report) {
+            assert_has(&report, "This volume is capped at about");
+        }
 
         // Past the memory that an ordinary user may lock. At the first depth, 8, it would get 100 MB/s.
         let line = format!("scan {disk}/t --engine uring,tokio-uring,libaio --time 2500ms {ONCE}");
         let record = as_nobody(&disk.dir, "prlimit --memlock=8388608", &line).record();
         for case in cases(&record) {
-            assert_within(rate(case), 250.0..420.0);
-            assert_within(&case["settings"]["depth"], 32.0..257.0);
+            // With no warm-up, the search for a depth takes up part of the trial.
+            speed.within(rate(case), 250.0..412.0);
+            speed.within(&case["settings"]["depth"], 32.0..257.0);
         }
 
         let record = disk.run(&format!("scan {disk}/t/16384:0-4MiB --repeat 1")).record();
@@ -49,7 +52,8 @@ fn a_far_volume_is_filled_by_every_queued_engine_with_or_without_a_warm_up() {
 
         let (record, report) = disk.run(&format!("scan {disk}/t --depth 8 --time 1s {ONCE}")).record_and_report();
         let case = &cases(&record)[0];
-        assert_within(rate(case), 80.0..110.0);
+        // Eight reads of 512 KiB in each 41.3 ms are 101.5 MB/s.
+        speed.within(rate(case), 92.0..106.0);
         assert!(case["settings"]["depth"] == 8 && case["summary"]["limit"] == "unknown" && cap(case).0 == "none");
         assert_has(&report, "did not try more reads in flight or more threads");
     });
@@ -57,39 +61,38 @@ fn a_far_volume_is_filled_by_every_queued_engine_with_or_without_a_warm_up() {
 
 #[test]
 fn a_near_volume_and_a_spinning_one_get_no_more_in_flight_than_fills_them() {
-    unless_held_up(|| {
-        for (model, least) in
-            [(Model { mb_per_s: 50.0, latency_ms: 8.0, ..Model::NEAR }, 42.0), (Model::SPINNING, 85.0)]
-        {
+    timed(|speed| {
+        for model in [Model { mb_per_s: 50.0, latency_ms: 8.0, ..Model::NEAR }, Model::SPINNING] {
             let disk = need!(Disk::modelled(model, 160));
             let record = disk.run(&format!("scan {disk}/t --repeat 2 --time 1s")).record();
             let case = &cases(&record)[0];
-            assert_within(rate(case), least..1.03 * model.mb_per_s);
-            assert!(
-                number(&case["settings"]["depth"]) * number(&case["settings"]["block_size"]) < (4 * MIB) as f64,
-                "{}",
-                case["settings"]
-            );
+            speed.within(rate(case), 0.9 * model.mb_per_s..1.03 * model.mb_per_s);
+            let in_flight = number(&case["settings"]["depth"]) * number(&case["settings"]["block_size"]);
+            speed.expect(in_flight < (4 * MIB) as f64, &case["settings"]);
         }
     });
 }
 
 #[test]
 fn files_on_two_disks_are_read_together() {
-    unless_held_up(|| {
+    timed(|speed| {
         let disk = |mb_per_s| Disk::modelled(Model { mb_per_s, ..Model::NEAR }, 200);
         let (slow, fast) = (need!(disk(50.0)), need!(disk(100.0)));
         let (record, report) = seqscan(&format!("scan {slow}/t {fast}/t --time 1s --repeat 2")).record_and_report();
         let case = &cases(&record)[0];
-        assert_within(rate(case), 125.0..155.0);
+        speed.within(rate(case), 138.0..155.0);
         for (device, (disk, truth)) in items(&case["summary"]["devices"]).iter().zip([(&slow, 50.0), (&fast, 100.0)]) {
             assert_eq!(format!("/dev/{}", device["name"].as_str().unwrap()), disk.device);
-            assert_within(&device["mb_per_s"]["mean"], 0.8 * truth..1.05 * truth);
+            speed.within(&device["mb_per_s"]["mean"], 0.9 * truth..1.05 * truth);
         }
         assert_has(&report, "The 2 devices were read at once");
         let (record, report) = seqscan(&format!("scan {slow}/t/16384:0-32MiB {fast}/t --repeat 1")).record_and_report();
-        assert_within(rate(&cases(&record)[0]), 95.0..125.0);
-        assert_within(cap(&cases(&record)[0]).1, 130.0..160.0);
+        // The pass lasts as long as the fast disk needs, 2.1 s, for 243 MB in all: 116 MB/s.
+        speed.within(rate(&cases(&record)[0]), 105.0..122.0);
+        let (kind, value) = cap(&cases(&record)[0]);
+        if speed.expect(kind == "throughput", &report) {
+            speed.within(value, 135.0..158.0);
+        }
         assert_has(&report, "less than their sum");
         let counted =
             seqscan(&format!("scan {slow}/t {fast}/t --pattern random --count 333 --work checksum {ONCE}")).record();
@@ -99,72 +102,75 @@ fn files_on_two_disks_are_read_together() {
 
 #[test]
 fn each_cap_of_a_cgroup_is_named_with_its_value_and_without_its_burst() {
-    unless_held_up(|| {
+    timed(|speed| {
         let disk = need!(need!(Disk::with_table(64)).capped(3000, 131_072_000));
         let record = disk.run(&format!("scan {disk}/t --repeat 3")).record();
         let (kind, value) = cap(&cases(&record)[0]);
-        assert_eq!((kind, &finding(&record, "throughput-cap")["value"]), ("throughput", value));
-        // With the opening burst, a pass over so little data would come to over 145.
-        assert_within(value, 118.0..140.0);
+        if speed.expect(kind == "throughput", &record["findings"]) {
+            assert_eq!(&finding(&record, "throughput-cap")["value"], value);
+            // With the opening burst, a pass over so little data would come to over 145.
+            speed.within(value, 122.0..140.0);
+        }
 
         let record = disk.run(&format!("scan {disk}/t --pattern random --time 1s --repeat 2")).record();
         let (kind, value) = cap(&cases(&record)[0]);
-        assert_eq!(kind, "iops");
-        assert_within(value, 2700.0..3200.0);
+        if speed.expect(kind == "iops", &record["findings"]) {
+            speed.within(value, 2800.0..3200.0);
+        }
     });
 }
 
 #[test]
 fn a_cpu_quota_is_not_blamed_on_the_storage() {
-    unless_held_up(|| {
+    timed(|speed| {
         let disk = need!(need!(Disk::with_table(256)).with_cpu_quota(5));
         let (record, report) =
             disk.run(&format!("scan {disk}/t --pattern random --depth 32 --time 1s {ONCE}")).record_and_report();
-        assert_eq!(
-            (cap(&cases(&record)[0]), &cases(&record)[0]["summary"]["limit"]),
-            (("cpu-quota", &0.05.into()), &"cpu".into())
-        );
-        assert_has(&report, "A CPU quota of 5% of a core");
+        let case = &cases(&record)[0];
+        if speed.expect(case["summary"]["limit"] == "cpu" && cap(case).0 == "cpu-quota", &report) {
+            assert_eq!(cap(case).1, 0.05);
+            assert_has(&report, "A CPU quota of 5% of a core");
+        }
     });
 }
 
 #[test]
 fn buffers_stay_within_a_cgroups_memory() {
-    unless_held_up(|| {
-        let disk = need!(need!(Disk::modelled(Model { latency_ms: 150.0, ..Model::FAR }, 32)).with_memory(40));
-        disk.run(&format!("scan {disk}/t --block-size 4M --depth 64 {ONCE}")).refuses("half the available memory");
-        let record = disk.run(&format!("scan {disk}/t --repeat 1 --warmup 10ms")).record();
-        assert!(
-            number(&cases(&record)[0]["settings"]["depth"]) * number(&cases(&record)[0]["settings"]["block_size"])
-                <= (20 * MIB) as f64
-        );
-    });
+    let disk = need!(need!(Disk::modelled(Model { latency_ms: 150.0, ..Model::FAR }, 32)).with_memory(40));
+    disk.run(&format!("scan {disk}/t --block-size 4M --depth 64 {ONCE}")).refuses("half the available memory");
+    let record = disk.run(&format!("scan {disk}/t --repeat 1 --warmup 10ms")).record();
+    assert!(
+        number(&cases(&record)[0]["settings"]["depth"]) * number(&cases(&record)[0]["settings"]["block_size"])
+            <= (20 * MIB) as f64
+    );
 }
 
 #[test]
 fn readers_are_added_while_they_help() {
-    unless_held_up(|| {
+    timed(|speed| {
         let disk = need!(Disk::modelled(Model { channels: 4, latency_ms: 5.0, ..Model::NEAR }, 64));
         let record = disk
             .run(&format!("scan {disk}/t --engine sync --io direct --pattern random --threads auto --time 1s {ONCE}"))
             .record();
         // Four fill the channels only if each wakes at once.
-        assert_within(&cases(&record)[0]["settings"]["threads"], 4.0..9.0);
-        assert_within(&cases(&record)[0]["summary"]["requests_per_s"], 600.0..820.0);
+        speed.within(&cases(&record)[0]["settings"]["threads"], 4.0..9.0);
+        // The truth is 800, but a channel idles while its reader is being woken: 0.4 ms costs four readers 8%.
+        speed.within(&cases(&record)[0]["summary"]["requests_per_s"], 700.0..820.0);
     });
 }
 
 #[test]
 fn bench_gives_more_threads_a_rung_where_one_reader_cannot_fill_the_disk() {
-    unless_held_up(|| {
+    timed(|speed| {
         // With no queue to widen, only more readers can put more in flight.
         let disk = need!(Disk::modelled(Model { latency_ms: 10.0, ..Model::NEAR }, 256));
         crate::faults::denying(&[libc::SYS_io_uring_setup, libc::SYS_io_setup], libc::EPERM, || {
             let (record, report) =
                 disk.run(&format!("bench {disk}/t --time 600ms --repeat 2 --warmup 0s")).record_and_report();
             let last = cases(&record).last().unwrap();
-            assert_eq!(last["name"], "more-threads", "{report}");
-            assert_within(rate(last), 150.0..210.0);
+            speed.expect(last["name"] == "more-threads", &report);
+            // Each reader begins a short trial with a small readahead, and what it has read ahead at the end is not counted.
+            speed.within(rate(last), 150.0..206.0);
         });
     });
 }
@@ -178,10 +184,15 @@ fn a_raw_device_is_read_and_never_written() {
     ));
     let (device, writes) = (&disk.device, || sh(&format!("awk '{{print $5, $16}}' {}", disk.sysfs("stat").display())));
     let before = writes();
+    timed(|speed| {
+        let record =
+            disk.run(&format!("scan {device}:0-64MiB --engine libaio --block-size 1M --depth 4 {ONCE}")).record();
+        speed.within(rate(&cases(&record)[0]), 184.0..205.0);
+    });
     let record = disk
         .run(&format!("scan {device}:0-64MiB --engine uring,libaio,sync --block-size 1M --depth 4 {ONCE}"))
         .record();
-    assert_within(rate(&cases(&record)[1]), 150.0..205.0);
+
     assert!(
         cases(&record)
             .iter()

@@ -2,12 +2,15 @@
 
 pub mod cluster;
 pub mod disk;
+pub mod fio;
 pub mod model;
 mod run;
 mod skip;
+mod speed;
 
 pub use run::*;
 pub use skip::skipped;
+pub use speed::timed;
 
 use serde_json::Value;
 use std::path::{Path, PathBuf};
@@ -122,28 +125,6 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
-/// A disk's speed is known only while the machine runs. So a check of speed that fails while a hypervisor holds
-/// the machine up is made again, twice at most.
-pub fn unless_held_up(check: impl Fn()) {
-    use procfs::CurrentSI;
-    let stolen_ms = || procfs::KernelStats::current().unwrap().total.steal_ms().unwrap_or(0);
-    for _ in 0..2 {
-        let (start, before) = (std::time::Instant::now(), stolen_ms());
-        let Err(failure) = std::panic::catch_unwind(std::panic::AssertUnwindSafe(&check)) else { return };
-        let share = (stolen_ms() - before) as f64 / start.elapsed().as_millis() as f64;
-        if share < 0.01 {
-            std::panic::resume_unwind(failure);
-        }
-        // Past the test harness, which would hide it.
-        std::io::Write::write_fmt(
-            &mut std::io::stderr(),
-            format_args!("REPEATED: the hypervisor took {share:.2} cores\n"),
-        )
-        .unwrap();
-    }
-    check();
-}
-
 pub fn items(list: &Value) -> &[Value] {
     list.as_array().unwrap_or_else(|| panic!("not a list: {list}"))
 }
@@ -184,8 +165,12 @@ pub fn assert_within(value: &Value, range: std::ops::Range<f64>) {
     assert!(value.as_f64().is_some_and(|number| range.contains(&number)), "{value} is not within {range:?}");
 }
 
+/// Whether the text has these words, wherever its lines were wrapped.
+pub fn has(text: &str, part: &str) -> bool {
+    text.split_whitespace().collect::<Vec<_>>().join(" ").contains(part)
+}
+
 #[track_caller]
 pub fn assert_has(text: &str, part: &str) {
-    let flowing = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    assert!(flowing.contains(part), "expected {part:?} in:\n{text}");
+    assert!(has(text, part), "expected {part:?} in:\n{text}");
 }
