@@ -10,11 +10,12 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_seqscan");
 
 pub struct Run(pub Command);
 
-/// `line` is split as a shell would split it.
+/// `line` is split as a shell would split it. The program starts with no signal ignored, even if the tests were
+/// started under `nohup` or in the background.
 pub fn command(line: &str) -> Run {
     let words = shlex::split(line).unwrap();
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut command = Command::new("env");
+    command.arg("--default-signal").args(words).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     Run(command)
 }
 
