@@ -1,6 +1,9 @@
 //! seqscan against fio, pg_checksums and itself, as ratios of interleaved runs. `make bench` runs it.
 //!
-//! Words after `--` choose the pairs whose names contain them. `SEQSCAN_BENCH_ROUNDS` sets the rounds.
+//! Words after `--` choose the pairs whose names contain them. `SEQSCAN_BENCH_ROUNDS` sets the rounds, and
+//! `SEQSCAN_BINARY` names another build to measure, such as a released one.
+//!
+//! It fails if a figure misses its known truth. A missed target of speed depends on the machine, and is only reported.
 
 #[path = "../../tests/cli/support/model.rs"]
 mod model;
@@ -9,7 +12,7 @@ mod setup;
 mod tools;
 mod truths;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use pairs::{Pair, Target};
 use statrs::distribution::{Binomial, DiscreteCDF};
 use tools::Outcome;
@@ -27,9 +30,15 @@ fn measure(pair: &Pair, rounds: usize) -> Result<Vec<String>> {
     let mut outcomes: Vec<[Outcome; 2]> = Vec::new();
     // Round 0 is a warm-up. The sides take turns at going first.
     for round in 0..=rounds {
-        let (first, second) = if round % 2 == 0 { (&pair.ours, &pair.theirs) } else { (&pair.theirs, &pair.ours) };
-        let (first, second) = (first.run()?, second.run()?);
-        outcomes.extend((round > 0).then_some(if round % 2 == 0 { [first, second] } else { [second, first] }));
+        let both = if round % 2 == 0 {
+            [pair.ours.run()?, pair.theirs.run()?]
+        } else {
+            let theirs = pair.theirs.run()?;
+            [pair.ours.run()?, theirs]
+        };
+        if round > 0 {
+            outcomes.push(both);
+        }
     }
     let row = |Target { figure, of, wanted }: &Target| {
         let side = |side: usize| median_with_interval(outcomes.iter().map(|pair| of(&pair[side])).collect());
@@ -60,9 +69,12 @@ fn measure(pair: &Pair, rounds: usize) -> Result<Vec<String>> {
 fn main() -> Result<()> {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with("--")).collect();
     let rounds = std::env::var("SEQSCAN_BENCH_ROUNDS").map_or(Ok(15), |rounds| rounds.parse())?;
-    anyhow::ensure!(rounds >= 9, "an interval needs at least 9 rounds");
-    let (bench, chosen) =
-        (setup::Bench::new()?, |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word)));
+    ensure!(rounds >= 9, "an interval needs at least 9 rounds");
+    let chosen = |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word));
+    let any_chosen =
+        pairs::ALL.iter().any(|(name, _)| chosen(name)) || truths::ALL.iter().any(|(name, _)| chosen(name));
+    ensure!(any_chosen, "no row has any of these words in its name: {}", words.join(" "));
+    let bench = setup::Bench::new()?;
     let mut rows = Vec::new();
     for (name, make) in pairs::ALL {
         if chosen(name) {
@@ -71,17 +83,21 @@ fn main() -> Result<()> {
         }
     }
     let mut figures = Vec::new();
+    let mut untrue = Vec::new();
     for (name, measure) in truths::ALL.into_iter().filter(|(name, _)| chosen(name)) {
         println!("\n{name}");
-        figures.extend(
-            measure(&bench)?
-                .into_iter()
-                .map(|figure| format!("| {name} | {figure}"))
-                .inspect(|row| println!("  {row}")),
-        );
+        for figure in measure(&bench)? {
+            let row = format!("| {name} | {figure}");
+            println!("  {row}");
+            if figure.is_untrue() {
+                untrue.push(row.clone());
+            }
+            figures.push(row);
+        }
     }
     println!("\nMedians of {rounds} interleaved rounds; the ratio is A over B, with its 95% interval.\n");
     println!("| A against B | Figure | A | B | Ratio | Target | |\n|---|---|--:|--:|--:|--:|---|\n{}", rows.join("\n"));
     println!("\n| Work | Figure | Measured | Target | |\n|---|---|--:|--:|---|\n{}", figures.join("\n"));
+    ensure!(untrue.is_empty(), "these figures missed their known truth:\n{}", untrue.join("\n"));
     Ok(())
 }

@@ -49,10 +49,14 @@ impl Bench {
         let directory = tempfile::Builder::new()
             .prefix("seqscan-bench-")
             .tempdir_in(std::env::var("SEQSCAN_BENCH_DIR").unwrap_or("/var/tmp".into()))?;
-        let (root, binary) = (directory.path().display(), env!("CARGO_BIN_EXE_seqscan"));
+        let root = directory.path().display();
+        let binary = std::env::var_os("SEQSCAN_BINARY").unwrap_or(env!("CARGO_BIN_EXE_seqscan").into());
+        std::fs::copy(&binary, directory.path().join("seqscan"))
+            .with_context(|| format!("cannot copy {}", binary.display()))?;
+        println!("Measuring {}", binary.display());
         println!("Loading the table…");
         let (first, _) = shell(&format!(
-            "cp '{binary}' {root}; chown 65534 {root}; export PGHOST={root} PGDATABASE=postgres PGUSER=bench
+            "chown 65534 {root}; export PGHOST={root} PGDATABASE=postgres PGUSER=bench
              pg() {{ program=$1; shift; {AS_NOBODY} {tools}/$program \"$@\"; }}
              pg initdb -U bench -A trust --data-checksums {root}/data >&2
              pg pg_ctl -w -D {root}/data -l {root}/log -o \"-k {root} -c listen_addresses=\" start >&2

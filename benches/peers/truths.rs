@@ -8,7 +8,7 @@ use serde_json::Value;
 use std::ops::RangeInclusive;
 use std::time::Instant;
 
-type Rows = Result<Vec<String>>;
+type Rows = Result<Vec<Row>>;
 type Measure = fn(&Bench) -> Rows;
 
 pub const ALL: [(&str, Measure); 16] = [
@@ -20,7 +20,7 @@ pub const ALL: [(&str, Measure); 16] = [
     ("cgroup: 131 MB/s and 3,000 IOPS", capped),
     ("neighbours: `--max-rate 50MB/s`", |bench| {
         let (record, _) = run(bench, "", &format!("scan {}:0-256MiB --max-rate 50MB/s", bench.table()))?;
-        Ok(vec![row("MB/s", number(&record["cases"][0]["summary"]["mb_per_s"]["mean"])?, 49.0..=51.0)])
+        Ok(vec![truth("MB/s", number(&record["cases"][0]["summary"]["mb_per_s"]["mean"])?, 49.0..=51.0)])
     }),
     ("neighbours: commits at 2 ms, with 3 ms flushes", commits),
     ("neighbours: 200 reads a second at 2 ms and 200 MB/s", neighbours),
@@ -31,8 +31,8 @@ pub const ALL: [(&str, Measure); 16] = [
         let versus = &gain.context("no headline")?["versus"];
         let margin = 100.0 * (number(&versus["high"])? / number(&versus["ratio"])? - 1.0);
         Ok(vec![
-            row("`bench`, seconds in all", seconds, 0.0..=70.0),
-            row("its headline ratio, ± %", margin, 0.0..=10.0),
+            goal("`bench`, seconds in all", seconds, 0.0..=70.0),
+            goal("its headline ratio, ± %", margin, 0.0..=10.0),
         ])
     }),
     ("settling: three cases on a model disk", |bench| {
@@ -43,8 +43,8 @@ pub const ALL: [(&str, Measure); 16] = [
             let (record, seconds) = run(bench, "", &line)?;
             let right = [(1, "same"), (2, "slower")].into_iter();
             let right = right.filter(|&(case, verdict)| record["cases"][case]["versus_baseline"]["verdict"] == verdict);
-            rows.push(row(&format!("{trials}, seconds in all"), seconds, 0.0..=30.0));
-            rows.push(row("right verdicts, of 2", right.count() as f64, 2.0..=2.0));
+            rows.push(goal(&format!("{trials}, seconds in all"), seconds, 0.0..=30.0));
+            rows.push(truth("right verdicts, of 2", right.count() as f64, 2.0..=2.0));
         }
         Ok(rows)
     }),
@@ -55,11 +55,11 @@ pub const ALL: [(&str, Measure); 16] = [
         let costs: Vec<f64> = record["cases"][0]["trials"].as_array().into_iter().flatten().filter_map(cost).collect();
         let least = costs.iter().copied().reduce(f64::min).context("no trials")?;
         let slowed = costs.iter().filter(|&&cost| cost > 2.5 * least).count();
-        Ok(vec![row("trials over 2.5× the least CPU per byte", slowed as f64, 0.0..=1.0)])
+        Ok(vec![goal("trials over 2.5× the least CPU per byte", slowed as f64, 0.0..=1.0)])
     }),
     ("100,000 files", |bench| {
         let line = format!("bench {} --repeat 2 --time 200ms --warmup 0s", bench.small_files(100_000)?);
-        Ok(vec![row(
+        Ok(vec![goal(
             "`bench --repeat 2 --time 200ms --warmup 0s`, seconds in all",
             run(bench, "", &line)?.1,
             0.0..=6.0,
@@ -67,18 +67,56 @@ pub const ALL: [(&str, Measure); 16] = [
     }),
     ("a million files", |bench| {
         let line = format!("bench {}", bench.small_files(1_000_000)?);
-        Ok(vec![row("`bench`, seconds in all", run(bench, "", &line)?.1, 0.0..=150.0)])
+        Ok(vec![goal("`bench`, seconds in all", run(bench, "", &line)?.1, 0.0..=150.0)])
     }),
 ];
 
-fn row(figure: &str, value: f64, wanted: RangeInclusive<f64>) -> String {
-    let target = if *wanted.start() == 0.0 {
-        format!("≤ {}", wanted.end())
-    } else {
-        let decimals = usize::from(*wanted.start() < 20.0);
-        format!("{:.decimals$}–{:.decimals$}", wanted.start(), wanted.end())
-    };
-    format!("{figure} | {value:.1} | {target} | {} |", if wanted.contains(&value) { "met" } else { "missed" })
+pub struct Row {
+    figure: String,
+    value: f64,
+    wanted: RangeInclusive<f64>,
+    /// Whether the range follows from how the disk was made. Otherwise it is a goal, which a slow machine may miss.
+    is_truth: bool,
+}
+
+impl Row {
+    fn is_met(&self) -> bool {
+        self.wanted.contains(&self.value)
+    }
+
+    pub fn is_untrue(&self) -> bool {
+        self.is_truth && !self.is_met()
+    }
+}
+
+impl std::fmt::Display for Row {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (low, high) = self.wanted.clone().into_inner();
+        let target = if low == 0.0 {
+            format!("≤ {high}")
+        } else {
+            let decimals = usize::from(low < 20.0);
+            format!("{low:.decimals$}–{high:.decimals$}")
+        };
+        let verdict = if self.is_met() {
+            "met"
+        } else if self.is_truth {
+            "wrong"
+        } else {
+            "missed"
+        };
+        write!(f, "{} | {:.1} | {target} | {verdict} |", self.figure, self.value)
+    }
+}
+
+/// A figure whose right value is known. A miss fails the benchmark.
+fn truth(figure: &str, value: f64, wanted: RangeInclusive<f64>) -> Row {
+    Row { figure: figure.into(), value, wanted, is_truth: true }
+}
+
+/// A figure that depends on the machine or on chance. A miss is only reported.
+fn goal(figure: &str, value: f64, wanted: RangeInclusive<f64>) -> Row {
+    Row { figure: figure.into(), value, wanted, is_truth: false }
 }
 
 /// The record, and the seconds that the process took.
@@ -112,7 +150,7 @@ impl Disk {
         let (path, megabytes) = (home.path().display().to_string(), if formatted { 1400 } else { 1024 });
         shell(&format!("mkdir {path}/disk {path}/mount; truncate -s {megabytes}M {path}/disk/image"))?;
         let server = model.map(|model| model.serve(&home.path().join("disk"), megabytes << 20)).transpose()?;
-        let undo = server.iter().map(|_| format!("umount {path}/disk")).collect();
+        let undo = if server.is_some() { vec![format!("umount {path}/disk")] } else { Vec::new() };
         let device = shell(&format!("losetup -f --show --direct-io=on {path}/disk/image"))?.0.trim().to_string();
         let mut disk = Self { data: device.clone(), device: device.clone(), undo, _server: server, _home: home };
         disk.undo.push(format!("losetup -d {device}"));
@@ -141,18 +179,19 @@ impl Drop for Disk {
 fn fills(bench: &Bench, models: &[Model], formatted: bool, share: f64) -> Rows {
     let disks = models.iter().map(|&model| Disk::new(bench, Some(model), formatted)).collect::<Result<Vec<_>>>()?;
     let paths = disks.iter().map(|disk| disk.data.as_str()).collect::<Vec<_>>().join(" ");
-    let (truth, mut rows) = (models.iter().map(|model| model.mb_per_s).sum::<f64>(), Vec::new());
+    let mb_per_s: f64 = models.iter().map(|model| model.mb_per_s).sum();
+    let mut rows = Vec::new();
     for command in ["scan", "bench"] {
         let (record, _) = run(bench, "", &format!("{command} {paths}"))?;
         let case = best(&record)?;
-        rows.push(row(
+        rows.push(truth(
             &format!("`{command}`, MB/s"),
             number(&case["summary"]["mb_per_s"]["mean"])?,
-            share * truth..=1.02 * truth,
+            share * mb_per_s..=1.02 * mb_per_s,
         ));
-        if command == "scan" && formatted && truth == Model::NEAR.mb_per_s && models.len() == 1 {
+        if command == "scan" && formatted && mb_per_s == Model::NEAR.mb_per_s && models.len() == 1 {
             let in_flight = number(&case["settings"]["depth"])? * number(&case["settings"]["block_size"])?;
-            rows.push(row("MiB in flight", in_flight / 1_048_576.0, 0.0..=2.0));
+            rows.push(goal("MiB in flight", in_flight / 1_048_576.0, 0.0..=2.0));
         }
     }
     Ok(rows)
@@ -165,12 +204,12 @@ fn checkup(bench: &Bench) -> Rows {
         run(bench, &setra, &format!("checkup {0}/16384 --commit-dir {0} --table-size 800GiB", disk.data))?;
     let of = |figure: &str, part: &str| number(&record["checkup"][figure][part]);
     Ok(vec![
-        row("seconds in all", seconds, 0.0..=300.0),
-        row("MB/s", of("mb_per_s", "mean")?, 190.0..=210.0),
-        row("IOPS", of("iops", "mean")?, 3800.0..=4200.0),
-        row("seconds for 800 GiB", of("scan_seconds", "best")?, 4080.0..=4510.0),
-        row("a random read, ms", of("read_latency", "p50_us")? / 1e3, 1.96..=2.4),
-        row("a commit, ms", of("commit_latency", "p50_us")? / 1e3, 4.77..=5.83),
+        goal("seconds in all", seconds, 0.0..=300.0),
+        truth("MB/s", of("mb_per_s", "mean")?, 190.0..=210.0),
+        truth("IOPS", of("iops", "mean")?, 3800.0..=4200.0),
+        truth("seconds for 800 GiB", of("scan_seconds", "best")?, 4080.0..=4510.0),
+        truth("a random read, ms", of("read_latency", "p50_us")? / 1e3, 1.96..=2.4),
+        truth("a commit, ms", of("commit_latency", "p50_us")? / 1e3, 4.77..=5.83),
     ])
 }
 
@@ -183,8 +222,8 @@ fn commits(bench: &Bench) -> Rows {
     ))?;
     let summary = &record["cases"][0]["summary"];
     Ok(vec![
-        row("median, ms", number(&summary["latency"]["p50_us"])? / 1e3, 4.77..=5.83),
-        row(
+        truth("median, ms", number(&summary["latency"]["p50_us"])? / 1e3, 4.77..=5.83),
+        truth(
             "commits a second, % of `pg_test_fsync`",
             100.0 * number(&summary["requests_per_s"])? / theirs.trim().parse::<f64>()?,
             90.0..=110.0,
@@ -212,12 +251,12 @@ fn neighbours(bench: &Bench) -> Rows {
     let theirs =
         number(&serde_json::from_str::<Value>(&theirs)?["jobs"][0]["read"]["clat_ns"]["percentile"]["99.000000"])?;
     Ok(vec![
-        row("median when idle, ms", ms(&fixed["cases"][0], "p50_us")?, 1.87..=2.53),
-        row("median behind 512 KiB ×8, ms", ms(&fixed["cases"][1], "p50_us")?, 17.4..=23.6),
-        row("`impact --max-p99 10ms`, seconds in all", seconds, 0.0..=120.0),
-        row("its gentle scan, MB/s", number(&gentle["summary"]["mb_per_s"]["mean"])?, 160.0..=204.0),
-        row("the p99 beside that, ms", ms(gentle, "p99_us")?, 0.0..=10.0),
-        row("the same as fio sees it, ms", theirs / 1e6, 0.0..=10.0),
+        truth("median when idle, ms", ms(&fixed["cases"][0], "p50_us")?, 1.87..=2.53),
+        truth("median behind 512 KiB ×8, ms", ms(&fixed["cases"][1], "p50_us")?, 17.4..=23.6),
+        goal("`impact --max-p99 10ms`, seconds in all", seconds, 0.0..=120.0),
+        goal("its gentle scan, MB/s", number(&gentle["summary"]["mb_per_s"]["mean"])?, 160.0..=204.0),
+        truth("the p99 beside that, ms", ms(gentle, "p99_us")?, 0.0..=10.0),
+        truth("the same as fio sees it, ms", theirs / 1e6, 0.0..=10.0),
     ])
 }
 
@@ -238,12 +277,12 @@ fn identical(bench: &Bench) -> Rows {
         }
     }
     Ok(vec![
-        row(
+        goal(
             &format!("% of {SWEEPS} sweeps that name a winner"),
             f64::from(100 * winners) / f64::from(SWEEPS),
             0.0..=5.0,
         ),
-        row("% of intervals that cover 1", f64::from(50 * covered) / f64::from(SWEEPS), 93.0..=100.0),
+        goal("% of intervals that cover 1", f64::from(50 * covered) / f64::from(SWEEPS), 93.0..=100.0),
     ])
 }
 
@@ -253,22 +292,23 @@ fn capped(bench: &Bench) -> Rows {
     let version_1 = std::path::Path::new("/sys/fs/cgroup/blkio").exists();
     let cgroup =
         format!("/sys/fs/cgroup/{}seqscan-bench-{}", if version_1 { "blkio/" } else { "" }, std::process::id());
-    let caps = match version_1 {
-        true => format!(
+    let caps = if version_1 {
+        format!(
             "echo {numbers} 131072000 > blkio.throttle.read_bps_device; echo {numbers} 3000 > blkio.throttle.read_iops_device"
-        ),
-        false => format!("echo {numbers} rbps=131072000 riops=3000 > io.max"),
+        )
+    } else {
+        format!("echo {numbers} rbps=131072000 riops=3000 > io.max")
     };
     disk.undo.push(format!("rmdir {cgroup}"));
     shell(&format!("mkdir {cgroup}; cd {cgroup}; {caps}"))?;
-    let named = |(line, kind, truth, within): (&str, &str, f64, f64)| {
+    let named = |(line, kind, limit, within): (&str, &str, f64, f64)| {
         let (record, _) = run(bench, &format!("echo $$ > {cgroup}/cgroup.procs;"), &format!("{line} {}", disk.data))?;
         let cap = &best(&record)?["summary"]["cap"];
-        let value = cap["value"].as_f64().filter(|_| cap["kind"] == kind).unwrap_or(f64::NAN);
-        Ok(row(
+        let value = if cap["kind"] == kind { number(&cap["value"])? } else { f64::NAN };
+        Ok(truth(
             &format!("`{line}`, the {kind} cap that it names"),
             value,
-            (1.0 - within) * truth..=(1.0 + within) * truth,
+            (1.0 - within) * limit..=(1.0 + within) * limit,
         ))
     };
     let runs = [
