@@ -1,11 +1,15 @@
 //! What a record says by itself: its headline figures, findings, advice and warnings.
 
+use crate::reports::FIXTURES;
 use crate::support::*;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use std::os::unix::fs::FileExt;
 
 pub const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/2216919");
+
+/// The last release whose records name only their command.
+pub const RELEASED_411FEAE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/411feae");
 
 /// A copy of a released record, changed by `edit`.
 pub fn edited(dir: &Dir, name: &str, edit: impl FnOnce(&mut Value)) -> String {
@@ -18,6 +22,45 @@ pub fn edited(dir: &Dir, name: &str, edit: impl FnOnce(&mut Value)) -> String {
 fn each_trial(record: &mut Value, edit: impl Fn(&mut Value)) {
     let cases = record["cases"].as_array_mut().unwrap();
     cases.iter_mut().flat_map(|case| case["trials"].as_array_mut().unwrap()).for_each(edit);
+}
+
+#[test]
+fn an_older_record_is_given_its_experiment() {
+    for folder in [RELEASED, FIXTURES, RELEASED_411FEAE] {
+        for file in names(folder) {
+            let expected = match file.trim_end_matches(".json") {
+                "scan-damaged" => "scan",
+                "page-cost-scratch" => "planner",
+                "pg" => "server-scan",
+                "pg-updates" => "updates",
+                command => command,
+            };
+            let record = seqscan(&format!("report {folder}/{file}")).record();
+            assert_eq!(record["experiment"], expected, "{folder}/{file}");
+            assert!(record["part"].is_null(), "{folder}/{file}");
+        }
+    }
+    let compared = seqscan(&format!("report {RELEASED_411FEAE}/compare.json")).record();
+    assert_eq!(compared["candidates"][0]["record"]["experiment"], "bench");
+    assert_eq!(compared["candidates"][1]["record"]["experiment"], "scan");
+}
+
+#[test]
+fn the_parts_of_an_older_checkup_are_given_their_names() {
+    let all = [
+        ["scans", "bench"],
+        ["random-reads", "random-reads"],
+        ["commits", "commit"],
+        ["during-scan", "impact"],
+        ["readahead", "tune"],
+    ];
+    // The second was run with --keep-readahead.
+    for (folder, expected) in [(RELEASED_411FEAE, &all[..]), (FIXTURES, &all[..4])] {
+        let record = seqscan(&format!("report {folder}/checkup.json")).record();
+        let found: Vec<_> =
+            items(&record["parts"]).iter().map(|part| [part["part"].clone(), part["experiment"].clone()]).collect();
+        assert_eq!(found, expected, "{folder}");
+    }
 }
 
 #[test]

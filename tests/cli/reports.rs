@@ -1,5 +1,6 @@
 //! Exports, saved records and their schema.
 
+use crate::records::{RELEASED, RELEASED_411FEAE};
 use crate::support::*;
 use serde_json::Value;
 
@@ -61,7 +62,7 @@ fn assert_kept(saved: &Value, opened: &Value, path: &str) {
 
 #[test]
 fn records_of_format_1_open_whole() {
-    for (folder, count) in [(FIXTURES, 12), (crate::records::RELEASED, 8)] {
+    for (folder, count) in [(FIXTURES, 12), (RELEASED, 8), (RELEASED_411FEAE, 13)] {
         assert_eq!(names(folder).len(), count);
         for file in names(folder) {
             let saved = serde_json::from_str(&std::fs::read_to_string(format!("{folder}/{file}")).unwrap()).unwrap();
