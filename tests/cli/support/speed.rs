@@ -3,11 +3,11 @@
 use super::number;
 use procfs::CurrentSI;
 use serde_json::Value;
-use std::cell::RefCell;
 use std::fmt::Display;
 use std::io::Write;
 use std::ops::Range;
 use std::panic::Location;
+use std::sync::Mutex;
 use std::time::Instant;
 
 /// A fault of the program misses every time. Three bad spells of the host in a row are rare.
@@ -18,7 +18,7 @@ const HELD_UP_CORES: f64 = 0.01;
 /// Collects the figures that missed, and the verdicts that follow from measured speeds.
 #[derive(Default)]
 pub struct Speed {
-    misses: RefCell<Vec<String>>,
+    misses: Mutex<Vec<String>>,
 }
 
 impl Speed {
@@ -26,7 +26,7 @@ impl Speed {
     #[track_caller]
     pub fn expect(&self, holds: bool, evidence: impl Display) -> bool {
         if !holds {
-            self.misses.borrow_mut().push(format!("{}: {evidence}", Location::caller()));
+            self.misses.lock().unwrap().push(format!("{}: {evidence}", Location::caller()));
         }
         holds
     }
@@ -60,7 +60,7 @@ fn timed_against(stolen_ms: impl Fn() -> u64, test: impl Fn(&Speed)) {
         let start = Instant::now();
         let stolen_before = stolen_ms();
         test(&speed);
-        let misses = speed.misses.into_inner();
+        let misses = speed.misses.into_inner().unwrap();
         if misses.is_empty() {
             return;
         }
