@@ -51,10 +51,11 @@ impl Speed {
 /// if a hypervisor held the machine up. A panic is never caught: any other assertion fails the test at once.
 pub fn timed(test: impl Fn(&Speed)) {
     let stolen_ms = || procfs::KernelStats::current().unwrap().total.steal_ms().unwrap_or(0);
-    timed_against(stolen_ms, test);
+    // Standard error goes past the test runner's capture, so that a repeat is always seen.
+    timed_against(stolen_ms, std::io::stderr(), test);
 }
 
-fn timed_against(stolen_ms: impl Fn() -> u64, test: impl Fn(&Speed)) {
+fn timed_against(stolen_ms: impl Fn() -> u64, mut log: impl Write, test: impl Fn(&Speed)) {
     for attempt in 1..=TRIES {
         let speed = Speed::default();
         let start = Instant::now();
@@ -67,9 +68,8 @@ fn timed_against(stolen_ms: impl Fn() -> u64, test: impl Fn(&Speed)) {
         let cores = (stolen_ms() - stolen_before) as f64 / 1e3 / start.elapsed().as_secs_f64();
         let may_repeat = cores >= HELD_UP_CORES && attempt < TRIES;
         assert!(may_repeat, "on try {attempt}, with {cores:.2} cores stolen:\n{}", misses.join("\n"));
-        // This goes past the test runner's capture, so that a repeat is always seen.
         let first = misses[0].lines().next().unwrap();
-        writeln!(std::io::stderr(), "REPEATED, as the hypervisor took {cores:.2} cores: {first}").unwrap();
+        writeln!(log, "REPEATED, as the hypervisor took {cores:.2} cores: {first}").ok();
     }
 }
 
@@ -86,7 +86,9 @@ mod tests {
             tries.set(tries.get() + 1);
             test(speed, tries.get());
         };
-        let result = catch_unwind(AssertUnwindSafe(|| timed_against(|| tries.get() * stolen_ms_each_try, counted)));
+        let result = catch_unwind(AssertUnwindSafe(|| {
+            timed_against(|| tries.get() * stolen_ms_each_try, std::io::sink(), counted)
+        }));
         (tries.get(), result.is_ok())
     }
 
