@@ -5,7 +5,8 @@
 //!
 //! It fails if a figure misses its known truth. A missed target of speed depends on the machine, and is only reported.
 
-#[path = "../../tests/cli/support/model.rs"]
+#[allow(dead_code, reason = "only the tests change a disk while it runs")]
+#[path = "../../tests/cli/support/model/mod.rs"]
 mod model;
 mod pairs;
 mod setup;

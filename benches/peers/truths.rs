@@ -1,6 +1,6 @@
 //! Figures that have a true value or a fixed target: whole runs with no flags, on disks of known speed.
 
-use crate::model::Model;
+use crate::model::{Model, Server};
 use crate::setup::Bench;
 use crate::tools::shell;
 use anyhow::{Context, Result};
@@ -140,7 +140,7 @@ struct Disk {
     data: String,
     device: String,
     undo: Vec<String>,
-    _server: Option<fuser::BackgroundSession>,
+    _server: Option<Server>,
     _home: tempfile::TempDir,
 }
 
@@ -149,7 +149,7 @@ impl Disk {
         let home = tempfile::tempdir_in(bench.root().to_string())?;
         let (path, megabytes) = (home.path().display().to_string(), if formatted { 1400 } else { 1024 });
         shell(&format!("mkdir {path}/disk {path}/mount; truncate -s {megabytes}M {path}/disk/image"))?;
-        let server = model.map(|model| model.serve(&home.path().join("disk"), megabytes << 20)).transpose()?;
+        let server = model.map(|model| Server::start(model, &home.path().join("disk"), megabytes << 20)).transpose()?;
         let undo = if server.is_some() { vec![format!("umount {path}/disk")] } else { Vec::new() };
         let device = shell(&format!("losetup -f --show --direct-io=on {path}/disk/image"))?.0.trim().to_string();
         let mut disk = Self { data: device.clone(), device: device.clone(), undo, _server: server, _home: home };

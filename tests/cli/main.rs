@@ -12,6 +12,7 @@ mod faults;
 mod fleet;
 mod hosts;
 mod interrupts;
+mod model_disk;
 mod neighbours;
 mod pages;
 mod pg;

@@ -1,12 +1,14 @@
 //! A loop device and a cgroup of the test's own, so that no test changes the machine's disk.
 
-use super::model::Model;
+use super::model::{Model, Server};
 use super::{Dir, Run, available, root, seqscan, sh, under};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 /// A loop device keeps these after it is detached.
-const KEPT: [&str; 4] = ["bdi/max_ratio", "bdi/strict_limit", "queue/stable_writes", "queue/read_ahead_kb"];
+const KEPT: [&str; 5] =
+    ["bdi/max_ratio", "bdi/strict_limit", "queue/stable_writes", "queue/read_ahead_kb", "queue/write_cache"];
 
 const EXT4: &str = "mkfs.ext4 -q -b 4096 -m0 -E lazy_itable_init=0,lazy_journal_init=0 $DEVICE; mount $DEVICE $MOUNT";
 
@@ -16,7 +18,7 @@ pub struct Disk {
     pub device: String,
     saved: Vec<(&'static str, String)>,
     cgroups: Vec<PathBuf>,
-    server: Option<fuser::BackgroundSession>,
+    server: Option<Server>,
 }
 
 impl Disk {
@@ -56,7 +58,7 @@ impl Disk {
             Some(model) => {
                 available(Path::new("/dev/fuse").exists().then_some(()), "there is no FUSE")?;
                 fs::create_dir(dir.join("model")).unwrap();
-                (Some(model.serve(&dir.join("model"), megabytes << 20).unwrap()), format!("{dir}/model/image"))
+                (Some(Server::start(model, &dir.join("model"), megabytes << 20).unwrap()), format!("{dir}/model/image"))
             }
             None => (None, sh(&format!("truncate -s {megabytes}M {dir}/image; echo {dir}/image"))),
         };
@@ -64,9 +66,26 @@ impl Disk {
         let mut disk = Self { dir, device, saved: Vec::new(), cgroups: Vec::new(), server };
         disk.saved =
             KEPT.into_iter().filter_map(|name| Some((name, fs::read_to_string(disk.sysfs(name)).ok()?))).collect();
+        if let Some(model) = model {
+            disk.change(model);
+        }
         sh(&format!("DEVICE={}; MOUNT={disk}; {script}", disk.device));
         disk.set("queue/read_ahead_kb", 128);
         Some(disk)
+    }
+
+    /// Gives a model disk other figures, even while it is in use. So data can be loaded before the faults begin.
+    pub fn change(&self, model: Model) {
+        self.server.as_ref().expect("not a model disk").change(model);
+        let cache = if model.write_through { "write through" } else { "write back" };
+        if fs::read_to_string(self.sysfs("queue/write_cache")).unwrap().trim() != cache {
+            fs::write(self.sysfs("queue/write_cache"), cache).unwrap();
+        }
+    }
+
+    /// Stops a model disk for this long, and returns at once. Requests that it has already taken still finish.
+    pub fn freeze(&self, duration: Duration) {
+        self.server.as_ref().expect("not a model disk").freeze(duration);
     }
 
     pub fn sysfs(&self, name: &str) -> PathBuf {
@@ -85,11 +104,13 @@ impl Disk {
     fn cgroup(&mut self, names: [&str; 2]) -> Option<(PathBuf, bool)> {
         let version_2 = fs::read_to_string("/sys/fs/cgroup/cgroup.subtree_control")
             .is_ok_and(|enabled| enabled.split_whitespace().any(|name| name == names[1]));
-        let parent = Some(Path::new("/sys/fs/cgroup").join(if version_2 { "" } else { names[0] }))
-            .filter(|parent| parent.exists());
-        let cgroup = available(parent, "a cgroup controller is missing")?.join(self.dir.file_name().unwrap());
+        let parent = Path::new("/sys/fs/cgroup").join(if version_2 { "" } else { names[0] });
+        available(parent.exists().then_some(()), "a cgroup controller is missing")?;
+        let cgroup = parent.join(self.dir.file_name().unwrap());
         fs::create_dir_all(&cgroup).unwrap();
-        self.cgroups.extend((!self.cgroups.contains(&cgroup)).then_some(cgroup.clone()));
+        if !self.cgroups.contains(&cgroup) {
+            self.cgroups.push(cgroup.clone());
+        }
         Some((cgroup, version_2))
     }
 
@@ -143,6 +164,10 @@ impl std::fmt::Display for Disk {
 
 impl Drop for Disk {
     fn drop(&mut self) {
+        // A slow or failing disk would hold up the unmounting.
+        if let Some(server) = &self.server {
+            server.change(Model::INSTANT);
+        }
         // Reads that a test left queued behind a cap keep the cgroup and the mount busy for a while.
         let retry = |step: String| format!("for _ in $(seq 300); do {step} 2>/dev/null && break; sleep 0.1; done");
         for cgroup in &self.cgroups {

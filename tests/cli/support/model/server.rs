@@ -1,47 +1,64 @@
-//! A disk whose truth is known: one file in memory, served through FUSE with the delays of a model, for a
-//! loop device to sit on. The benchmark uses it too.
-//!
-//! A request takes the channel that is free soonest, for the latency, and then its turn on the one link
-//! that every byte crosses. So a deep queue gets `mb_per_s`, or `channels` ÷ latency requests a second,
-//! whichever is less. Serving adds a tenth of a millisecond or two.
+//! Serves the disk as one file in memory, through FUSE. Each reply is held back until the timetable says.
 
+use super::Model;
+use super::timetable::{Direction, Timetable};
 use fuser::{
     BackgroundSession, Errno, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, INodeNo, InitFlags, KernelConfig,
     LockOwner, OpenFlags, ReplyAttr, ReplyData, ReplyEmpty, ReplyEntry, ReplyOpen, ReplyWrite, Request, WriteFlags,
 };
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, RwLock};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
-#[derive(Clone, Copy)]
-pub struct Model {
-    pub mb_per_s: f64,
-    pub latency_ms: f64,
-    pub channels: usize,
-    /// Added when a request does not start where the one before it ended.
-    pub seek_ms: f64,
-    pub flush_ms: f64,
+/// Serves until it is dropped.
+pub struct Server {
+    drive: Arc<Drive>,
+    _session: BackgroundSession,
 }
 
-impl Model {
-    pub const NEAR: Self = Self { mb_per_s: 200.0, latency_ms: 2.0, channels: 64, seek_ms: 0.0, flush_ms: 0.0 };
-    pub const FAR: Self = Self { mb_per_s: 450.0, latency_ms: 20.0, channels: 256, ..Self::NEAR };
-    pub const SPINNING: Self = Self { mb_per_s: 100.0, latency_ms: 0.1, channels: 1, seek_ms: 8.0, flush_ms: 0.0 };
-
-    /// Serves the file `image` in `directory` until the result is dropped.
-    pub fn serve(self, directory: &Path, bytes: u64) -> std::io::Result<BackgroundSession> {
-        let ((replies, due), now) = (mpsc::channel(), Instant::now());
+impl Server {
+    /// The disk is the file `image` in `directory`.
+    pub fn start(model: Model, directory: &Path, bytes: u64) -> std::io::Result<Self> {
+        let (replies, due) = mpsc::channel();
         std::thread::spawn(move || send_when_due(&due));
-        let timetable = Timetable { channels: vec![Reverse(now); self.channels].into(), link: now, head: 0 };
-        // Written to now, so that no request has to wait for a page fault.
+        // The memory is written to now, so that no request has to wait for a page fault.
         let mut data = vec![1; bytes as usize];
         std::hint::black_box(&mut data).fill(0);
-        let image = Image { model: self, bytes, data: Arc::new(data.into()), timetable: timetable.into(), replies };
-        fuser::spawn_mount(image, directory, &fuser::Config::default())
+        let drive = Arc::new(Drive { started: Instant::now(), timetable: Timetable::new(model).into() });
+        let image = Image { bytes, data: Arc::new(data.into()), drive: Arc::clone(&drive), replies };
+        Ok(Self { drive, _session: fuser::spawn_mount(image, directory, &fuser::Config::default())? })
+    }
+
+    pub fn change(&self, model: Model) {
+        self.drive.timetable.lock().unwrap().change(self.drive.now(), model);
+    }
+
+    pub fn freeze(&self, duration: Duration) {
+        self.drive.timetable.lock().unwrap().freeze(self.drive.now(), duration.as_secs_f64());
+    }
+}
+
+/// The timetable, on the real clock.
+struct Drive {
+    started: Instant,
+    timetable: Mutex<Timetable>,
+}
+
+impl Drive {
+    fn now(&self) -> f64 {
+        self.started.elapsed().as_secs_f64()
+    }
+
+    /// When the reply is due, or `None` if the request fails.
+    fn book(&self, request: impl FnOnce(&mut Timetable, f64) -> f64) -> Option<Instant> {
+        let mut timetable = self.timetable.lock().unwrap();
+        if timetable.fails() {
+            return None;
+        }
+        Some(self.started + Duration::from_secs_f64(request(&mut timetable, self.now())))
     }
 }
 
@@ -69,39 +86,19 @@ fn send_when_due(arrivals: &Receiver<(Instant, Reply)>) {
     }
 }
 
-/// When each part of the disk is next free.
-struct Timetable {
-    channels: BinaryHeap<Reverse<Instant>>,
-    link: Instant,
-    head: u64,
-}
-
 struct Image {
-    model: Model,
     bytes: u64,
     data: Arc<RwLock<Vec<u8>>>,
-    timetable: Mutex<Timetable>,
+    drive: Arc<Drive>,
     replies: Sender<(Instant, Reply)>,
 }
 
 const FOREVER: Duration = Duration::from_secs(86_400);
 const IMAGE: INodeNo = INodeNo(2);
 
-fn milliseconds(ms: f64) -> Duration {
-    Duration::from_secs_f64(ms / 1e3)
-}
-
 impl Image {
-    fn transfer(&self, offset: u64, len: usize, reply: Reply) {
-        let (model, mut timetable) = (self.model, self.timetable.lock().unwrap());
-        let seek =
-            if std::mem::replace(&mut timetable.head, offset + len as u64) == offset { 0.0 } else { model.seek_ms };
-        let found = timetable.channels.pop().unwrap().0.max(Instant::now()) + milliseconds(model.latency_ms + seek);
-        let done = timetable.link.max(found) + milliseconds(len as f64 / 1e3 / model.mb_per_s);
-        timetable.link = done;
-        // A disk that seeks has one arm, which stays put until the transfer is over.
-        timetable.channels.push(Reverse(if model.seek_ms > 0.0 { done } else { found }));
-        self.replies.send((done, reply)).unwrap();
+    fn reply_at(&self, due: Instant, reply: impl FnOnce() + Send + 'static) {
+        self.replies.send((due, Box::new(reply))).unwrap();
     }
 
     fn attributes(&self, ino: INodeNo) -> FileAttr {
@@ -164,8 +161,12 @@ impl Filesystem for Image {
         reply: ReplyData,
     ) {
         let [start, end] = [offset, offset + u64::from(size)].map(|at| at.min(self.bytes) as usize);
+        let len = (end - start) as u64;
+        let Some(due) = self.drive.book(|timetable, now| timetable.transfer(now, Direction::Read, offset, len)) else {
+            return reply.error(Errno::EIO);
+        };
         let data = Arc::clone(&self.data);
-        self.transfer(offset, end - start, Box::new(move || reply.data(&data.read().unwrap()[start..end])));
+        self.reply_at(due, move || reply.data(&data.read().unwrap()[start..end]));
     }
 
     fn write(
@@ -181,11 +182,18 @@ impl Filesystem for Image {
         reply: ReplyWrite,
     ) {
         let len = bytes.len();
+        let Some(due) = self.drive.book(|timetable, now| timetable.transfer(now, Direction::Write, offset, len as u64))
+        else {
+            return reply.error(Errno::EIO);
+        };
         self.data.write().unwrap()[offset as usize..][..len].copy_from_slice(bytes);
-        self.transfer(offset, len, Box::new(move || reply.written(len as u32)));
+        self.reply_at(due, move || reply.written(len as u32));
     }
 
     fn fsync(&self, _: &Request, _: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
-        self.replies.send((Instant::now() + milliseconds(self.model.flush_ms), Box::new(move || reply.ok()))).unwrap();
+        match self.drive.book(|timetable, now| timetable.flush(now)) {
+            Some(due) => self.reply_at(due, move || reply.ok()),
+            None => reply.error(Errno::EIO),
+        }
     }
 }
