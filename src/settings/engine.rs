@@ -16,7 +16,7 @@ pub struct Abilities {
     pub writes: bool,
     /// Whether it refills its queue from spare buffers before it turns to page work.
     pub spare_buffers: bool,
-    /// The descriptors that a reader takes for itself, and for each open file.
+    /// The descriptors that a reader takes for itself, and for each open file. A queue may keep a copy of each.
     pub descriptors: (u64, u64),
     /// fio's nearest engine.
     pub fio: &'static str,
@@ -42,7 +42,7 @@ impl Engine {
                 sqpoll: true,
                 writes: true,
                 spare_buffers: true,
-                descriptors: (2, 1),
+                descriptors: (2, 2),
                 fio: "io_uring",
             },
             Self::TokioUring => Abilities {
@@ -64,7 +64,7 @@ impl Engine {
                 sqpoll: false,
                 writes: false,
                 spare_buffers: true,
-                descriptors: (2, 1),
+                descriptors: (2, 2),
                 fio: "libaio",
             },
         }

@@ -1,15 +1,18 @@
 //! Linux's native AIO, the interface under libaio. It is asynchronous only for direct I/O.
 
 use super::buffers::Buffers;
-use super::queue::{Direction, Queue, Transfer};
+use super::queue::{Descriptors, Direction, Queue, Transfer};
 use crate::exit::failed;
 use crate::remedy::{Flag, Remedy};
 use anyhow::Result;
 use std::cell::UnsafeCell;
 use std::io;
 use std::mem::ManuallyDrop;
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::os::fd::BorrowedFd;
 use std::time::Duration;
+
+const IOCB_CMD_PREAD: u16 = 0;
+const IOCB_CMD_PWRITE: u16 = 1;
 
 /// The kernel's `struct iocb`. The two halves of `key_and_flags` swap with the byte order.
 #[derive(Clone, Copy, Default)]
@@ -39,8 +42,8 @@ struct Event {
 pub struct Aio {
     context: libc::c_ulong,
     buffers: ManuallyDrop<Buffers>,
-    files: Vec<RawFd>,
-    /// One for each slot. It never grows, so the addresses in `unsubmitted` hold. The kernel writes to them.
+    files: Descriptors,
+    /// Each slot has a request, to which the kernel writes too. They never move, so `unsubmitted` can point to them.
     requests: Box<[UnsafeCell<Request>]>,
     unsubmitted: Vec<*mut Request>,
     events: Box<[Event]>,
@@ -52,6 +55,7 @@ pub struct Aio {
     in_flight: usize,
 }
 
+/// The result of a system call that returns a count.
 fn count(result: libc::c_long) -> io::Result<usize> {
     usize::try_from(result).map_err(|_| io::Error::last_os_error())
 }
@@ -77,13 +81,14 @@ impl Aio {
     }
 
     pub fn new(buffers: Buffers, file_places: usize) -> Result<Self> {
-        let (slots, mut context) = (buffers.slots(), 0 as libc::c_ulong);
+        let slots = buffers.slots();
+        let mut context: libc::c_ulong = 0;
         // SAFETY: the pointer is to a live value of the kernel's type.
         count(unsafe { libc::syscall(libc::SYS_io_setup, slots, &raw mut context) }).map_err(setup_error)?;
         Ok(Self {
             context,
             buffers: ManuallyDrop::new(buffers),
-            files: vec![-1; file_places],
+            files: Descriptors::new(file_places),
             requests: (0..slots).map(|_| UnsafeCell::default()).collect(),
             unsubmitted: Vec::with_capacity(slots),
             events: vec![Event::default(); slots].into(),
@@ -99,12 +104,15 @@ impl Aio {
             let (list, len) = (self.unsubmitted.as_ptr(), self.unsubmitted.len());
             // SAFETY: each address is that of a live request, whose buffer `push` checked and marked busy.
             let taken = count(unsafe { libc::syscall(libc::SYS_io_submit, self.context, len, list) });
-            // An error is that of the first request. It becomes that request's result, as in io_uring.
-            let taken = taken.unwrap_or_else(|error| {
-                let slot = (first.addr() - self.requests.as_ptr().addr()) / size_of::<Request>();
-                self.rejected.push((slot, error.raw_os_error().unwrap_or(libc::EIO)));
-                1
-            });
+            let taken = match taken {
+                Ok(taken) => taken,
+                // An error is that of the first request. It becomes that request's result, as in io_uring.
+                Err(error) => {
+                    let slot = (first.addr() - self.requests.as_ptr().addr()) / size_of::<Request>();
+                    self.rejected.push((slot, error.raw_os_error().unwrap_or(libc::EIO)));
+                    1
+                }
+            };
             self.unsubmitted.drain(..taken);
         }
     }
@@ -116,8 +124,7 @@ impl Queue for Aio {
     }
 
     fn set_file(&mut self, place: usize, file: BorrowedFd) -> io::Result<()> {
-        self.files[place] = file.as_raw_fd();
-        Ok(())
+        self.files.set(place, file)
     }
 
     fn buffer(&mut self, slot: usize) -> &mut [u8] {
@@ -126,17 +133,18 @@ impl Queue for Aio {
     }
 
     fn push(&mut self, Transfer { direction, slot, skip, len, file, offset }: Transfer) {
-        assert!(!self.busy[slot] && skip + len <= self.buffers.stride());
+        assert!(!self.busy[slot], "the kernel is using this buffer");
+        let address = self.buffers.address_within(slot, skip, len);
         let (opcode, flags) = match direction {
-            Direction::Read(flags) => (0, flags as u64),
-            Direction::Write => (1, 0),
+            Direction::Read(flags) => (IOCB_CMD_PREAD, flags as u64),
+            Direction::Write => (IOCB_CMD_PWRITE, 0),
         };
         *self.requests[slot].get_mut() = Request {
             data: slot as u64,
             key_and_flags: flags << 32,
             opcode,
-            file: self.files[file] as u32,
-            buffer: self.buffers.address(slot).wrapping_add(skip).expose_provenance() as u64,
+            file: self.files.get(file) as u32,
+            buffer: address.expose_provenance() as u64,
             len: len as u64,
             offset,
             ..Request::default()
@@ -167,7 +175,10 @@ impl Queue for Aio {
     fn pop(&mut self) -> Option<(usize, io::Result<usize>)> {
         let (slot, result) = match self.rejected.pop() {
             Some((slot, errno)) => (slot, -i64::from(errno)),
-            None => self.fetched.next().map(|at| (self.events[at].data as usize, self.events[at].result))?,
+            None => {
+                let event = self.events[self.fetched.next()?];
+                (event.data as usize, event.result)
+            }
         };
         self.busy[slot] = false;
         self.in_flight -= 1;

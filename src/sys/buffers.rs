@@ -25,6 +25,9 @@ static KERNELS_HUGE_PAGE: LazyLock<usize> = LazyLock::new(|| {
 /// Enough for direct I/O on any device.
 const SLOT_ALIGNMENT: usize = 4096;
 
+/// The smallest page of any machine, so a write at each such step touches every page.
+const SMALLEST_PAGE: usize = 4096;
+
 pub struct Buffers {
     map: MmapRaw,
     /// Where the first huge page starts within the mapping.
@@ -55,11 +58,18 @@ impl Buffers {
         // Unadvised margins keep the kernel from merging this range with another thread's.
         let start = HUGE_PAGE - map.as_ptr().addr() % HUGE_PAGE;
         // A kernel without huge pages refuses the advice, which the check below reports.
-        let usable = check_huge_page_size(*KERNELS_HUGE_PAGE)
-            .inspect(|()| drop(map.advise_range(Advice::HugePage, start, bytes)));
+        let mut huge_pages = check_huge_page_size(*KERNELS_HUGE_PAGE);
+        if huge_pages.is_ok() {
+            map.advise_range(Advice::HugePage, start, bytes).ok();
+        }
         // Page faults belong outside the timed part.
-        map[start..start + touched].iter_mut().step_by(4096).for_each(|byte| *byte = 1);
-        features.note("huge-pages", usable.and_then(|()| check_huge_pages(map.as_ptr().addr() + start, touched)));
+        for offset in (start..start + touched).step_by(SMALLEST_PAGE) {
+            map[offset] = 1;
+        }
+        if huge_pages.is_ok() {
+            huge_pages = check_huge_pages(map.as_ptr().addr() + start, touched);
+        }
+        features.note("huge-pages", huge_pages);
         Ok(Self { map: map.into(), start, stride: slot_bytes.next_multiple_of(SLOT_ALIGNMENT), slots, ready })
     }
 
@@ -80,9 +90,17 @@ impl Buffers {
         self.map.as_mut_ptr().wrapping_add(self.start + slot * self.stride)
     }
 
+    /// The address of `len` bytes that start `skip` bytes into a slot. It panics unless they lie within the slot.
+    #[inline]
+    pub(super) fn address_within(&self, slot: usize, skip: usize, len: usize) -> *mut u8 {
+        // The sum of the two could wrap, so it is never taken.
+        assert!(skip <= self.stride && len <= self.stride - skip, "the transfer does not fit its buffer");
+        self.address(slot).wrapping_add(skip)
+    }
+
     pub fn slot(&mut self, slot: usize) -> &mut [u8] {
         // SAFETY: the slot lies within the initialised mapping, and `&mut self` excludes other
-        // borrows. The ring calls this only for slots that the kernel is not using.
+        // borrows. A queue calls this only for slots that the kernel is not using.
         unsafe { std::slice::from_raw_parts_mut(self.address(slot), self.stride) }
     }
 
@@ -94,13 +112,13 @@ impl Buffers {
 }
 
 fn check_huge_page_size(bytes: usize) -> Result<(), String> {
-    let why = || {
-        format!(
-            "this kernel's are {} MiB, too large for buffers; its ordinary pages are large too, so little is lost",
-            bytes >> 20
-        )
-    };
-    HUGE_PAGE.is_multiple_of(bytes).then_some(()).ok_or_else(why)
+    if HUGE_PAGE.is_multiple_of(bytes) {
+        return Ok(());
+    }
+    Err(format!(
+        "this kernel's are {} MiB, too large for buffers; its ordinary pages are large too, so little is lost",
+        bytes >> 20
+    ))
 }
 
 fn check_huge_pages(address: usize, bytes: usize) -> Result<(), String> {
@@ -147,6 +165,14 @@ unsafe impl IoBufMut for OwnedSlot {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    #[should_panic(expected = "does not fit its buffer")]
+    fn a_range_whose_end_wraps_is_refused() {
+        let buffers = super::Buffers::new(1, 1, 4096, &mut Default::default()).unwrap();
+        assert_eq!(buffers.address_within(0, 4000, 96), buffers.address(0).wrapping_add(4000));
+        buffers.address_within(0, usize::MAX, 2);
+    }
+
     #[test]
     fn huge_pages_larger_than_the_buffers_are_not_asked_for() {
         assert!([1, 2].iter().all(|mib| super::check_huge_page_size(mib << 20).is_ok()));

@@ -1,5 +1,7 @@
 //! System calls that rustix and the standard library lack.
 
+use linux_raw_sys::general::{self as kernel, __NR_cachestat};
+use linux_raw_sys::ioctl::{FIEMAP_EXTENT_UNWRITTEN, FS_IOC_FIEMAP};
 use memmap2::MmapOptions;
 use std::fs::File;
 use std::io;
@@ -12,25 +14,21 @@ fn check(result: impl Into<i64>) -> io::Result<()> {
     if result.into() < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
-/// The kernel's `struct cachestat`, in memory pages.
-#[derive(Default)]
-#[repr(C)]
+/// What the page cache holds of a file, in memory pages.
 pub struct CacheStat {
     pub cached: u64,
     pub dirty: u64,
     pub writeback: u64,
-    evicted: u64,
-    recently_evicted: u64,
 }
 
 /// An empty range means "to the end of the file".
 pub fn cachestat(file: &File, range: Range<u64>) -> io::Result<CacheStat> {
-    const SYS_CACHESTAT: libc::c_long = 451;
-    let range = [range.start, range.end - range.start];
-    let mut stat = CacheStat::default();
-    // SAFETY: both pointers are to live values with the kernel's layout.
-    check(unsafe { libc::syscall(SYS_CACHESTAT, file.as_raw_fd(), range.as_ptr(), &raw mut stat, 0) })?;
-    Ok(stat)
+    let range = kernel::cachestat_range { off: range.start, len: range.end - range.start };
+    let mut stat =
+        kernel::cachestat { nr_cache: 0, nr_dirty: 0, nr_writeback: 0, nr_evicted: 0, nr_recently_evicted: 0 };
+    // SAFETY: both pointers are to live values of the kernel's types.
+    check(unsafe { libc::syscall(__NR_cachestat as _, file.as_raw_fd(), &raw const range, &raw mut stat, 0) })?;
+    Ok(CacheStat { cached: stat.nr_cache, dirty: stat.nr_dirty, writeback: stat.nr_writeback })
 }
 
 /// Counts cached pages with mincore(2), a window at a time so that memory stays bounded.
@@ -51,9 +49,9 @@ pub fn resident_pages(file: &File, range: Range<u64>) -> io::Result<u64> {
 
 /// The bytes of `range` that are neither holes nor unwritten extents, by FIEMAP.
 pub fn written_bytes(file: &File, range: Range<u64>) -> io::Result<u64> {
-    const FS_IOC_FIEMAP: u32 = 0xC020_660B;
-    const UNWRITTEN: u32 = 0x800;
+    /// Enough extents for most files in one call, and few enough for the stack.
     const BATCH: usize = 32;
+    // These are the kernel's `fiemap_extent` and `fiemap`, which linux-raw-sys lacks.
     #[derive(Default)]
     #[repr(C)]
     struct Extent {
@@ -83,7 +81,7 @@ pub fn written_bytes(file: &File, range: Range<u64>) -> io::Result<u64> {
         check(unsafe { libc::ioctl(file.as_raw_fd(), FS_IOC_FIEMAP as _, &raw mut map) })?;
         for extent in map.extents.iter().take(map.mapped as usize) {
             let end = range.end.min(extent.logical + extent.length);
-            if extent.flags & UNWRITTEN == 0 {
+            if extent.flags & FIEMAP_EXTENT_UNWRITTEN == 0 {
                 written += end.saturating_sub(start.max(extent.logical));
             }
             start = end;

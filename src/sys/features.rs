@@ -7,6 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::time::{Duration, Instant};
 
+/// The kernel frees a closed ring within tens of milliseconds, so a longer shortage has another cause.
+const UNLOCK_PATIENCE: Duration = Duration::from_secs(1);
+const UNLOCK_POLL: Duration = Duration::from_millis(5);
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Features {
     pub used: BTreeSet<String>,
@@ -18,13 +22,17 @@ impl Features {
     /// Records the outcome of asking for `feature`, and tells whether it was granted.
     pub fn note(&mut self, feature: &str, outcome: Result<(), String>) -> bool {
         match outcome {
-            Ok(()) => drop(self.used.insert(feature.into())),
-            Err(reason) => drop(self.unavailable.insert(feature.into(), reason)),
+            Ok(()) => {
+                self.used.insert(feature.into());
+            }
+            Err(reason) => {
+                self.unavailable.insert(feature.into(), reason);
+            }
         }
         self.used.contains(feature)
     }
 
-    /// Adds another thread's. A feature counts as used only if no thread missed it.
+    /// Adds the features of another thread. A feature counts as used only if no thread missed it.
     pub fn merge(&mut self, other: Self) {
         self.used.extend(other.used);
         self.unavailable.extend(other.unavailable);
@@ -54,8 +62,8 @@ pub fn retry_while_memory_is_locked<T>(mut attempt: impl FnMut() -> io::Result<T
     let start = Instant::now();
     loop {
         match attempt() {
-            Err(error) if error.raw_os_error() == Some(libc::ENOMEM) && start.elapsed() < Duration::from_secs(1) => {
-                std::thread::sleep(Duration::from_millis(5));
+            Err(error) if error.raw_os_error() == Some(libc::ENOMEM) && start.elapsed() < UNLOCK_PATIENCE => {
+                std::thread::sleep(UNLOCK_POLL);
             }
             outcome => return outcome,
         }

@@ -16,3 +16,6 @@ pub use calls::{CacheStat, cachestat, die_with_parent, process_cpu, resident_pag
 pub use features::{Features, retry_while_memory_is_locked};
 pub use queue::{Direction, Queue, Transfer};
 pub use ring::{Ring, setup_error};
+
+#[cfg(test)]
+mod tests;

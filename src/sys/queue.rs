@@ -2,12 +2,12 @@
 //! while the kernel is not using it.
 
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::time::Duration;
 
 #[derive(Clone, Copy)]
 pub enum Direction {
-    /// With these `RWF_*` flags.
+    /// A read with these `RWF_*` flags.
     Read(i32),
     Write,
 }
@@ -26,7 +26,7 @@ pub struct Transfer {
 pub trait Queue {
     fn in_flight(&self) -> usize;
 
-    /// The caller keeps `file` open while transfers use its place.
+    /// The queue holds the file open until another takes its place, which must wait until no transfer uses it.
     fn set_file(&mut self, place: usize, file: BorrowedFd) -> io::Result<()>;
 
     fn buffer(&mut self, slot: usize) -> &mut [u8];
@@ -48,5 +48,29 @@ pub trait Queue {
             while self.pop().is_some() {}
         }
         Ok(())
+    }
+}
+
+/// A queue's own descriptors for its files. A borrowed number could come to name another file once it is closed.
+pub(super) struct Descriptors(Vec<Option<OwnedFd>>);
+
+/// The kernel takes this for an empty place, and fails a transfer on it with EBADF.
+pub(super) const NO_FILE: RawFd = -1;
+
+impl Descriptors {
+    pub fn new(places: usize) -> Self {
+        Self((0..places).map(|_| None).collect())
+    }
+
+    pub fn set(&mut self, place: usize, file: BorrowedFd) -> io::Result<()> {
+        // The old one is closed first, so that a place never takes two descriptors.
+        self.0[place] = None;
+        self.0[place] = Some(file.try_clone_to_owned()?);
+        Ok(())
+    }
+
+    #[inline]
+    pub fn get(&self, place: usize) -> RawFd {
+        self.0[place].as_ref().map_or(NO_FILE, AsRawFd::as_raw_fd)
     }
 }

@@ -2,22 +2,34 @@
 
 use super::buffers::Buffers;
 use super::features::{Features, retry_while_memory_is_locked};
-use super::queue::{Direction, Queue, Transfer};
+use super::queue::{Descriptors, Direction, NO_FILE, Queue, Transfer};
 use crate::exit::failed;
 use crate::remedy::{Flag, Remedy};
 use anyhow::Result;
 use io_uring::{IoUring, opcode, squeue, types};
+use std::collections::VecDeque;
 use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::time::Duration;
+
+/// The polling thread sleeps after this long without work, which is longer than any pause within a trial.
+const SQPOLL_IDLE_MS: u32 = 1000;
+/// The queue counts as locked memory, so it has room for only so many times the depth at the start.
+const ROOM_TO_GROW: usize = 8;
+/// Where a wait cannot have a timeout, a sleep this short stands in for it and delays no result by much.
+const NAP: Duration = Duration::from_micros(100);
 
 pub struct Ring {
     ring: IoUring,
     buffers: ManuallyDrop<Buffers>,
     busy: Vec<bool>,
     in_flight: usize,
-    files: Vec<RawFd>,
+    /// Entries that found the queue full. That happens when the depth has grown past the queue, and under SQPOLL,
+    /// which can complete an entry before it has taken it off the queue.
+    backlog: VecDeque<squeue::Entry>,
+    /// These are used only without `fixed_files`, since the kernel holds a registered file open by itself.
+    files: Descriptors,
     /// The first slots, which are registered with the kernel.
     fixed_slots: usize,
     fixed_files: bool,
@@ -47,7 +59,7 @@ fn build(depth: u32, sqpoll: bool, features: &mut Features) -> io::Result<IoUrin
     let mut builder = IoUring::builder();
     if sqpoll {
         // The polling thread runs the task work, so the kernel refuses to defer it.
-        let ring = retry_while_memory_is_locked(|| builder.setup_sqpoll(1000).build(depth))?;
+        let ring = retry_while_memory_is_locked(|| builder.setup_sqpoll(SQPOLL_IDLE_MS).build(depth))?;
         features.note("sqpoll", Ok(()));
         return Ok(ring);
     }
@@ -82,19 +94,66 @@ impl Ring {
         sqpoll: bool,
         features: &mut Features,
     ) -> Result<Self> {
-        let ring = build(buffers.slots().min(8 * buffers.ready()) as u32, sqpoll, features).map_err(setup_error)?;
+        let ring =
+            build(buffers.slots().min(ROOM_TO_GROW * buffers.ready()) as u32, sqpoll, features).map_err(setup_error)?;
         let all = [libc::iovec { iov_base: buffers.address(0).cast(), iov_len: buffers.ready() * buffers.stride() }];
         // SAFETY: the buffers stay mapped until `drop` has unregistered them.
         let fixed_buffers =
             features.register_buffers(locked_bytes, || unsafe { ring.submitter().register_buffers(&all) });
         let fixed_slots = if fixed_buffers { buffers.ready() } else { 0 };
-        let files = vec![-1; file_places];
-        let registered = ring.submitter().register_files(&files);
+        let registered = ring.submitter().register_files(&vec![NO_FILE; file_places]);
         let reason = |error| format!("the kernel answered: {error}; a newer kernel may allow it");
         let fixed_files = features.note("registered-files", registered.map_err(reason));
-        let busy = vec![false; buffers.slots()];
-        Ok(Self { ring, buffers: ManuallyDrop::new(buffers), busy, in_flight: 0, files, fixed_slots, fixed_files })
+        Ok(Self {
+            ring,
+            busy: vec![false; buffers.slots()],
+            buffers: ManuallyDrop::new(buffers),
+            in_flight: 0,
+            backlog: VecDeque::new(),
+            files: Descriptors::new(file_places),
+            fixed_slots,
+            fixed_files,
+        })
     }
+
+    /// Moves the backlog into the queue, and submits what is there to make room for it.
+    fn clear_backlog(&mut self) -> io::Result<()> {
+        while let Some(entry) = self.backlog.front() {
+            // SAFETY: `push` made the entry, checked its range and marked its slot busy.
+            if unsafe { self.ring.submission().push(entry) }.is_ok() {
+                self.backlog.pop_front();
+            } else {
+                self.ring.submit()?;
+                // Under SQPOLL it is another thread that makes the room.
+                std::thread::yield_now();
+            }
+        }
+        Ok(())
+    }
+
+    fn submit_and_wait(&mut self, completions: usize, patience: Option<Duration>) -> io::Result<()> {
+        self.clear_backlog()?;
+        match patience {
+            Some(patience) if completions > 0 && self.ring.params().is_feature_ext_arg() => {
+                let timeout = patience.into();
+                self.ring.submitter().submit_with_args(completions, &types::SubmitArgs::new().timespec(&timeout))?;
+            }
+            // Before Linux 5.11 the call takes no timeout.
+            Some(patience) if completions > 0 => {
+                self.ring.submit()?;
+                std::thread::sleep(patience.min(NAP));
+            }
+            _ => {
+                self.ring.submit_and_wait(completions)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether an error only cut a wait short, or will pass once the caller has taken some completions.
+fn is_passing(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EINTR | libc::EAGAIN | libc::EBUSY | libc::ETIME))
 }
 
 impl Queue for Ring {
@@ -103,10 +162,10 @@ impl Queue for Ring {
     }
 
     fn set_file(&mut self, place: usize, file: BorrowedFd) -> io::Result<()> {
-        self.files[place] = file.as_raw_fd();
-        if self.fixed_files {
-            self.ring.submitter().register_files_update(place as u32, &self.files[place..=place])?;
+        if !self.fixed_files {
+            return self.files.set(place, file);
         }
+        self.ring.submitter().register_files_update(place as u32, &[file.as_raw_fd()])?;
         Ok(())
     }
 
@@ -118,11 +177,13 @@ impl Queue for Ring {
     #[inline]
     fn push(&mut self, transfer: Transfer) {
         let Transfer { direction, slot, skip, len, file, offset } = transfer;
-        assert!(!self.busy[slot] && skip + len <= self.buffers.stride());
-        let (address, len) = (self.buffers.address(slot).wrapping_add(skip), len as u32);
-        let (fd, flags) = match self.fixed_files {
-            true => (types::Fd(file as RawFd), squeue::Flags::FIXED_FILE),
-            false => (types::Fd(self.files[file]), squeue::Flags::empty()),
+        assert!(!self.busy[slot], "the kernel is using this buffer");
+        let address = self.buffers.address_within(slot, skip, len);
+        let len = len as u32;
+        let (fd, flags) = if self.fixed_files {
+            (types::Fd(file as RawFd), squeue::Flags::FIXED_FILE)
+        } else {
+            (types::Fd(self.files.get(file)), squeue::Flags::empty())
         };
         let entry = match (direction, slot < self.fixed_slots) {
             (Direction::Read(rw), true) => {
@@ -135,35 +196,17 @@ impl Queue for Ring {
         let entry = entry.flags(flags).user_data(slot as u64);
         // SAFETY: the range lies within the slot, which is marked busy until its completion is
         // popped. Until then `buffer` will not lend it and `drop` will not unmap it.
-        while unsafe { self.ring.submission().push(&entry) }.is_err() {
-            // When the depth has grown past the queue, or under SQPOLL, which can complete an entry
-            // before it frees its place.
-            self.ring.submit().ok();
-            std::thread::yield_now();
+        if !self.backlog.is_empty() || unsafe { self.ring.submission().push(&entry) }.is_err() {
+            self.backlog.push_back(entry);
         }
         self.busy[slot] = true;
         self.in_flight += 1;
     }
 
     fn enter(&mut self, completions: usize, patience: Option<Duration>) -> io::Result<()> {
-        let entered = match patience.filter(|_| completions > 0) {
-            None => self.ring.submit_and_wait(completions),
-            Some(patience) if self.ring.params().is_feature_ext_arg() => self
-                .ring
-                .submitter()
-                .submit_with_args(completions, &types::SubmitArgs::new().timespec(&patience.into())),
-            // Before Linux 5.11 the call takes no timeout.
-            Some(patience) => {
-                self.ring.submit().inspect(|_| std::thread::sleep(patience.min(Duration::from_micros(100))))
-            }
-        };
-        match entered {
-            Err(error)
-                if !matches!(error.raw_os_error(), Some(libc::EINTR | libc::EAGAIN | libc::EBUSY | libc::ETIME)) =>
-            {
-                Err(error)
-            }
-            _ => Ok(()),
+        match self.submit_and_wait(completions, patience) {
+            Err(error) if is_passing(&error) => Ok(()),
+            outcome => outcome,
         }
     }
 
