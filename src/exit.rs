@@ -8,6 +8,8 @@ pub const MEASURED: u8 = 0;
 pub const FAILED: u8 = 1;
 pub const REFUSED: u8 = 2;
 pub const THRESHOLD_FAILED: u8 = 3;
+/// A run that a signal ended exits with this plus the signal's number, as shells report it.
+pub const SIGNALLED: u8 = 128;
 
 /// An error with what can be done about it.
 #[derive(Debug)]

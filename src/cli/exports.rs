@@ -6,6 +6,7 @@ use crate::exit::{refusal, refuse};
 use crate::record::Record;
 use crate::report::{self, Format};
 use anyhow::{Context, Result};
+use rustix::fs::{Access, Mode, OFlags};
 use std::fs::{File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
@@ -40,66 +41,35 @@ enum Destination {
     File(PathBuf),
 }
 
+struct Export {
+    format: Format,
+    destination: Destination,
+    /// Whether the destination still holds a file from before this run.
+    stale: bool,
+}
+
 pub struct Exports {
-    wanted: Vec<(Format, Destination)>,
+    wanted: Vec<Export>,
     /// Whether the destinations are known not to be among the inputs.
     cleared: bool,
 }
 
-fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
-    let directory = path.parent().unwrap_or(path);
-    tempfile::Builder::new().prefix(".seqscan-").permissions(Permissions::from_mode(0o666)).tempfile_in(directory)
-}
-
-fn destination(named: &Path) -> Result<Destination> {
-    let unwritable = |error: io::Error| {
-        refusal!("cannot write {}: {error}; name a file in a directory that you can write to", named.display())
-    };
-    if named == Path::new("-") || named == Path::new("/dev/stdout") {
-        return Ok(Destination::StandardOutput);
-    }
-    let path = match named.metadata().map(|metadata| metadata.file_type()) {
-        Ok(kind) if kind.is_fifo() || kind.is_char_device() => return Ok(Destination::Stream(named.into())),
-        Ok(kind) if !kind.is_file() => {
-            refuse!("cannot write {}: it is a directory or a device; name a file", named.display())
+/// A run that goes wrong can leave an old file in place, which could be taken for this run's.
+impl Drop for Exports {
+    fn drop(&mut self) {
+        for export in &self.wanted {
+            if export.stale
+                && let Destination::File(path) = &export.destination
+            {
+                console::message(format!("{} was not replaced: it is from before this run", path.display()));
+            }
         }
-        Ok(_) => rustix::fs::access(named, rustix::fs::Access::WRITE_OK)
-            .map_err(io::Error::from)
-            .and_then(|()| named.canonicalize()),
-        Err(error)
-            if error.kind() != io::ErrorKind::NotFound || named.as_os_str().as_encoded_bytes().ends_with(b"/") =>
-        {
-            Err(error)
-        }
-        Err(error) => std::path::absolute(named).and_then(|path| {
-            let (directory, name) = path.parent().zip(path.file_name()).ok_or(error)?;
-            Ok(directory.canonicalize()?.join(name))
-        }),
-    };
-    let path = path.map_err(unwritable)?;
-    // A slip such as `--json 16384.1` must not replace a part of a cluster that is not being scanned.
-    let in_cluster =
-        path.ancestors().any(|above| layout::is_data_directory(above) || layout::tablespace_version(above).is_some());
-    let is_report = path.extension().is_some_and(|ending| {
-        ["json", "csv", "md", "html", "prom"].iter().any(|known| ending.eq_ignore_ascii_case(known))
-    });
-    if in_cluster && !is_report {
-        refuse!(
-            "{} is inside a PostgreSQL data directory, and could be one of its files; export somewhere else",
-            named.display()
-        );
     }
-    temporary_beside(&path).map_err(unwritable)?;
-    Ok(Destination::File(path))
 }
 
 impl Exports {
     pub fn new(args: &ExportArgs) -> Result<Self> {
-        [&args.json, &args.csv, &args.markdown, &args.html, &args.prometheus]
-            .into_iter()
-            .flatten()
-            .for_each(|path| super::stale::watch(path));
-        let mut wanted: Vec<(Format, Destination)> = Vec::new();
+        let mut exports = Self { wanted: Vec::new(), cleared: false };
         for (format, named) in [
             (Format::Json, &args.json),
             (Format::Csv, &args.csv),
@@ -108,96 +78,165 @@ impl Exports {
             (Format::Prometheus, &args.prometheus),
         ] {
             let Some(named) = named else { continue };
-            let destination = destination(named)?;
-            if !matches!(destination, Destination::Stream(_)) && wanted.iter().any(|(_, taken)| *taken == destination) {
+            let destination = Destination::of(named)?;
+            if !matches!(destination, Destination::Stream(_)) && exports.goes_to(&destination) {
                 refuse!("two exports would go to {}; give each its own file", named.display());
             }
-            wanted.push((format, destination));
+            let stale = matches!(&destination, Destination::File(path) if path.exists());
+            exports.wanted.push(Export { format, destination, stale });
         }
-        Ok(Self { wanted, cleared: false })
+        Ok(exports)
+    }
+
+    fn goes_to(&self, destination: &Destination) -> bool {
+        self.wanted.iter().any(|export| export.destination == *destination)
     }
 
     /// Refuses to replace any of the files that the run reads.
     pub fn protect(&mut self, inputs: impl IntoIterator<Item = FileId>) -> Result<()> {
-        let existing = self.wanted.iter().filter_map(|(_, destination)| match destination {
-            Destination::File(path) => Some((id_at(path)?, path)),
-            _ => None,
-        });
-        let existing: Vec<_> = existing.collect();
-        if let Some((_, path)) = inputs.into_iter().find_map(|input| existing.iter().find(|(id, _)| *id == input)) {
-            refuse!(
-                "{} is one of the files being read, and an export would replace it; export somewhere else",
-                path.display()
-            );
+        let mut existing = Vec::new();
+        for export in &self.wanted {
+            if let Destination::File(path) = &export.destination
+                && let Some(id) = id_at(path)
+            {
+                existing.push((id, path));
+            }
+        }
+        for input in inputs {
+            if let Some((_, path)) = existing.iter().find(|(id, _)| *id == input) {
+                refuse!(
+                    "{} is one of the files being read, and an export would replace it; export somewhere else",
+                    path.display()
+                );
+            }
         }
         self.cleared = true;
         Ok(())
     }
 
-    fn record_file(&self) -> Option<&Destination> {
-        let json = self.wanted.iter().find(|(format, _)| *format == Format::Json);
-        json.map(|(_, destination)| destination).filter(|destination| matches!(destination, Destination::File(_)))
-    }
-
     /// Whether there is a file that the record can be saved to more than once.
     pub fn saves_record(&self) -> bool {
-        self.record_file().is_some()
+        self.wanted.iter().any(Export::is_record_file)
     }
 
-    pub fn save_record(&self, record: &Record) -> Result<()> {
-        self.record_file().map_or(Ok(()), |file| self.write(&report::render(record, Format::Json)?, file))
+    pub fn save_record(&mut self, record: &Record) -> Result<()> {
+        match self.wanted.iter_mut().find(|export| export.is_record_file()) {
+            Some(export) => export.write(record, self.cleared),
+            None => Ok(()),
+        }
     }
 
     /// Writes every export, even if one fails, and shows the report if asked to.
-    pub fn publish(&self, record: &Record, show: bool) -> Result<()> {
-        let mut outcomes: Vec<Result<()>> = self
-            .wanted
-            .iter()
-            .map(|(format, destination)| self.write(&report::render(record, *format)?, destination))
-            .collect();
+    pub fn publish(&mut self, record: &Record, show: bool) -> Result<()> {
+        let mut outcomes = Vec::new();
+        for export in &mut self.wanted {
+            outcomes.push(export.write(record, self.cleared));
+        }
         if show {
             let text = report::render(record, Format::Terminal)?;
             // Standard output holds nothing but an export that was sent there.
-            outcomes.push(
-                match self.wanted.iter().any(|(_, destination)| *destination == Destination::StandardOutput) {
-                    true => console::print_to(anstream::stderr(), &text).or(Ok(())),
-                    false => console::print_to(anstream::stdout(), &text),
-                },
-            );
+            if self.goes_to(&Destination::StandardOutput) {
+                console::print_to(anstream::stderr(), &text).ok();
+            } else {
+                outcomes.push(console::print_to(anstream::stdout(), &text));
+            }
         }
         outcomes.into_iter().collect()
     }
+}
 
-    fn write(&self, text: &str, destination: &Destination) -> Result<()> {
-        match destination {
-            Destination::StandardOutput => console::print(text),
+impl Export {
+    fn is_record_file(&self) -> bool {
+        self.format == Format::Json && matches!(self.destination, Destination::File(_))
+    }
+
+    fn write(&mut self, record: &Record, may_replace: bool) -> Result<()> {
+        let text = report::render(record, self.format)?;
+        match &self.destination {
+            Destination::StandardOutput => console::print(&text),
             Destination::Stream(path) => {
-                // Opened without waiting, or a pipe that nobody reads would hang the run.
-                let open = || -> io::Result<File> {
-                    let flags = rustix::fs::OFlags::WRONLY | rustix::fs::OFlags::CLOEXEC;
-                    let stream =
-                        rustix::fs::open(path, flags | rustix::fs::OFlags::NONBLOCK, rustix::fs::Mode::empty())?;
-                    rustix::fs::fcntl_setfl(&stream, flags)?;
-                    Ok(stream.into())
-                };
-                console::print_to(
-                    open().with_context(|| format!("cannot write {}; does anything read it?", path.display()))?,
-                    text,
-                )
+                let stream = open_stream(path)
+                    .with_context(|| format!("cannot write {}; does anything read it?", path.display()))?;
+                console::print_to(stream, &text)
             }
-            Destination::File(path) if !self.cleared && path.exists() => Ok(()),
+            Destination::File(path) if !may_replace && path.exists() => Ok(()),
             Destination::File(path) => {
-                let replace = || -> Result<()> {
-                    let mut file = temporary_beside(path)?;
-                    if let Ok(old) = path.metadata() {
-                        file.as_file().set_permissions(old.permissions())?;
-                    }
-                    file.write_all(text.as_bytes())?;
-                    file.as_file().sync_data()?;
-                    Ok(file.persist(path).map(drop)?)
-                };
-                replace().with_context(|| format!("cannot write {}", path.display()))
+                replace(path, &text).with_context(|| format!("cannot write {}", path.display()))?;
+                self.stale = false;
+                Ok(())
             }
         }
     }
+}
+
+impl Destination {
+    fn of(named: &Path) -> Result<Self> {
+        let unwritable = |error: io::Error| {
+            refusal!("cannot write {}: {error}; name a file in a directory that you can write to", named.display())
+        };
+        if named == Path::new("-") || named == Path::new("/dev/stdout") {
+            return Ok(Self::StandardOutput);
+        }
+        let names_directory = named.as_os_str().as_encoded_bytes().ends_with(b"/");
+        let path = match named.metadata().map(|metadata| metadata.file_type()) {
+            Ok(kind) if kind.is_fifo() || kind.is_char_device() => return Ok(Self::Stream(named.into())),
+            Ok(kind) if kind.is_file() => resolve_existing(named),
+            Ok(_) => refuse!("cannot write {}: it is a directory or a device; name a file", named.display()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !names_directory => resolve_new(named, error),
+            Err(error) => Err(error),
+        };
+        let path = path.map_err(unwritable)?;
+        // A slip such as `--json 16384.1` must not replace a part of a cluster that is not being scanned.
+        if could_be_of_a_cluster(&path) {
+            refuse!(
+                "{} is inside a PostgreSQL data directory, and could be one of its files; export somewhere else",
+                named.display()
+            );
+        }
+        temporary_beside(&path).map_err(unwritable)?;
+        Ok(Self::File(path))
+    }
+}
+
+fn resolve_existing(named: &Path) -> io::Result<PathBuf> {
+    rustix::fs::access(named, Access::WRITE_OK)?;
+    named.canonicalize()
+}
+
+fn resolve_new(named: &Path, not_found: io::Error) -> io::Result<PathBuf> {
+    let path = std::path::absolute(named)?;
+    let (Some(directory), Some(name)) = (path.parent(), path.file_name()) else { return Err(not_found) };
+    Ok(directory.canonicalize()?.join(name))
+}
+
+fn could_be_of_a_cluster(path: &Path) -> bool {
+    let in_cluster =
+        path.ancestors().any(|above| layout::is_data_directory(above) || layout::tablespace_version(above).is_some());
+    let ending = path.extension().unwrap_or_default();
+    let is_report = ["json", "csv", "md", "html", "prom"].iter().any(|known| ending.eq_ignore_ascii_case(known));
+    in_cluster && !is_report
+}
+
+fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
+    let directory = path.parent().unwrap_or(path);
+    tempfile::Builder::new().prefix(".seqscan-").permissions(Permissions::from_mode(0o666)).tempfile_in(directory)
+}
+
+/// Opens it without waiting, since a pipe that nobody reads would hang the run.
+fn open_stream(path: &Path) -> io::Result<File> {
+    let flags = OFlags::WRONLY | OFlags::CLOEXEC;
+    let stream = rustix::fs::open(path, flags | OFlags::NONBLOCK, Mode::empty())?;
+    rustix::fs::fcntl_setfl(&stream, flags)?;
+    Ok(stream.into())
+}
+
+fn replace(path: &Path, text: &str) -> Result<()> {
+    let mut file = temporary_beside(path)?;
+    if let Ok(old) = path.metadata() {
+        file.as_file().set_permissions(old.permissions())?;
+    }
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_data()?;
+    file.persist(path)?;
+    Ok(())
 }

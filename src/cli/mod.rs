@@ -5,12 +5,10 @@ mod config;
 mod console;
 mod exports;
 mod generate;
-
 mod report;
 mod restore;
 mod scan;
 mod session;
-mod stale;
 mod support_files;
 mod write;
 
@@ -94,17 +92,17 @@ enum Command {
 
 fn budget_help(command: Measuring) -> impl FnOnce(clap::Arg) -> clap::Arg {
     let default = humantime::format_duration(command.default_budget());
-    move |budget| match command {
-        Measuring::Pg | Measuring::PageCost => {
-            let other = if command == Measuring::Pg { "6m for updates" } else { "2m 30s with --scratch" };
-            budget.help(format!("Start no further round of trials after this long [default: {default}, or {other}; but at least 3 rounds]"))
+    let rounds = "Start no further round of trials after this long";
+    let help = match command {
+        Measuring::Pg => format!("{rounds} [default: {default}, or 6m for updates; but at least 3 rounds]"),
+        Measuring::PageCost => {
+            format!("{rounds} [default: {default}, or 2m 30s with --scratch; but at least 3 rounds]")
         }
-        Measuring::Checkup => budget.help(format!("The time that all the parts share [default: {default}]")),
-        Measuring::Tune => budget.help(format!("Search for this long at most [default: {default}]")),
-        _ => budget.help(format!(
-            "Start no further round of trials after this long [default: {default}, but at least 3 rounds]"
-        )),
-    }
+        Measuring::Checkup => format!("The time that all the parts share [default: {default}]"),
+        Measuring::Tune => format!("Search for this long at most [default: {default}]"),
+        _ => format!("{rounds} [default: {default}, but at least 3 rounds]"),
+    };
+    |budget| budget.help(help)
 }
 
 fn dispatch(command: Command) -> Result<u8> {
@@ -129,12 +127,10 @@ fn dispatch(command: Command) -> Result<u8> {
 
 /// Returns the exit status.
 pub fn run() -> u8 {
-    stale::watch_arguments(&std::env::args_os().collect::<Vec<_>>());
     let command = match Cli::try_parse() {
         Ok(cli) => cli.command,
         Err(error) if error.use_stderr() => {
             error.print().ok();
-            stale::mention();
             return exit::REFUSED;
         }
         Err(help) => help.exit(),
@@ -145,15 +141,20 @@ pub fn run() -> u8 {
         Command::Write(_) => Some(Measuring::Write),
         _ => None,
     };
-    let status = dispatch(command).unwrap_or_else(|error| {
-        console::message(
-            interrupt::check()
-                .map_or_else(|signal| signal.to_string(), |()| format!("error: {}", exit::explain(&error, planned))),
-        );
-        stale::mention();
-        exit::status_of(&error)
-    });
-    interrupt::received().map_or(status, |signal| 128 + signal)
+    let status = match dispatch(command) {
+        Ok(status) => status,
+        Err(error) => {
+            match interrupt::check() {
+                Ok(()) => console::message(format!("error: {}", exit::explain(&error, planned))),
+                Err(signal) => console::message(signal),
+            }
+            exit::status_of(&error)
+        }
+    };
+    match interrupt::received() {
+        Some(signal) => exit::SIGNALLED + signal,
+        None => status,
+    }
 }
 
 /// Reads a config file of `scan` from its text.

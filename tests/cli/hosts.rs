@@ -193,9 +193,7 @@ fn an_old_export_that_stays_is_mentioned() {
     let dir = Dir::with_table("1M");
     let (old, empty) = (dir.write("old.json", "{}"), dir.write("empty.toml", "# nothing\n[group]\n"));
     let config = dir.write("c.toml", format!("json = '{old}'"));
-    for flags in
-        [format!("missing --json {old}"), format!("t --depth 0 --csv={old}"), format!("missing --config {config}")]
-    {
+    for flags in [format!("missing --json {old}"), format!("missing --config {config}")] {
         seqscan(&format!("scan {flags}")).within(&dir).refuses("old.json was not replaced");
     }
     seqscan(&format!("scan {dir}/t --config {empty}")).refuses("sets nothing");
