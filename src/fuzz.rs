@@ -9,17 +9,11 @@ use crate::{analysis, cli, limits, record};
 pub fn target(name: &str) -> Option<fn(&[u8])> {
     Some(match name {
         "pages" => pages,
-        "control" => {
-            |bytes| assert!(Control::parse(bytes).is_none_or(|control| page::is_valid_size(control.page_size)))
-        }
+        "control" => control,
         "sizes" => |bytes| sizes(&String::from_utf8_lossy(bytes)),
         "prices" => |bytes| prices(&String::from_utf8_lossy(bytes)),
         "rates" => |bytes| rates(&String::from_utf8_lossy(bytes)),
-        "requirements" => |bytes| {
-            if let Ok(requirement) = Requirement::parse(&String::from_utf8_lossy(bytes)) {
-                assert_eq!(Requirement::parse(&requirement.text), Ok(requirement));
-            }
-        },
+        "requirements" => |bytes| requirements(&String::from_utf8_lossy(bytes)),
         "sweeps" => |bytes| sweeps(&String::from_utf8_lossy(bytes)),
         "records" => |bytes| records(&String::from_utf8_lossy(bytes)),
         _ => return None,
@@ -38,9 +32,25 @@ fn pages(bytes: &[u8]) {
     assert!(page::inspect(&page, 7, Checksums::On, true).is_ok());
 }
 
+fn control(bytes: &[u8]) {
+    if let Some(control) = Control::parse(bytes) {
+        assert!(page::is_valid_size(control.page_size));
+    }
+}
+
+fn requirements(text: &str) {
+    if let Ok(requirement) = Requirement::parse(text) {
+        assert_eq!(Requirement::parse(&requirement.text), Ok(requirement));
+    }
+}
+
 fn sizes(text: &str) {
-    assert!(units::parse_size(text).ok().is_none_or(|bytes| units::parse_size(&units::size_text(bytes)).is_ok()));
-    assert!(DataSize::parse(text).ok().is_none_or(|size| size.bytes(1 << 34) > 0));
+    if let Ok(bytes) = units::parse_size(text) {
+        assert!(units::parse_size(&units::size_text(bytes)).is_ok());
+    }
+    if let Ok(size) = DataSize::parse(text) {
+        assert!(size.bytes(16 * units::GIB) > 0);
+    }
 }
 
 fn prices(text: &str) {

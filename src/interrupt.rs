@@ -27,7 +27,10 @@ pub fn install() -> Result<()> {
 
 /// The signal that asked this process to stop, if any did.
 pub fn received() -> Option<u8> {
-    Some(SIGNAL.load(Ordering::Relaxed) as u8).filter(|&signal| signal != 0)
+    match SIGNAL.load(Ordering::Relaxed) {
+        0 => None,
+        signal => Some(signal as u8),
+    }
 }
 
 pub fn check() -> Result<()> {

@@ -6,11 +6,10 @@ use std::time::Duration;
 pub const MIN_BLOCK_SIZE: u64 = 512;
 pub const BLOCK_SIZE: u64 = 256 * MIB;
 pub const DEPTH: u32 = 4096;
-
 pub const THREADS: u32 = 256;
 /// The kernel registers at most this much as one buffer.
 pub const BUFFERS_PER_THREAD: u64 = GIB;
-/// For `--readahead` and `--prefetch`.
+/// The largest `--readahead` or `--prefetch`.
 pub const WINDOW: u64 = GIB;
 pub const RUN_LENGTH: u64 = 1 << 30;
 pub const COUNT: u64 = 1_000_000_000_000;
@@ -26,9 +25,10 @@ pub const GROUPS: usize = 100;
 pub const RECORD_BYTES: u64 = 256 * MIB;
 pub const CANDIDATES: usize = 1000;
 
-/// For `--max-rate`, in bytes a second.
+/// The range of `--max-rate`, in bytes a second.
 pub const PACE: std::ops::RangeInclusive<u64> = 10_000..=1_000_000_000_000;
-/// For paced reads, commits and transactions.
+/// The fastest pace of reads, commits and transactions.
 pub const REQUESTS_PER_S: u64 = 1_000_000;
 
+/// This keeps sums of sizes and offsets from overflowing.
 pub const DATA_BYTES: u64 = 1 << 60;

@@ -51,7 +51,7 @@ pub struct Remedy {
 }
 
 impl Remedy {
-    /// One that needs no flag, written as an order: `put the data on a disk`.
+    /// A remedy that needs no flag. It is written as an order: `put the data on a disk`.
     pub fn plain(action: impl Into<String>) -> Self {
         Self { flag: None, action: action.into() }
     }
@@ -61,5 +61,5 @@ impl Remedy {
 pub fn offer(remedies: &[Remedy], takes: impl Fn(Flag) -> bool) -> Option<String> {
     let usable = remedies.iter().filter(|remedy| remedy.flag.is_none_or(&takes));
     let actions: Vec<&str> = usable.map(|remedy| remedy.action.as_str()).collect();
-    (!actions.is_empty()).then(|| actions.join(", or "))
+    if actions.is_empty() { None } else { Some(actions.join(", or ")) }
 }

@@ -7,6 +7,7 @@ use crate::interrupt;
 use crate::page::{DEFAULT_SIZE, SEGMENT_BYTES, heap};
 use crate::units::{DataSize, MIB, size_text};
 use anyhow::{Context, Result};
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -15,7 +16,7 @@ use std::time::{Duration, Instant};
 
 /// A relation's block numbers are 32 bits wide.
 const LARGEST: u64 = u32::MAX as u64 * DEFAULT_SIZE;
-/// Written between checks for an interrupt, and then synced, so that little is ever dirty.
+/// The sample is synced each time that this much has been written, so that little is ever dirty.
 const STEP: u64 = 128 * MIB;
 
 /// Files that are removed unless the whole sample was written.
@@ -56,10 +57,10 @@ pub fn generate(
     let absolute = std::path::absolute(directory).map_err(unusable)?;
     storage::check_free_space(absolute.ancestors().find(|path| path.exists()).unwrap_or(directory), bytes)?;
     std::fs::create_dir_all(directory).map_err(unusable)?;
+    let is_of_sample =
+        |name: &OsString| layout::main_fork(name).is_some_and(|(filenode, _)| filenode == layout::FIRST_FILENODE);
     let mut names = directory.read_dir().map_err(unusable)?.flatten().map(|entry| entry.file_name());
-    if let Some(taken) =
-        names.find(|name| layout::main_fork(name).is_some_and(|(filenode, _)| filenode == layout::FIRST_FILENODE))
-    {
+    if let Some(taken) = names.find(is_of_sample) {
         refuse!(
             "{} already exists, and nothing is overwritten; choose another directory",
             directory.join(taken).display()
@@ -67,13 +68,15 @@ pub fn generate(
     }
 
     progress(0.0);
-    let (mut unfinished, began) = (Unfinished(Vec::new()), Instant::now());
+    let mut unfinished = Unfinished(Vec::new());
+    let began = Instant::now();
     'segments: for (segment, start) in (0..).zip((0..bytes).step_by(SEGMENT_BYTES as usize)) {
         let path = layout::segment_path(&directory.join(layout::FIRST_FILENODE.to_string()), segment);
         let file = Arc::new(File::create_new(&path).map_err(unusable)?);
         unfinished.0.push(path.clone());
         for offset in (start..bytes.min(start + SEGMENT_BYTES)).step_by(STEP as usize) {
-            let (file, end) = (Arc::clone(&file), bytes.min(offset + STEP));
+            let file = Arc::clone(&file);
+            let end = bytes.min(offset + STEP);
             interrupt::abandonable(move || append_pages(&file, offset, end))
                 .with_context(|| format!("cannot write {}", path.display()))?;
             progress(end as f64 / bytes as f64);

@@ -14,6 +14,9 @@ use anyhow::Result;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+/// The comparison holds all the records, and must itself stay small enough to be opened again.
+const RECORDS_BYTES: u64 = limits::RECORD_BYTES / 2;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Files that --json wrote; the first is the baseline
@@ -74,14 +77,15 @@ fn set_prices(candidates: &mut [Candidate], prices: &[(String, Price)]) -> Resul
             let labels: Vec<&str> = candidates.iter().map(|candidate| candidate.label.as_str()).collect();
             refuse!("--price names {label}, but the labels are: {}", labels.join(", "));
         }
-        candidates
-            .iter_mut()
-            .filter(|candidate| named(candidate))
-            .for_each(|candidate| candidate.stated_price = Some(price.clone()));
+        for candidate in candidates.iter_mut() {
+            if named(candidate) {
+                candidate.stated_price = Some(price.clone());
+            }
+        }
     }
     let mut currencies = candidates.iter().filter_map(|candidate| candidate.stated_price.as_ref()?.currency.as_ref());
-    if let Some((first, other)) =
-        currencies.next().and_then(|first| Some((first, currencies.find(|&other| other != first)?)))
+    if let Some(first) = currencies.next()
+        && let Some(other) = currencies.find(|&other| other != first)
     {
         refuse!(
             "the prices are in different currencies, {first} and {other}; convert them, and give them with --price LABEL=PRICE"
@@ -93,13 +97,11 @@ fn set_prices(candidates: &mut [Candidate], prices: &[(String, Price)]) -> Resul
 pub fn run(args: Args) -> Result<u8> {
     let (quotes, _) = args.quote.as_chunks();
     let bytes: u64 = args.records.iter().filter_map(|path| path.metadata().ok()).map(|metadata| metadata.len()).sum();
-    if args.records.len() + quotes.len() > limits::CANDIDATES
-        || (args.records.len() > 1 && bytes > limits::RECORD_BYTES / 2)
-    {
+    if args.records.len() + quotes.len() > limits::CANDIDATES || (args.records.len() > 1 && bytes > RECORDS_BYTES) {
         refuse!(
             "the limit is {} candidates, whose records total {} MiB; compare fewer",
             limits::CANDIDATES,
-            limits::RECORD_BYTES >> 21
+            RECORDS_BYTES / crate::units::MIB
         );
     }
     let mut exports = Exports::new(&args.exports)?;
@@ -114,7 +116,8 @@ pub fn run(args: Args) -> Result<u8> {
     };
     let mut comparison =
         Record { label, complete: true, candidates, ..Record::new(crate::record::Kind::Compare, args.lifetime) };
-    (comparison.run.fail_slower, comparison.run.table_bytes) = (args.fail_slower, args.forecast.table_bytes);
+    comparison.run.fail_slower = args.fail_slower;
+    comparison.run.table_bytes = args.forecast.table_bytes;
     analysis::derive(&mut comparison);
     // A gate that cannot fail must not pass.
     if let Some(why) = args.fail_slower.and_then(|_| untestable(&comparison.candidates)) {

@@ -15,6 +15,8 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 const PATHS: &str = "paths";
+/// No key is this long, and comparing a huge one with each of them would be slow.
+const COMPARED_CHARS: usize = 40;
 
 /// The name and text of each file of bench-configs/ that is given.
 macro_rules! built_in {
@@ -47,22 +49,22 @@ pub fn resolve<A: Args + FromArgMatches>(
 ) -> Result<Vec<(Option<String>, A)>> {
     let Some(named) = &named else { return Ok(vec![(None, args)]) };
     let stem = named.to_string_lossy().trim().trim_end_matches(".toml").to_lowercase();
-    let text = match built_in.iter().find(|(name, _)| *name == stem) {
-        _ if named.exists() && !named.is_dir() => read_text(named, limits::CONFIG_BYTES)?,
-        Some((_, text)) => text.to_string(),
-        None => {
-            let names: Vec<&str> = built_in.iter().map(|(name, _)| *name).collect();
-            refuse!(
-                "there is no config file {}; name a file, or one of the built-in configs: {}",
-                named.display(),
-                names.join(", ")
-            )
-        }
+    let text = if named.exists() && !named.is_dir() {
+        read_text(named, limits::CONFIG_BYTES)?
+    } else if let Some((_, text)) = built_in.iter().find(|(name, _)| *name == stem) {
+        text.to_string()
+    } else {
+        let names: Vec<&str> = built_in.iter().map(|(name, _)| *name).collect();
+        refuse!(
+            "there is no config file {}; name a file, or one of the built-in configs: {}",
+            named.display(),
+            names.join(", ")
+        )
     };
     expand(&named.display().to_string(), &text, &std::env::args_os().skip(2).collect::<Vec<_>>())
 }
 
-/// The same for a file's text, and the words that were `typed` after the command's name.
+/// Does the work of [`resolve`], given a file's text and the words that were `typed` after the command's name.
 pub fn expand<A: Args + FromArgMatches>(
     name: &str,
     text: &str,
@@ -81,15 +83,19 @@ pub fn expand<A: Args + FromArgMatches>(
     let given = command.clone().try_get_matches_from(typed)?;
     let on_command_line = |arg: &&Arg| given.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine);
     let overridden: Vec<&str> = command.get_arguments().filter(on_command_line).map(key_of).map(setting_of).collect();
-    let merge = |(name, own): (Option<String>, Vec<Entry>)| {
-        let inherited =
-            common.iter().filter(|entry| own.iter().all(|other| setting_of(&other.key) != setting_of(&entry.key)));
-        let entries = inherited.chain(&own).filter(|entry| !overridden.contains(&setting_of(&entry.key)));
-        let arguments = entries.flat_map(|entry| &entry.arguments).map(OsString::from).chain(typed.iter().cloned());
+    let mut resolved = Vec::new();
+    for (group, own) in groups {
+        let mut entries = common.clone();
+        entries.retain(|entry| own.iter().all(|other| setting_of(&other.key) != setting_of(&entry.key)));
+        entries.extend(own);
+        entries.retain(|entry| !overridden.contains(&setting_of(&entry.key)));
+        let mut arguments: Vec<OsString> =
+            entries.iter().flat_map(|entry| &entry.arguments).map(OsString::from).collect();
+        arguments.extend_from_slice(typed);
         let parsed = command.clone().try_get_matches_from(arguments).and_then(|matches| A::from_arg_matches(&matches));
-        Ok((name, parsed.map_err(|error| refusal!("{}: {}", source.name, reason(&error)))?))
-    };
-    groups.into_iter().map(merge).collect()
+        resolved.push((group, parsed.map_err(|error| refusal!("{name}: {}", reason(&error)))?));
+    }
+    Ok(resolved)
 }
 
 fn key_of(arg: &Arg) -> &str {
@@ -101,11 +107,12 @@ fn setting_of(key: &str) -> &str {
     if key == "setra" { "readahead" } else { key }
 }
 
+/// What clap objects to, without its advice on usage, which is meant for a command line.
 fn reason(error: &clap::Error) -> String {
-    error.source().map_or_else(
-        || error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ").into(),
-        ToString::to_string,
-    )
+    match error.source() {
+        Some(cause) => cause.to_string(),
+        None => error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ").into(),
+    }
 }
 
 type Groups = Vec<(Option<String>, Vec<Entry>)>;
@@ -123,7 +130,8 @@ impl Source<'_> {
                 format!("{}; write TOML, such as block-size = [\"8k\", \"1M\"]", error.message()),
             )
         })?;
-        let (mut common, mut groups) = (Vec::new(), Groups::new());
+        let mut common = Vec::new();
+        let mut groups = Groups::new();
         for (key, value) in table.get_ref() {
             match value.get_ref() {
                 DeValue::Table(_) if groups.len() == limits::GROUPS => {
@@ -149,7 +157,7 @@ impl Source<'_> {
         let fault = |problem: String| self.fault(at, problem);
         let known = || self.command.get_arguments().filter(|arg| !["config", "help"].contains(&key_of(arg)));
         let Some(arg) = known().find(|arg| key_of(arg) == key) else {
-            let typed: String = key.to_lowercase().chars().take(40).collect();
+            let typed: String = key.to_lowercase().chars().take(COMPARED_CHARS).collect();
             let nearest =
                 known().map(key_of).min_by_key(|name| strsim::damerau_levenshtein(name, &typed)).unwrap_or_default();
             return Err(fault(format!("unknown key `{key}`; did you mean `{nearest}`?")));

@@ -40,9 +40,12 @@ impl Progress {
         let latest_end = Arc::new(Mutex::new(None::<Instant>));
         let shared = Arc::clone(&latest_end);
         let time_left = move |_: &ProgressState, text: &mut dyn std::fmt::Write| {
-            let left = shared.lock().ok().and_then(|end| (*end)?.checked_duration_since(Instant::now()));
-            if let Some(left) = left.map(|left| Duration::from_secs(left.as_secs() + 1)) {
-                write!(text, "at most {} left, ", humantime::format_duration(left)).ok();
+            if let Ok(end) = shared.lock()
+                && let Some(end) = *end
+                && let Some(left) = end.checked_duration_since(Instant::now())
+            {
+                let rounded_up = Duration::from_secs(left.as_secs() + 1);
+                write!(text, "at most {} left, ", humantime::format_duration(rounded_up)).ok();
             }
         };
         let style =
@@ -64,7 +67,7 @@ impl Progress {
 
     pub fn show(&self, done: f64, doing: &str) {
         if self.bar.message().is_empty() && !self.bar.is_hidden() {
-            // Seldom, because the drawing thread's CPU time counts towards the trial.
+            // It is drawn seldom, because the drawing thread's CPU time counts towards the trial.
             self.bar.enable_steady_tick(Duration::from_secs(1));
         }
         self.bar.set_position((done * Self::STEPS as f64) as u64);

@@ -29,8 +29,10 @@ pub fn run(args: Args) -> Result<u8> {
     if let Some(lifetime) = args.lifetime {
         record.run.lifetime_seconds = lifetime.as_secs_f64();
     }
-    record.run.table_bytes = args.forecast.table_bytes.or(record.run.table_bytes);
-    record.run.largest_table.take_if(|_| args.forecast.table_bytes.is_some());
+    if let Some(bytes) = args.forecast.table_bytes {
+        record.run.table_bytes = Some(bytes);
+        record.run.largest_table = None;
+    }
     analysis::derive(&mut record);
     exports.publish(&record, true)?;
     Ok(exit::MEASURED)

@@ -7,9 +7,14 @@ use anyhow::Result;
 
 pub fn run() -> Result<u8> {
     // One kind of trouble must not keep the other kind from being undone.
-    let outcomes = [readahead::restore_abandoned(&readahead::state_directory()), leftovers::remove()];
-    outcomes.iter().flatten().flatten().for_each(console::message);
-    if outcomes.into_iter().collect::<Result<Vec<_>>>()?.iter().all(Vec::is_empty) {
+    let readaheads = readahead::restore_abandoned(&readahead::state_directory());
+    let directories = leftovers::remove();
+    for reports in [&readaheads, &directories] {
+        for report in reports.as_deref().unwrap_or_default() {
+            console::message(report);
+        }
+    }
+    if readaheads?.len() + directories?.len() == 0 {
         console::message("nothing to restore");
     }
     Ok(exit::MEASURED)

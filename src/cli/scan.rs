@@ -48,7 +48,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<u8> {
     let groups = config::resolve(args.config.clone(), args, BUILT_IN)?;
-    let (args, options) = (&groups[0].1, &groups[0].1.shared.options);
+    let args = &groups[0].1;
+    let options = &args.shared.options;
     let scan = Scan {
         paths: args.paths.clone(),
         forks: args.forks,
@@ -58,7 +59,9 @@ pub fn run(args: Args) -> Result<u8> {
         session::show(scan.plan(options)?)
     } else if args.print_fio {
         let (volume, cases, _) = scan.prepare(options)?;
-        volume.dataset.notes.iter().for_each(console::message);
+        for note in &volume.dataset.notes {
+            console::message(note);
+        }
         console::print(&fio::job_file(
             &volume.dataset,
             &volume.filesystems.iter().map(|filesystem| filesystem.facts()).collect::<Vec<_>>(),

@@ -88,7 +88,11 @@ pub fn run<E: Experiment>(experiment: &E, shared: &Shared, config: Option<&Path>
     let exports = Exports::new(&shared.exports)?;
     for outcome in [readahead::restore_abandoned(&readahead::state_directory()), leftovers::mention()] {
         match outcome {
-            Ok(reports) => reports.iter().for_each(console::message),
+            Ok(reports) => {
+                for report in reports {
+                    console::message(report);
+                }
+            }
             Err(error) => console::message(format!("warning: {error:#}")),
         }
     }
@@ -109,10 +113,9 @@ pub fn run<E: Experiment>(experiment: &E, shared: &Shared, config: Option<&Path>
         if exit::is_refusal(&error) && !measured {
             return Err(exit::refused(explained, []));
         }
-        session
-            .exports
-            .publish(&record, measured)
-            .unwrap_or_else(|error| console::message(format!("error: {error:#}")));
+        if let Err(error) = session.exports.publish(&record, measured) {
+            console::message(format!("error: {error:#}"));
+        }
         anyhow::bail!(explained);
     }
     session.exports.publish(&record, measured)?;
@@ -128,13 +131,15 @@ pub fn show(plan: Plan) -> Result<u8> {
     let mut text = format!("{}, {trials}:\n", counted(plan.cases.len() as u64, "case"));
     for (number, case) in plan.cases.iter().enumerate() {
         let group = case.name.as_ref().map(|group| format!("[{group}] ")).unwrap_or_default();
-        let place = case.settings.write().map(|write| format!(" in {}", write.directory)).unwrap_or_default();
+        let directory = case.settings.write().map(|write| format!(" in {}", write.directory)).unwrap_or_default();
         // A search starts from the block size shown, and has yet to choose the rest.
         let open = case.settings.read().map(|read| ReadSettings { block_size: read.block_size, ..read.asked() });
         let label = full_label(&open.map_or(case.settings.clone(), Into::into));
-        text += &format!("{number:>4}  {}\n", printable(&format!("{group}{label}{place}")));
+        text += &format!("{number:>4}  {}\n", printable(&format!("{group}{label}{directory}")));
     }
     console::print(&format!("{text}{time}: {}.\n", plan.expected_time))?;
-    plan.notes.iter().for_each(console::message);
+    for note in &plan.notes {
+        console::message(note);
+    }
     Ok(exit::MEASURED)
 }

@@ -49,8 +49,9 @@ pub fn run(args: Args) -> Result<u8> {
         interval_blocks: args.interval,
         groups: groups.iter().map(|(name, group)| (name.clone(), group.axes.clone())).collect(),
     };
-    match args.dry_run {
-        true => session::show(write.plan(&args.shared.options)?),
-        false => session::run(&write, &args.shared, args.config.as_deref()),
+    if args.dry_run {
+        session::show(write.plan(&args.shared.options)?)
+    } else {
+        session::run(&write, &args.shared, args.config.as_deref())
     }
 }

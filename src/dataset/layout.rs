@@ -4,12 +4,12 @@ use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
 fn number(text: &str) -> Option<u32> {
-    text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?
+    if text.bytes().all(|byte| byte.is_ascii_digit()) { text.parse().ok() } else { None }
 }
 
 /// The first filenode that PostgreSQL gives to a user's table.
 pub const FIRST_FILENODE: u32 = 16384;
-/// What 2³² of the largest pages fill. A larger suffix, such as a date, marks a copy.
+/// A relation has at most 2³² pages, and the largest pages fill this many segments. A larger suffix, such as a date, marks a copy.
 const MOST_SEGMENTS: u32 = 1 << 17;
 const FORKS: [&str; 4] = ["", "_fsm", "_vm", "_init"];
 
@@ -17,7 +17,7 @@ const FORKS: [&str; 4] = ["", "_fsm", "_vm", "_init"];
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RelationFile {
     pub filenode: u32,
-    /// 0 for the main one.
+    /// An index into `FORKS`, so the main fork is 0.
     pub fork: usize,
     pub segment: u32,
 }
@@ -43,7 +43,7 @@ pub fn segment_of(path: &Path) -> u32 {
     path.extension().and_then(OsStr::to_str).and_then(number).unwrap_or(0)
 }
 
-/// Another segment of the fork that `any` is a segment of.
+/// The path of a fork's `segment`, given that of `any` of its segments.
 pub fn segment_path(any: &Path, segment: u32) -> PathBuf {
     any.with_extension(if segment == 0 { String::new() } else { segment.to_string() })
 }
@@ -59,8 +59,10 @@ pub fn data_directory_of(path: &Path) -> Option<&Path> {
 
 /// The data directory whose links a path goes through, as on the way to a tablespace.
 pub fn data_directory_linking_to(path: &Path) -> Option<PathBuf> {
-    let path =
-        std::path::absolute(path).ok().filter(|path| !path.components().any(|part| part == Component::ParentDir))?;
+    let path = std::path::absolute(path).ok()?;
+    if path.components().any(|part| part == Component::ParentDir) {
+        return None;
+    }
     let parts = path.ancestors().filter(|part| ["pg_tblspc", "base", "global"].iter().any(|name| part.ends_with(name)));
     parts.filter_map(Path::parent).find(|parent| is_data_directory(parent))?.canonicalize().ok()
 }

@@ -25,8 +25,10 @@ struct Lister {
     skipped: u64,
     user: u32,
     all_forks: bool,
-    /// The relations' files in the directory of the last file that was named, in order.
-    neighbours: (PathBuf, Vec<(RelationFile, OsString)>),
+    /// The directory of the last file that was named. It is listed once, however many of its files are named.
+    last_directory: PathBuf,
+    /// The relations' files in that directory, in order.
+    neighbours: Vec<(RelationFile, OsString)>,
 }
 
 pub fn list(paths: &[PathBuf], forks: Forks) -> Result<Dataset> {
@@ -70,7 +72,11 @@ fn unreadable(path: &Path, error: io::Error) -> anyhow::Error {
     refusal!("cannot read {}: {error}; {remedy}", path.display())
 }
 
-/// `None` for what a live server removed while it was being listed.
+fn parse_range(path: &Path, text: &str, size: u64) -> Result<Range<u64>> {
+    range::parse(text, size).map_err(|why| refusal!("{}: {why}", path.display()))
+}
+
+/// Gives `None` for what a live server removed while it was being listed.
 fn unless_gone<T>(path: &Path, outcome: io::Result<T>) -> Result<Option<T>> {
     match outcome {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -83,7 +89,10 @@ fn names_in(directory: &Path) -> Result<Vec<OsString>> {
     let entries = directory.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
     let mut names: Vec<OsString> = unless_gone(directory, entries)?.unwrap_or_default();
     names.sort_unstable();
-    names.sort_by_cached_key(|name| layout::relation_file(name).ok_or(()));
+    names.sort_by_cached_key(|name| {
+        let file = layout::relation_file(name);
+        (file.is_none(), file)
+    });
     Ok(names)
 }
 
@@ -122,7 +131,7 @@ impl Lister {
         match ranged {
             Some(_) if metadata.is_dir() => refuse!("{} is a directory; a range needs a file", named.display()),
             Some((_, text)) => {
-                let range = range::parse(text, metadata.len()).map_err(|why| refusal!("{}: {why}", named.display()))?;
+                let range = parse_range(named, text, metadata.len())?;
                 self.add_file(&path, Some(range), cluster)
             }
             None if metadata.is_file() => self.add_relation(&path, cluster),
@@ -140,45 +149,59 @@ impl Lister {
     fn add_device(&mut self, path: &Path, metadata: &Metadata, range: Option<&str>) -> Result<()> {
         let mut device =
             DataFile { path: path.into(), id: (metadata.rdev(), 0), size: 0, is_device: true, cluster: None };
-        let size = device.open(false).and_then(|file| file.map_or(Ok(0), |mut file| file.seek(SeekFrom::End(0))));
-        device.size = size.map_err(|error| unreadable(path, error))?;
+        if let Some(mut file) = device.open(false).map_err(|error| unreadable(path, error))? {
+            device.size = file.seek(SeekFrom::End(0)).map_err(|error| unreadable(path, error))?;
+        }
         if device.size == 0 {
             refuse!("{} is empty: no disk is behind it; name another device", path.display());
         }
-        let range = range.map(|text| range::parse(text, device.size)).transpose();
-        self.add(device, range.map_err(|why| refusal!("{}: {why}", path.display()))?)
+        let range = match range {
+            Some(text) => Some(parse_range(path, text, device.size)?),
+            None => None,
+        };
+        self.add(device, range)
     }
 
+    /// Adds a file. The first segment of a relation brings its other segments, and its other forks if those are wanted.
     fn add_relation(&mut self, first: &Path, cluster: Option<u32>) -> Result<()> {
         self.add_file(first, None, cluster)?;
-        let own = first.file_name().and_then(layout::relation_file).filter(|_| first.extension().is_none());
-        let Some((own, directory)) = own.zip(first.parent()) else { return Ok(()) };
-        if self.neighbours.0 != directory {
-            let files = names_in(directory)?.into_iter().filter_map(|name| Some((layout::relation_file(&name)?, name)));
-            self.neighbours = (directory.into(), files.collect());
+        if first.extension().is_some() {
+            return Ok(());
         }
-        let later = self.neighbours.1[self.neighbours.1.partition_point(|(file, _)| *file <= own)..].iter();
-        let mut later: Vec<_> = later
-            .take_while(|(file, _)| file.filenode == own.filenode && (file.fork == own.fork || own.fork == 0))
-            .cloned()
-            .collect();
-        later.retain(|(file, _)| file.fork == own.fork || self.takes_fork());
-        later.iter().try_for_each(|(_, name)| self.add_file(&directory.join(name), None, cluster))?;
-        let segments: Vec<u32> =
-            later.iter().filter(|(file, _)| file.fork == own.fork).map(|(file, _)| file.segment).collect();
+        let Some(own) = first.file_name().and_then(layout::relation_file) else { return Ok(()) };
+        let Some(directory) = first.parent() else { return Ok(()) };
+        let mut segments = Vec::new();
+        for (file, name) in self.rest_of_relation(directory, own)? {
+            if file.fork == own.fork {
+                segments.push(file.segment);
+            } else if !self.takes_fork() {
+                continue;
+            }
+            self.add_file(&directory.join(name), None, cluster)?;
+        }
         if !segments.is_empty() {
-            let gap = (1..)
-                .zip(&segments)
-                .find(|(expected, found)| expected != *found)
-                .map(|(missing, _)| format!(", but segment {missing} is missing"));
-            self.dataset.notes.push(format!(
-                "{} is a first segment: reading all {} segments{}",
-                first.display(),
-                segments.len() + 1,
-                gap.unwrap_or_default()
-            ));
+            let mut note =
+                format!("{} is a first segment: reading all {} segments", first.display(), segments.len() + 1);
+            if let Some((missing, _)) = (1..).zip(segments).find(|(expected, found)| expected != found) {
+                note += &format!(", but segment {missing} is missing");
+            }
+            self.dataset.notes.push(note);
         }
         Ok(())
+    }
+
+    /// The later segments of `first`'s fork. If that is the main fork, the relation's other forks follow.
+    fn rest_of_relation(&mut self, directory: &Path, first: RelationFile) -> Result<Vec<(RelationFile, OsString)>> {
+        if self.last_directory != directory {
+            let names = names_in(directory)?;
+            self.neighbours =
+                names.into_iter().filter_map(|name| Some((layout::relation_file(&name)?, name))).collect();
+            self.last_directory = directory.into();
+        }
+        let later = &self.neighbours[self.neighbours.partition_point(|(file, _)| *file <= first)..];
+        let belongs =
+            |file: &RelationFile| file.filenode == first.filenode && (file.fork == first.fork || first.fork == 0);
+        Ok(later.iter().take_while(|(file, _)| belongs(file)).cloned().collect())
     }
 
     fn add_directory(&mut self, directory: &Path, cluster: Option<u32>, depth: usize) -> Result<()> {
@@ -189,23 +212,26 @@ impl Lister {
             let cluster = Some(self.dataset.cluster_index(directory));
             self.add_databases(&directory.join("base"), cluster)?;
             self.add_relations(&directory.join("global"), cluster)?;
-            return tablespaces(directory)?.iter().try_for_each(|space| self.add_databases(space, cluster));
+            return self.add_tablespaces(directory, cluster);
         }
         if let Some(data) = layout::cluster_of_base(directory) {
             self.add_databases(directory, cluster)?;
-            return tablespaces(data)?.iter().try_for_each(|space| self.add_databases(space, cluster));
+            return self.add_tablespaces(data, cluster);
         }
         if layout::tablespace_version(directory).is_some() {
             return self.add_databases(directory, cluster);
         }
         if layout::holds_relations(directory) {
             self.add_relations(directory, cluster)?;
-            let Some((data, database)) =
-                directory.parent().and_then(layout::cluster_of_base).zip(directory.file_name())
-            else {
-                return Ok(());
-            };
-            return tablespaces(data)?.iter().try_for_each(|space| self.add_relations(&space.join(database), cluster));
+            // A database can have relations in every tablespace too.
+            if let Some(data) = directory.parent().and_then(layout::cluster_of_base)
+                && let Some(database) = directory.file_name()
+            {
+                for space in tablespaces(data)? {
+                    self.add_relations(&space.join(database), cluster)?;
+                }
+            }
+            return Ok(());
         }
         for name in names_in(directory)? {
             let path = directory.join(&name);
@@ -223,12 +249,22 @@ impl Lister {
         Ok(())
     }
 
+    fn add_tablespaces(&mut self, data: &Path, cluster: Option<u32>) -> Result<()> {
+        for space in tablespaces(data)? {
+            self.add_databases(&space, cluster)?;
+        }
+        Ok(())
+    }
+
     fn add_databases(&mut self, parent: &Path, cluster: Option<u32>) -> Result<()> {
-        let databases = names_in(parent)?.into_iter().filter(|name| layout::main_fork(name).is_some());
-        databases
-            .map(|name| parent.join(name))
-            .filter(|path| path.is_dir())
-            .try_for_each(|path| self.add_relations(&path, cluster))
+        for name in names_in(parent)? {
+            let path = parent.join(&name);
+            let is_numbered = layout::main_fork(&name).is_some();
+            if is_numbered && path.is_dir() {
+                self.add_relations(&path, cluster)?;
+            }
+        }
+        Ok(())
     }
 
     fn add_relations(&mut self, directory: &Path, cluster: Option<u32>) -> Result<()> {
@@ -240,7 +276,7 @@ impl Lister {
         Ok(())
     }
 
-    /// Asked for each fork but the main one, so that the verdict can say if any was left out.
+    /// Whether to take a fork other than the main one. If not, it notes that one was left out, for the verdict to say.
     fn takes_fork(&mut self) -> bool {
         self.dataset.skipped_forks |= !self.all_forks;
         self.all_forks
@@ -266,7 +302,7 @@ impl Lister {
             return Ok(());
         }
         // Asking the kernel costs as much as the listing itself, so it is asked only where the mode leaves a doubt.
-        let plainly_readable = self.user == 0 || (metadata.uid() == self.user && metadata.mode() & 0o400 != 0);
+        let plainly_readable = self.user == 0 || (metadata.uid() == self.user && metadata.mode() & libc::S_IRUSR != 0);
         let access = || rustix::fs::accessat(CWD, path, Access::READ_OK, AtFlags::empty()).map_err(io::Error::from);
         if !plainly_readable && unless_gone(path, access())?.is_none() {
             return Ok(());
@@ -282,10 +318,10 @@ impl Lister {
         if files.len() >= limits::FILES {
             refuse!("more files than the limit of {}; name a part of the data", limits::FILES);
         }
-        let file = *self.index_of.entry(data.id).or_insert_with(|| {
+        let file = *self.index_of.entry(data.id).or_insert(files.len());
+        if file == files.len() {
             files.push(data);
-            files.len() - 1
-        });
+        }
         let Range { start, end } = range.unwrap_or(0..files[file].size);
         self.dataset.spans.push(Span { file, start, end });
         self.found += 1;

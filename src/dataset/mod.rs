@@ -30,9 +30,9 @@ pub struct DataFile {
     /// Absolute, and without links where that does not hide the cluster.
     pub path: Box<Path>,
     pub id: FileId,
-    /// When it was listed.
+    /// Its size when it was listed.
     pub size: u64,
-    /// A raw block device. The first half of its `id` is its own number.
+    /// Whether it is a raw block device. If so, the first half of `id` is the device's own number.
     pub is_device: bool,
     /// An index into [`Dataset::clusters`].
     pub cluster: Option<u32>,
@@ -82,31 +82,23 @@ impl Dataset {
     pub fn largest_table(&self) -> Option<(&Path, u64)> {
         let mut relations: HashMap<(&Path, u32), (&DataFile, u64)> = HashMap::new();
         for file in self.files.iter().filter(|file| file.cluster.is_some()) {
-            if let Some((directory, (filenode, _))) =
-                file.path.parent().zip(file.path.file_name().and_then(layout::main_fork))
+            if let Some(directory) = file.path.parent()
+                && let Some((filenode, _)) = file.path.file_name().and_then(layout::main_fork)
             {
                 relations.entry((directory, filenode)).or_insert((file, 0)).1 += file.size;
             }
         }
         let mut relations: Vec<_> = relations.into_values().filter(|&(_, bytes)| bytes > 0).collect();
         relations.sort_by_key(|&(first, bytes)| (std::cmp::Reverse(bytes), &first.path));
-        let is_table = |(first, _): &(&DataFile, u64)| {
-            let mut header = [0; 64];
-            first
-                .open(false)
-                .ok()
-                .flatten()
-                .is_some_and(|file| file.read_at(&mut header, 0).is_ok() && !crate::page::has_special_area(&header))
-        };
-        relations.into_iter().find(is_table).map(|(first, bytes)| (&*first.path, bytes))
+        relations.into_iter().find(|(first, _)| first.is_table()).map(|(first, bytes)| (&*first.path, bytes))
     }
 
     pub fn cluster_index(&mut self, directory: &Path) -> u32 {
-        let known = self.clusters.iter().position(|cluster| cluster == directory);
-        known.unwrap_or_else(|| {
-            self.clusters.push(directory.into());
-            self.clusters.len() - 1
-        }) as u32
+        if let Some(index) = self.clusters.iter().position(|cluster| cluster == directory) {
+            return index as u32;
+        }
+        self.clusters.push(directory.into());
+        self.clusters.len() as u32 - 1
     }
 }
 
@@ -121,7 +113,8 @@ impl DataFile {
             opened => File::from(opened?),
         };
         let kind = file.metadata()?.file_type();
-        if !(if self.is_device { kind.is_block_device() } else { kind.is_file() }) {
+        let is_as_listed = if self.is_device { kind.is_block_device() } else { kind.is_file() };
+        if !is_as_listed {
             return Ok(None);
         }
         // Only a file's owner may leave its access time alone.
@@ -132,11 +125,19 @@ impl DataFile {
         Ok(Some(file))
     }
 
+    /// Tells a table from an index or a sequence by the header of its first page.
+    fn is_table(&self) -> bool {
+        let Ok(Some(file)) = self.open(false) else { return false };
+        let mut header = [0; 64];
+        file.read_at(&mut header, 0).is_ok() && !crate::page::has_special_area(&header)
+    }
+
     /// The kernel checks the flag before it finds that the offset is past the end, so nothing is read.
     pub fn takes_dontcache(&self) -> bool {
         let flags = ReadWriteFlags::from_bits_retain(libc::RWF_DONTCACHE as u32);
-        let read = |file| rustix::io::preadv2(&file, &mut [io::IoSliceMut::new(&mut [0])], self.size, flags);
-        !matches!(self.open(false).ok().flatten().map(read), Some(Err(Errno::OPNOTSUPP | Errno::NOSYS | Errno::INVAL)))
+        let Ok(Some(file)) = self.open(false) else { return true };
+        let read = rustix::io::preadv2(&file, &mut [io::IoSliceMut::new(&mut [0])], self.size, flags);
+        !matches!(read, Err(Errno::OPNOTSUPP | Errno::NOSYS | Errno::INVAL))
     }
 
     /// Whether it is a device that is mounted, or held by LVM, md or the like. Only one holder can claim a device.

@@ -1,4 +1,4 @@
-//! `FILE:RANGE`.
+//! Parses `FILE:RANGE`, which names a part of a file.
 
 use crate::page::DEFAULT_SIZE as BLOCK;
 use crate::units::{Parsed, parse_size, size_text};

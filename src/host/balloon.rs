@@ -8,29 +8,32 @@
 //! would leave it to the next report; it is freed just ahead of the reader instead.
 
 use super::counters::thread_cpu_seconds;
-use super::{cgroup, read_value};
+use super::{cgroup, paths_in, read_value};
 use crate::interrupt;
+use crate::plan::extents::FOLIO;
 use crate::record::Trial;
 use crate::units::MIB;
 use rustix::fs::{Advice, fadvise};
 use std::fs::File;
 use std::io::{self, Read, copy};
 use std::num::NonZeroU64;
-use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-/// VIRTIO_BALLOON_F_REPORTING.
+/// The place of VIRTIO_BALLOON_F_REPORTING among a device's features.
 const REPORTING_BIT: usize = 5;
+/// The reserve grows by this much between checks of the clock and for an interrupt.
 const STEP: u64 = 16 * MIB;
+/// A host that is short of memory may take very long, so filling stops after this.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// Free memory is looked at this often while a trial runs.
 const POLL: Duration = Duration::from_millis(4);
-/// More than the fastest buffered reader fills between two looks.
+/// The reserve is freed this far ahead, which is more than the fastest buffered reader fills between two looks.
 const AHEAD: u64 = 32 * MIB;
 
 fn reports_free_pages() -> bool {
-    let devices = Path::new("/sys/bus/virtio/drivers/virtio_balloon").read_dir().into_iter().flatten().flatten();
-    let mut features = devices.filter_map(|device| read_value::<String>(device.path().join("features")));
+    let devices = paths_in("/sys/bus/virtio/drivers/virtio_balloon");
+    let mut features = devices.iter().filter_map(|device| read_value::<String>(device.join("features")));
     features.any(|bits| bits.as_bytes().get(REPORTING_BIT) == Some(&b'1'))
 }
 
@@ -65,16 +68,21 @@ impl Reserve {
     fn fill(&mut self, wanted: u64) -> io::Result<()> {
         let free = free_bytes();
         let room = cgroup::memory_room().unwrap_or(u64::MAX);
-        let (wanted, start) = (wanted.saturating_add(AHEAD).min(free / 4 * 3).min(room / 2), Instant::now());
+        // Some memory stays free, or the kernel would reclaim the reserve or other programs' cache.
+        let wanted = wanted.saturating_add(AHEAD).min(free / 4 * 3).min(room / 2);
+        let start = Instant::now();
         let holes = &*self.holes.insert(tempfile::tempfile_in("/var/tmp")?);
-        let (mut nowhere, held) = (File::options().write(true).open("/dev/null")?, self.bytes.insert(0));
+        let mut nowhere = File::options().write(true).open("/dev/null")?;
+        let held = self.bytes.insert(0);
         holes.set_len(wanted)?;
         // A wider readahead makes larger folios, which are quicker to free.
         fadvise(holes, 0, None, Advice::Sequential)?;
         while *held < wanted && start.elapsed() < PATIENCE && interrupt::received().is_none() {
-            *held += Some(copy(&mut holes.take(STEP), &mut nowhere)?)
-                .filter(|&bytes| bytes > 0)
-                .ok_or(io::ErrorKind::UnexpectedEof)?;
+            let bytes = copy(&mut holes.take(STEP), &mut nowhere)?;
+            if bytes == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            *held += bytes;
         }
         Ok(())
     }
@@ -82,10 +90,12 @@ impl Reserve {
     /// Runs `work`, and meanwhile frees the reserve as fast as memory is taken. Also gives the CPU
     /// seconds that this took.
     pub fn spend_on<T>(&self, work: impl FnOnce() -> T) -> (T, f64) {
-        let Some((holes, bytes)) = self.holes.as_ref().zip(self.bytes) else { return (work(), 0.0) };
-        let (wanted, mut freed) = (free_bytes() + AHEAD, 0);
+        let (Some(holes), Some(bytes)) = (&self.holes, self.bytes) else { return (work(), 0.0) };
+        let wanted = free_bytes() + AHEAD;
+        let mut freed = 0;
+        // This frees enough to have `wanted` bytes free again, and tells whether any of the reserve is left.
         let mut top_up = move || {
-            let short = wanted.saturating_sub(free_bytes()).next_multiple_of(2 * MIB).min(bytes - freed);
+            let short = wanted.saturating_sub(free_bytes()).next_multiple_of(FOLIO).min(bytes - freed);
             if short > 0 && fadvise(holes, freed, NonZeroU64::new(short), Advice::DontNeed).is_ok() {
                 freed += short;
             }
@@ -107,8 +117,12 @@ impl Reserve {
 
 /// Takes the reserve's upkeep out of the CPU time of a trial that this process read.
 pub fn discount(trial: &mut Trial, seconds: f64) {
-    // The helper also runs a little before and after the timed part, so never more than the readers left.
-    let others = trial.cpu_seconds.zip(trial.busiest_thread_seconds).map_or(0.0, |(all, busiest)| all - busiest);
+    // The helper also runs a little before and after the timed part, so take no more than the busiest reader left.
+    let others = match (trial.cpu_seconds, trial.busiest_thread_seconds) {
+        (Some(all), Some(busiest)) => all - busiest,
+        _ => 0.0,
+    };
     let seconds = seconds.min(others).min(trial.system_seconds.unwrap_or(0.0)).max(0.0);
-    [&mut trial.cpu_seconds, &mut trial.system_seconds].into_iter().flatten().for_each(|time| *time -= seconds);
+    trial.cpu_seconds = trial.cpu_seconds.map(|time| time - seconds);
+    trial.system_seconds = trial.system_seconds.map(|time| time - seconds);
 }

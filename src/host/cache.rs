@@ -17,6 +17,10 @@ use std::time::Duration;
 
 /// Among more spans than this, a check that changes nothing is made on only so many.
 const SPANS_CHECKED: u64 = 64;
+/// A partly cached range has about this many stripes, so that even a short trial meets the share that was asked for.
+const STRIPES: u64 = 1024;
+/// Time for the readahead that is in flight to arrive, so that it can be evicted.
+const READAHEAD_WAIT: Duration = Duration::from_millis(20);
 
 /// One span of an open file.
 struct Extent<'a> {
@@ -25,16 +29,24 @@ struct Extent<'a> {
     span: Span,
 }
 
-fn for_each(dataset: &Dataset, spans: &[Span], mut visit: impl FnMut(&Extent) -> Result<()>) -> Result<()> {
-    spans.iter().try_for_each(|&span| {
+fn visit_spans(dataset: &Dataset, spans: &[Span], mut visit: impl FnMut(&Extent) -> Result<()>) -> Result<()> {
+    for &span in spans {
         interrupt::check()?;
         let data = &dataset.files[span.file];
-        let mut open_and_visit = || data.open(false)?.map_or(Ok(()), |file| visit(&Extent { file, data, span }));
-        open_and_visit().with_context(|| format!("cannot prepare {}", data.path.display()))
-    })
+        let context = || format!("cannot prepare {}", data.path.display());
+        if let Some(file) = data.open(false).with_context(context)? {
+            visit(&Extent { file, data, span }).with_context(context)?;
+        }
+    }
+    Ok(())
 }
 
-/// Each check, made on spans that stand for the rest, as the bytes that it gives for them all.
+/// A total is unknown if any of its parts is.
+fn add(total: Option<u64>, part: Option<u64>) -> Option<u64> {
+    Some(total? + part?)
+}
+
+/// Estimates `N` counts of bytes. `check` counts them in a few spans, and each is scaled up to what it stands for.
 fn survey<const N: usize>(
     dataset: &Dataset,
     spans: &[Span],
@@ -42,31 +54,30 @@ fn survey<const N: usize>(
 ) -> Result<[Option<u64>; N]> {
     let mut totals = [Some(0); N];
     for (span, stands_for) in representatives(spans, SPANS_CHECKED) {
-        for_each(dataset, &[span], |extent| {
+        visit_spans(dataset, &[span], |extent| {
             let scaled = |bytes: u64| (u128::from(bytes) * u128::from(stands_for) / u128::from(span.bytes())) as u64;
-            totals
-                .iter_mut()
-                .zip(check(extent)?)
-                .for_each(|(total, found)| *total = total.zip(found).map(|(sum, bytes)| sum + scaled(bytes)));
+            for (total, found) in totals.iter_mut().zip(check(extent)?) {
+                *total = add(*total, found.map(scaled));
+            }
             Ok(())
         })?;
     }
     Ok(totals)
 }
 
-/// `spans` are those that the trial can reach. Nothing else is touched. `servers_own` if the files may be a server's.
+/// Touches only `spans`, which are those that the trial can reach. `servers_own` says that the files may be a server's.
 pub fn prepare(dataset: &Dataset, spans: &[Span], settings: &ReadSettings, servers_own: bool) -> Result<DataState> {
     let mut left_behind = Some(0);
     let evicts = settings.uses_page_cache() && matches!(settings.cache, Cache::Cold | Cache::Share(_));
     if evicts {
-        for_each(dataset, spans, |extent| {
-            left_behind = left_behind.zip(extent.evict()?).map(|(sum, left)| sum + left);
+        visit_spans(dataset, spans, |extent| {
+            left_behind = add(left_behind, extent.evict()?);
             Ok(())
         })?;
     }
     // Loading comes second, because evicting one span can reach into its neighbour.
     match settings.cache {
-        Cache::Warm => for_each(dataset, spans, |extent| extent.load_all())?,
+        Cache::Warm => visit_spans(dataset, spans, |extent| extent.load_all())?,
         Cache::Share(share) => load_share(dataset, spans, share, settings.block_size)?,
         Cache::Cold | Cache::AsIs => {}
     }
@@ -78,9 +89,9 @@ pub fn prepare(dataset: &Dataset, spans: &[Span], settings: &ReadSettings, serve
     })?;
     // A direct read would write dirty pages out within its own time. But to sync a server's files would stall it.
     if unclean && !servers_own {
-        for_each(dataset, spans, |extent| extent.flush())?;
+        visit_spans(dataset, spans, |extent| extent.flush())?;
     }
-    let dirty_bytes = dirty_bytes.filter(|_| unclean && servers_own);
+    let dirty_bytes = if unclean && servers_own { dirty_bytes } else { None };
     let resident_bytes = if evicts && settings.cache == Cache::Cold { left_behind } else { resident_bytes };
     Ok(DataState {
         extent_bytes: Some(total_bytes(spans)),
@@ -97,10 +108,10 @@ pub fn resident_bytes(dataset: &Dataset, spans: &[Span]) -> Result<Option<u64>> 
 
 /// Loads stripes spread evenly over the data, so that any part of it has the share.
 fn load_share(dataset: &Dataset, spans: &[Span], share: f64, block_size: u64) -> Result<()> {
-    let stripe = (total_bytes(spans) / 1024).next_power_of_two().clamp(8 * KIB, MIB).max(block_size);
+    let stripe = (total_bytes(spans) / STRIPES).next_power_of_two().clamp(8 * KIB, MIB).max(block_size);
     let mut buffer = vec![0; stripe as usize];
     let mut owed = 0.0;
-    for_each(dataset, spans, |extent| {
+    visit_spans(dataset, spans, |extent| {
         // Readahead would load more than was asked for.
         fadvise(&extent.file, 0, None, Advice::Random)?;
         for offset in (extent.span.start..extent.span.end).step_by(stripe as usize) {
@@ -115,10 +126,10 @@ fn load_share(dataset: &Dataset, spans: &[Span], share: f64, block_size: u64) ->
     })
 }
 
-/// cachestat(2), except on overlayfs, where it answers with zeros.
+/// Calls cachestat(2), except on overlayfs, where it answers with zeros.
 pub fn cachestat(file: &File, range: std::ops::Range<u64>) -> Option<sys::CacheStat> {
     let overlay = rustix::fs::fstatfs(file).ok()?.f_type == libc::OVERLAYFS_SUPER_MAGIC;
-    sys::cachestat(file, range).ok().filter(|_| !overlay)
+    if overlay { None } else { sys::cachestat(file, range).ok() }
 }
 
 impl Extent<'_> {
@@ -160,7 +171,7 @@ impl Extent<'_> {
                 left => return Ok(left),
             }
             if before >= MIB {
-                interrupt::sleep(Duration::from_millis(20))?;
+                interrupt::sleep(READAHEAD_WAIT)?;
             }
         }
     }
@@ -170,9 +181,10 @@ impl Extent<'_> {
             return Ok(());
         }
         let mut buffer = vec![0; MIB.min(self.span.bytes()) as usize];
-        (self.span.start..self.span.end)
-            .step_by(MIB as usize)
-            .try_for_each(|offset| self.load(&mut buffer[..MIB.min(self.span.end - offset) as usize], offset))
+        for offset in (self.span.start..self.span.end).step_by(MIB as usize) {
+            self.load(&mut buffer[..MIB.min(self.span.end - offset) as usize], offset)?;
+        }
+        Ok(())
     }
 
     fn load(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
@@ -185,13 +197,19 @@ impl Extent<'_> {
 
     fn resident_bytes(&self) -> Option<u64> {
         let range = self.span.start..self.span.end;
-        let pages = cachestat(&self.file, range.clone()).map(|stat| stat.cached).or_else(|| {
-            // mincore tells anyone else that every page is resident.
-            let owned = self.file.metadata().ok()?.uid() == rustix::process::geteuid().as_raw();
-            let trusted = owned || rustix::fs::access(&*self.data.path, Access::WRITE_OK).is_ok();
-            trusted.then(|| sys::resident_pages(&self.file, range).ok())?
-        })?;
+        let pages = match cachestat(&self.file, range.clone()) {
+            Some(stat) => stat.cached,
+            None if self.may_ask_mincore() => sys::resident_pages(&self.file, range).ok()?,
+            None => return None,
+        };
         Some(self.span.bytes().min(pages * rustix::param::page_size() as u64))
+    }
+
+    /// Only a file's owner and those who may write it get a true answer. Others are told that every page is resident.
+    fn may_ask_mincore(&self) -> bool {
+        let Ok(metadata) = self.file.metadata() else { return false };
+        metadata.uid() == rustix::process::geteuid().as_raw()
+            || rustix::fs::access(&*self.data.path, Access::WRITE_OK).is_ok()
     }
 
     fn sparse_bytes(&self) -> u64 {
@@ -211,11 +229,10 @@ impl Extent<'_> {
                 Err(Errno::NXIO) => end,
                 Err(_) => offset,
             };
-            offset = rustix::fs::seek(&self.file, SeekFrom::Hole(data))
-                .ok()
-                .filter(|&hole| hole > data)
-                .unwrap_or(end)
-                .min(end);
+            offset = match rustix::fs::seek(&self.file, SeekFrom::Hole(data)) {
+                Ok(hole) if hole > data => hole.min(end),
+                _ => end,
+            };
             bytes += offset - data;
         }
         bytes

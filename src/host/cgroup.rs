@@ -41,24 +41,29 @@ impl CpuQuota {
     }
 
     fn tightest(directories: &[PathBuf]) -> Option<Self> {
-        let quota = |directory: &PathBuf| {
-            let (time, period): (f64, f64) = match read_value::<String>(directory.join("cpu.max")) {
-                Some(both) => {
-                    both.split_once(' ').and_then(|(time, period)| time.parse().ok().zip(period.parse().ok()))?
-                }
-                None => {
-                    (read_value(directory.join("cpu.cfs_quota_us"))?, read_value(directory.join("cpu.cfs_period_us"))?)
-                }
-            };
-            (time > 0.0).then(|| Self { cores: time / period, directory: directory.clone() })
+        directories.iter().filter_map(|directory| Self::of(directory)).min_by(|a, b| a.cores.total_cmp(&b.cores))
+    }
+
+    fn of(directory: &Path) -> Option<Self> {
+        // For no quota, version 2 has the word "max" and version 1 has -1.
+        let (time, period): (f64, f64) = match read_value::<String>(directory.join("cpu.max")) {
+            Some(both) => {
+                let (time, period) = both.split_once(' ')?;
+                (time.parse().ok()?, period.parse().ok()?)
+            }
+            None => (read_value(directory.join("cpu.cfs_quota_us"))?, read_value(directory.join("cpu.cfs_period_us"))?),
         };
-        directories.iter().filter_map(quota).min_by(|a, b| a.cores.total_cmp(&b.cores))
+        if time > 0.0 { Some(Self { cores: time / period, directory: directory.into() }) } else { None }
     }
 
     /// How long it has held the cgroup still so far.
     pub fn throttled_seconds(&self) -> Option<f64> {
         let stat = |key| keyed(self.directory.join("cpu.stat"), key).map(|time| time as f64);
-        stat("throttled_usec").map(|us| us / 1e6).or_else(|| Some(stat("throttled_time")? / 1e9))
+        // Version 2 counts microseconds, and version 1 nanoseconds.
+        match stat("throttled_usec") {
+            Some(microseconds) => Some(microseconds / 1e6),
+            None => Some(stat("throttled_time")? / 1e9),
+        }
     }
 }
 
@@ -68,17 +73,17 @@ pub fn memory_room() -> Option<u64> {
 }
 
 fn room(directories: &[PathBuf]) -> Option<u64> {
-    let room = |directory: &PathBuf| {
-        let allowed =
-            ["memory.max", "memory.high", "memory.limit_in_bytes"].map(|name| read_value::<u64>(directory.join(name)));
-        let allowed = allowed.into_iter().flatten().min()?;
-        let stat = |key| keyed(directory.join("memory.stat"), key);
-        // Shared memory, such as a server's buffers, is counted as page cache but cannot be dropped.
-        let held = [["total_rss", "anon"], ["total_shmem", "shmem"]]
-            .map(|[first, second]| stat(first).or_else(|| stat(second)));
-        Some(allowed.saturating_sub(held.into_iter().flatten().sum()))
-    };
-    directories.iter().filter_map(room).min()
+    directories.iter().filter_map(|directory| room_in(directory)).min()
+}
+
+fn room_in(directory: &Path) -> Option<u64> {
+    let bounds = ["memory.max", "memory.high", "memory.limit_in_bytes"];
+    let allowed = bounds.iter().filter_map(|name| read_value::<u64>(directory.join(name))).min()?;
+    let stat = |key| keyed(directory.join("memory.stat"), key);
+    let anonymous = stat("total_rss").or_else(|| stat("anon")).unwrap_or(0);
+    // Shared memory, such as a server's buffers, is counted as page cache but cannot be dropped.
+    let shared = stat("total_shmem").or_else(|| stat("shmem")).unwrap_or(0);
+    Some(allowed.saturating_sub(anonymous + shared))
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use super::cgroup::CpuQuota;
 use super::read_value;
 use super::storage::Filesystem;
 use crate::record::{DeviceActivity, Trial};
+use crate::units::SECTOR;
 use procfs::process::Process;
 use procfs::{CurrentSI, KernelStats};
 use rustix::time::{ClockId, clock_gettime};
@@ -57,15 +58,15 @@ impl Counters {
             cpu_seconds: Some(user + system),
             user_seconds: Some(user),
             system_seconds: Some(system),
-            device_bytes: self.fetched().zip(start.fetched).map(|(now, then)| now.saturating_sub(then)),
-            device: self.device().zip(start.device).map(|(now, then)| DeviceActivity {
+            device_bytes: change(start.fetched, self.fetched(), |then, now| now.saturating_sub(then)),
+            device: change(start.device, self.device(), |then, now| DeviceActivity {
                 reads: now.reads.saturating_sub(then.reads),
                 read_bytes: now.read_bytes.saturating_sub(then.read_bytes),
                 writes: now.writes.saturating_sub(then.writes),
                 written_bytes: now.written_bytes.saturating_sub(then.written_bytes),
             }),
-            throttled_seconds: self.throttled().zip(start.throttled).map(|(now, then)| now - then),
-            machine_cpu_seconds: machine_cpu().zip(start.machine_cpu).map(|(now, then)| (now - then).max(0.0)),
+            throttled_seconds: change(start.throttled, self.throttled(), |then, now| now - then),
+            machine_cpu_seconds: change(start.machine_cpu, machine_cpu(), |then, now| (now - then).max(0.0)),
             ..Trial::default()
         }
     }
@@ -75,7 +76,10 @@ impl Counters {
     }
 
     fn fetched(&self) -> Option<u64> {
-        self.sees_storage.then(|| Some(Process::myself().ok()?.io().ok()?.read_bytes))?
+        if !self.sees_storage {
+            return None;
+        }
+        Some(Process::myself().ok()?.io().ok()?.read_bytes)
     }
 
     /// Totals since boot.
@@ -86,12 +90,17 @@ impl Counters {
             let fields: Vec<u64> = line.split_whitespace().map_while(|field| field.parse().ok()).collect();
             let [reads, _, read_sectors, _, writes, _, written_sectors] = *fields.first_chunk()?;
             total.reads += reads;
-            total.read_bytes += read_sectors * 512;
+            total.read_bytes += read_sectors * SECTOR;
             total.writes += writes;
-            total.written_bytes += written_sectors * 512;
+            total.written_bytes += written_sectors * SECTOR;
         }
-        (!self.disks.is_empty()).then_some(total)
+        if self.disks.is_empty() { None } else { Some(total) }
     }
+}
+
+/// A counter's change is known only if it could be read both times.
+fn change<T>(then: Option<T>, now: Option<T>, difference: fn(T, T) -> T) -> Option<T> {
+    Some(difference(then?, now?))
 }
 
 fn machine_cpu() -> Option<f64> {

@@ -8,13 +8,13 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-/// `usual`, unless the environment names another.
+/// The directory of the journals is `usual`, unless the environment names another.
 pub fn directory(usual: impl Into<PathBuf>) -> PathBuf {
     std::env::var_os("SEQSCAN_STATE_DIR").map_or(usual.into(), PathBuf::from)
 }
 
 pub fn open_own(path: &Path, create: bool) -> io::Result<File> {
-    if let Some(directory) = path.parent().filter(|_| create) {
+    if create && let Some(directory) = path.parent() {
         fs::DirBuilder::new().recursive(true).mode(0o755).create(directory)?;
     }
     let mut options = File::options();
@@ -29,9 +29,11 @@ pub fn open_own(path: &Path, create: bool) -> io::Result<File> {
     let own = found.is_file()
         && found.uid() == rustix::process::geteuid().as_raw()
         && found.nlink() == 1
-        && found.mode() & 0o022 == 0;
-    own.then_some(file)
-        .ok_or_else(|| io::Error::new(ErrorKind::PermissionDenied, "another user owns it, or could have written it"))
+        && found.mode() & (libc::S_IWGRP | libc::S_IWOTH) == 0;
+    if !own {
+        return Err(io::Error::new(ErrorKind::PermissionDenied, "another user owns it, or could have written it"));
+    }
+    Ok(file)
 }
 
 pub fn try_lock(journal: &File) -> io::Result<bool> {

@@ -20,15 +20,14 @@ pub fn available_memory() -> Result<u64> {
 pub fn describe(filesystems: &[Filesystem]) -> Machine {
     let system = rustix::system::uname();
     let cpu = CpuInfo::current().ok();
+    let model = match cpu.as_ref().and_then(|cpu| cpu.model_name(0)) {
+        Some(model) => model.into(),
+        None => system.machine().to_string_lossy().into(),
+    };
     Machine {
         hostname: Some(system.nodename().to_string_lossy().into()),
         kernel: Some(system.release().to_string_lossy().into()),
-        cpu: Some(
-            cpu.as_ref()
-                .and_then(|cpu| cpu.model_name(0))
-                .map_or(system.machine().to_string_lossy(), Into::into)
-                .into(),
-        ),
+        cpu: Some(model),
         cpus: std::thread::available_parallelism().ok().map(|cpus| cpus.get() as u32),
         cpu_quota: CpuQuota::find().map(|quota| quota.cores),
         memory_bytes: memory().ok().map(|memory| memory.mem_total),

@@ -12,13 +12,22 @@ pub mod readahead;
 pub mod servers;
 pub mod storage;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 /// The one value in a file of /sys or /proc, if the file exists and holds one.
 pub fn read_value<T: FromStr>(path: impl AsRef<Path>) -> Option<T> {
     let text = std::fs::read_to_string(path).ok()?;
-    Some(text.trim()).filter(|text| !text.is_empty())?.parse().ok()
+    let text = text.trim();
+    if text.is_empty() { None } else { text.parse().ok() }
+}
+
+/// The paths in a directory. One that cannot be read counts as empty.
+pub fn paths_in(directory: impl AsRef<Path>) -> Vec<PathBuf> {
+    match std::fs::read_dir(directory) {
+        Ok(entries) => entries.flatten().map(|entry| entry.path()).collect(),
+        Err(_) => Vec::new(),
+    }
 }
 
 /// The bracketed word of a list such as `none [mq-deadline] kyber`.

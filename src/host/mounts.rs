@@ -21,20 +21,29 @@ pub struct Mount {
 fn unescape(mut text: &[u8]) -> PathBuf {
     let mut bytes = Vec::new();
     while let [first, rest @ ..] = text {
-        let octal = rest
-            .get(..3)
-            .filter(|_| *first == b'\\')
-            .and_then(|digits| u8::from_str_radix(str::from_utf8(digits).ok()?, 8).ok());
-        bytes.push(octal.unwrap_or(*first));
-        text = &rest[if octal.is_some() { 3 } else { 0 }..];
+        if *first == b'\\'
+            && let Some(byte) = rest.get(..3).and_then(octal)
+        {
+            bytes.push(byte);
+            text = &rest[3..];
+        } else {
+            bytes.push(*first);
+            text = rest;
+        }
     }
     OsString::from_vec(bytes).into()
+}
+
+fn octal(digits: &[u8]) -> Option<u8> {
+    u8::from_str_radix(str::from_utf8(digits).ok()?, 8).ok()
 }
 
 impl Mount {
     fn parse(line: &[u8]) -> Option<Self> {
         let fields: Vec<&[u8]> = line.split(|&byte| byte == b' ').collect();
-        let [_, kind, source, options] = *fields[fields.iter().position(|field| *field == b"-")?..].first_chunk()?;
+        // A dash ends the optional fields, of which there can be any number.
+        let dash = fields.iter().position(|field| *field == b"-")?;
+        let [kind, source, options] = *fields[dash + 1..].first_chunk()?;
         let [id, _, _, root, point] = *fields.first_chunk()?;
         Some(Self {
             id: str::from_utf8(id).ok()?.parse().ok()?,
@@ -46,7 +55,7 @@ impl Mount {
         })
     }
 
-    /// The one that holds a path without links.
+    /// The mount that holds `path`, which must have no links in it.
     pub fn of(path: &Path) -> Result<Option<Self>> {
         let stat = rustix::fs::statx(CWD, path, AtFlags::empty(), StatxFlags::MNT_ID).ok();
         let id = stat.filter(|stat| stat.stx_mask & StatxFlags::MNT_ID.bits() != 0).map(|stat| stat.stx_mnt_id);

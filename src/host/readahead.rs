@@ -12,7 +12,6 @@ use crate::units::{KIB, readahead_text};
 use anyhow::{Context, Result};
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, Write};
-
 use std::path::{Path, PathBuf};
 
 pub fn state_directory() -> PathBuf {
@@ -77,11 +76,16 @@ impl Claim {
         }
         write_setting(&self.setting, kib)
     }
+
+    fn put_back(&mut self) -> Result<()> {
+        self.set(None)?;
+        Ok(self.journal.set_len(0)?)
+    }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        if let Err(error) = self.set(None).and_then(|()| Ok(self.journal.set_len(0)?)) {
+        if let Err(error) = self.put_back() {
             writeln!(io::stderr(), "seqscan: the readahead was not put back: {error:#}; run `seqscan restore`").ok();
         }
     }
@@ -95,11 +99,12 @@ fn replay(journal: &mut File) -> Result<Option<String>> {
     let mut lines = text.lines();
     let header: Vec<&str> = lines.next().unwrap_or_default().splitn(3, ' ').collect();
     let mut report = None;
-    // A reboot has reset the device already.
+    // A journal from another boot is ignored, since the reboot has reset the device.
     if let [original, boot, setting] = header[..]
         && boot == boot_id()
         && let Ok(original) = original.parse::<u64>()
-        && let Some(current) = read_value::<u64>(setting).filter(|&current| current != original)
+        && let Some(current) = read_value::<u64>(setting)
+        && current != original
     {
         let was = readahead_text(original * KIB);
         report = Some(if lines.any(|line| line.parse() == Ok(current)) {
@@ -117,13 +122,20 @@ fn replay(journal: &mut File) -> Result<Option<String>> {
 pub fn restore_abandoned(state: &Path) -> Result<Vec<String>> {
     let mut reports = Vec::new();
     for path in journal::all(state, "readahead").with_context(|| format!("cannot read {}", state.display()))? {
-        match journal::open_own(&path, false) {
-            Ok(mut journal) if try_lock(&journal)? => reports.extend(replay(&mut journal)?),
-            Err(_) if try_lock(&File::open(&path)?)? => refuse!(
-                "{} shows a readahead that a killed run left changed; run `seqscan restore` as its owner",
-                path.display()
-            ),
-            _ => {}
+        let Ok(mut journal) = journal::open_own(&path, false) else {
+            // It is another user's. If nothing holds its lock, that user's run was killed.
+            if try_lock(&File::open(&path)?)? {
+                refuse!(
+                    "{} shows a readahead that a killed run left changed; run `seqscan restore` as its owner",
+                    path.display()
+                );
+            }
+            continue;
+        };
+        if try_lock(&journal)?
+            && let Some(report) = replay(&mut journal)?
+        {
+            reports.push(report);
         }
     }
     Ok(reports)

@@ -1,5 +1,6 @@
 //! Finds the running PostgreSQL servers, and which files and devices are theirs.
 
+use super::paths_in;
 use super::storage::Filesystem;
 use crate::dataset::{FileId, id_at, layout};
 use procfs::process::Process;
@@ -7,13 +8,16 @@ use std::fmt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+/// A server notes its start in its lock file within this many seconds, even on a busy machine.
+const START_LEEWAY_SECONDS: u64 = 60;
+
 #[derive(Clone)]
 pub struct Server {
     pub pid: i32,
     /// A path that reaches its data directory from here; `None` if this user may not look.
     pub data: Option<PathBuf>,
     /// Its data directory, WAL and tablespaces.
-    places: Vec<(PathBuf, FileId)>,
+    directories: Vec<(PathBuf, FileId)>,
     owner: Option<u32>,
 }
 
@@ -42,28 +46,31 @@ impl Server {
     /// A server works in its data directory, which /proc reaches across mount namespaces.
     fn at(pid: i32) -> Self {
         let process = PathBuf::from(format!("/proc/{pid}"));
-        let data = Some(process.join("cwd")).filter(|cwd| layout::is_data_directory(cwd));
+        let cwd = process.join("cwd");
+        let data = if layout::is_data_directory(&cwd) { Some(cwd) } else { None };
         let mut paths = Vec::new();
         if let Some(data) = &data {
-            let tablespaces =
-                data.join("pg_tblspc").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-            paths.extend(tablespaces.chain([data.join("base"), data.join("pg_wal")]).map(
-                |link| match link.read_link() {
-                    Ok(target) if target.is_absolute() => {
-                        process.join("root").join(target.iter().skip(1).collect::<PathBuf>())
-                    }
-                    _ => link,
-                },
-            ));
+            let mut links = paths_in(data.join("pg_tblspc"));
+            links.extend([data.join("base"), data.join("pg_wal")]);
+            for link in links {
+                // An absolute link starts from the server's root, which in a container is not ours.
+                if let Ok(target) = link.read_link()
+                    && let Ok(below_root) = target.strip_prefix("/")
+                {
+                    paths.push(process.join("root").join(below_root));
+                } else {
+                    paths.push(link);
+                }
+            }
             paths.push(data.clone());
         }
-        let places = paths.into_iter().filter_map(|path| id_at(&path).map(|id| (path, id))).collect();
-        Self { pid, data, places, owner: process.metadata().ok().map(|metadata| metadata.uid()) }
+        let directories = paths.into_iter().filter_map(|path| id_at(&path).map(|id| (path, id))).collect();
+        Self { pid, data, directories, owner: process.metadata().ok().map(|metadata| metadata.uid()) }
     }
 
     /// Whether it keeps data on a device whose readahead these filesystems share.
     pub fn shares_device(&self, filesystems: &[Filesystem]) -> bool {
-        self.places
+        self.directories
             .iter()
             .filter_map(|(path, _)| Filesystem::bdi_of(path))
             .any(|bdi| filesystems.iter().any(|filesystem| filesystem.bdi.as_ref() == Some(&bdi)))
@@ -77,42 +84,65 @@ pub fn on_device(filesystems: &[Filesystem]) -> Option<Server> {
 
 /// The running server whose files `directory` holds.
 pub fn serving(servers: &[Server], directory: &Path) -> Option<Server> {
-    directory.ancestors().find_map(|ancestor| {
-        let metadata = ancestor.metadata().ok()?;
-        let id = crate::dataset::id_of(&metadata);
-        let known = servers.iter().find(|server| server.places.iter().any(|place| place.1 == id));
-        // Another user's server cannot be asked for its tablespaces, so those of its owner count.
-        let presumed = || {
-            layout::tablespace_version(ancestor)?;
+    directory.ancestors().find_map(|ancestor| owner_of(servers, ancestor))
+}
+
+/// The running server whose data directory, WAL directory or tablespace this is.
+fn owner_of(servers: &[Server], directory: &Path) -> Option<Server> {
+    let metadata = directory.metadata().ok()?;
+    let id = crate::dataset::id_of(&metadata);
+    if let Some(server) = servers.iter().find(|server| server.directories.iter().any(|(_, own)| *own == id)) {
+        return Some(server.clone());
+    }
+    // Another user's server cannot be asked for its tablespaces, so those of its owner count.
+    if layout::tablespace_version(directory).is_some()
+        && let Some(server) =
             servers.iter().find(|server| server.data.is_none() && server.owner == Some(metadata.uid()))
-        };
-        known.or_else(presumed).cloned().or_else(|| by_lock_file(servers, ancestor))
-    })
+    {
+        return Some(server.clone());
+    }
+    by_lock_file(servers, directory)
 }
 
 /// Catches a server under another name or another user. A copy of a running cluster has its lock
 /// file too, but that server is known to work elsewhere.
 fn by_lock_file(servers: &[Server], directory: &Path) -> Option<Server> {
-    let lock = Some(directory.join("postmaster.pid")).filter(|lock| lock.is_file())?;
-    let lock = std::fs::read_to_string(lock).ok()?;
-    let pid: i32 = lock.lines().next()?.trim().parse::<i32>().ok()?.checked_abs()?;
-    let exists =
-        rustix::process::test_kill_process(rustix::process::Pid::from_raw(pid)?) != Err(rustix::io::Errno::SRCH);
-    // A container leaves a small number behind, which here is that of some other process.
-    let stat = Process::new(pid).and_then(|process| process.stat()).ok();
-    let started = stat
-        .as_ref()
-        .and_then(|stat| Some(procfs::boot_time_secs().ok()? + stat.starttime / procfs::ticks_per_second()));
-    let stated = lock.lines().nth(2).and_then(|seconds| seconds.trim().parse::<u64>().ok());
-    let is_another = match id_at(Path::new(&format!("/proc/{pid}/cwd"))) {
-        Some(works_in) => Some(works_in) != id_at(directory),
-        None => {
-            stat.as_ref().is_some_and(|stat| !is_postgres(&stat.comm))
-                && started.zip(stated).is_none_or(|(started, stated)| started.abs_diff(stated) > 60)
-        }
-    };
-    let dead = is_another || stat.is_some_and(|stat| stat.state == 'Z');
+    let path = directory.join("postmaster.pid");
+    if !path.is_file() {
+        return None;
+    }
+    // The first line has the process, negated in single-user mode. The third has the time at which it started.
+    let lock = std::fs::read_to_string(path).ok()?;
+    let pid = lock.lines().next()?.trim().parse::<i32>().ok()?.checked_abs()?;
+    let stated_start = lock.lines().nth(2).and_then(|seconds| seconds.trim().parse().ok());
+    let gone = rustix::process::test_kill_process(rustix::process::Pid::from_raw(pid)?) == Err(rustix::io::Errno::SRCH);
     let elsewhere = servers.iter().any(|server| server.pid == pid && server.data.is_some());
-    let places = id_at(directory).map(|id| (directory.into(), id)).into_iter().collect();
-    (exists && !dead && !elsewhere).then(|| Server { pid, data: Some(directory.into()), places, owner: None })
+    if gone || elsewhere || !could_serve(pid, directory, stated_start) {
+        return None;
+    }
+    let directories = match id_at(directory) {
+        Some(id) => vec![(directory.into(), id)],
+        None => Vec::new(),
+    };
+    Some(Server { pid, data: Some(directory.into()), directories, owner: None })
+}
+
+/// Whether a process could be the one that wrote a lock file. A container leaves a small number behind, which here is
+/// that of some other process.
+fn could_serve(pid: i32, directory: &Path, stated_start: Option<u64>) -> bool {
+    let stat = Process::new(pid).and_then(|process| process.stat()).ok();
+    if stat.as_ref().is_some_and(|stat| stat.state == 'Z') {
+        return false;
+    }
+    if let Some(works_in) = id_at(Path::new(&format!("/proc/{pid}/cwd"))) {
+        return Some(works_in) == id_at(directory);
+    }
+    // A process that is hidden from this user could be anything.
+    let Some(stat) = stat else { return true };
+    if is_postgres(&stat.comm) {
+        return true;
+    }
+    let (Ok(boot), Some(stated_start)) = (procfs::boot_time_secs(), stated_start) else { return false };
+    let start = boot + stat.starttime / procfs::ticks_per_second();
+    start.abs_diff(stated_start) <= START_LEEWAY_SECONDS
 }

@@ -1,19 +1,22 @@
 //! Finds, through sysfs, the disks under a file and the readahead setting that governs it.
 
 use super::mounts::Mount;
-use super::{read_selected, read_value};
+use super::{paths_in, read_selected, read_value};
 use crate::exit::{refusal, refused};
 use crate::record::{DiskFacts, FilesystemFacts};
 use crate::remedy::{Flag, Remedy};
-use crate::units::{KIB, size_text};
+use crate::units::{KIB, SECTOR, size_text};
 use anyhow::{Context, Result};
-
 use rustix::fs::{AtFlags, StatxFlags, major, minor};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 const RAW: &str = "raw device";
 const DROP_FLUSHES: [&str; 4] = ["nobarrier", "barrier=0", "volatile", "fsync=volatile"];
+/// ext3 and ext4 commit their journal this often, unless a mount option says otherwise.
+const JOURNAL_COMMIT_SECONDS: f64 = 5.0;
+/// Where a disk's `stat` file has the count of its flushes.
+const FLUSHES_FIELD: usize = 15;
 
 #[derive(Clone, Debug, Default)]
 pub struct Filesystem {
@@ -31,53 +34,62 @@ pub struct Filesystem {
 
 impl Filesystem {
     pub fn of(path: &Path) -> Result<Self> {
-        let find = || -> Result<Self> {
-            let path = path.canonicalize()?;
-            let mount = Mount::of(&path)?.context("it is on no known mount")?;
-            let layer = (mount.kind == "overlay").then(|| mount.real_file(&path)).flatten();
-            let mut flush_option = DROP_FLUSHES.into_iter().find(|option| mount.has_option(option)).map(String::from);
-            let (bdi, disks) = match layer {
-                Some(real) => {
-                    let layer = Self::of(&real)?;
-                    flush_option =
-                        flush_option.or(layer.is_memory().then(|| layer.kind.clone())).or(layer.flush_option);
-                    (layer.bdi, layer.disks)
-                }
-                None => {
-                    let source = mount.source.canonicalize().ok();
-                    let device = path.metadata()?.dev();
-                    backing(Path::new("/sys"), &mount.kind, (major(device), minor(device)), source.as_deref())
-                }
-            };
-            let commit = mount.values("commit=").find_map(|seconds| str::from_utf8(seconds).ok()?.parse().ok());
-            Ok(Self {
-                kind: mount.kind.clone(),
-                mount_point: mount.point.clone(),
-                block_size: rustix::fs::statvfs(&path)?.f_frsize,
-                bdi,
-                disks,
-                flush_option,
-                journal_commit_seconds: matches!(mount.kind.as_str(), "ext3" | "ext4").then(|| commit.unwrap_or(5.0)),
-            })
+        Self::find(path).with_context(|| format!("cannot find the filesystem of {}", path.display()))
+    }
+
+    fn find(path: &Path) -> Result<Self> {
+        let path = path.canonicalize()?;
+        let mount = Mount::of(&path)?.context("it is on no known mount")?;
+        let mut flush_option = DROP_FLUSHES.into_iter().find(|option| mount.has_option(option)).map(String::from);
+        let (bdi, disks) = if mount.kind == "overlay"
+            && let Some(real) = mount.real_file(&path)
+        {
+            let layer = Self::of(&real)?;
+            if flush_option.is_none() {
+                flush_option = if layer.is_memory() { Some(layer.kind) } else { layer.flush_option };
+            }
+            (layer.bdi, layer.disks)
+        } else {
+            let source = mount.source.canonicalize().ok();
+            let device = path.metadata()?.dev();
+            backing(Path::new("/sys"), &mount.kind, (major(device), minor(device)), source.as_deref())
         };
-        find().with_context(|| format!("cannot find the filesystem of {}", path.display()))
+        let commit = mount.values("commit=").find_map(|seconds| str::from_utf8(seconds).ok()?.parse().ok());
+        let journal_commit_seconds = match mount.kind.as_str() {
+            "ext3" | "ext4" => Some(commit.unwrap_or(JOURNAL_COMMIT_SECONDS)),
+            _ => None,
+        };
+        Ok(Self {
+            kind: mount.kind,
+            mount_point: mount.point,
+            block_size: rustix::fs::statvfs(&path)?.f_frsize,
+            bdi,
+            disks,
+            flush_option,
+            journal_commit_seconds,
+        })
     }
 
     /// A block device that is read as it is.
     pub fn raw(path: &Path, device: u64) -> Self {
         let (bdi, disks) = backing(Path::new("/sys"), RAW, (major(device), minor(device)), None);
         let block_size =
-            disks.first().and_then(|disk| read_value(disk.join("queue/logical_block_size"))).unwrap_or(512);
+            disks.first().and_then(|disk| read_value(disk.join("queue/logical_block_size"))).unwrap_or(SECTOR);
         Self { kind: RAW.into(), mount_point: path.into(), block_size, bdi, disks, ..Self::default() }
     }
 
     /// The backing device of a path that may lead into another mount namespace.
     pub fn bdi_of(path: &Path) -> Option<PathBuf> {
         let device = path.metadata().ok()?.dev();
-        let reachable = || path.canonicalize().ok().filter(|here| here.metadata().is_ok_and(|m| m.dev() == device));
-        backing(Path::new("/sys"), "", (major(device), minor(device)), None)
-            .0
-            .or_else(|| Self::of(&reachable()?).ok()?.bdi)
+        if let (Some(bdi), _) = backing(Path::new("/sys"), "", (major(device), minor(device)), None) {
+            return Some(bdi);
+        }
+        // On btrfs or an overlay the device's number leads nowhere. The mount does, if it is here too.
+        let here = path.canonicalize().ok()?;
+        if here.metadata().ok()?.dev() != device {
+            return None;
+        }
+        Self::of(&here).ok()?.bdi
     }
 
     pub fn is_memory(&self) -> bool {
@@ -86,36 +98,48 @@ impl Filesystem {
 
     /// The flushes that its disks have had since boot, if they all have a write-back cache and count them.
     pub fn device_flushes(&self) -> Option<u64> {
-        let count = |disk: &PathBuf| {
+        if self.disks.is_empty() {
+            return None;
+        }
+        let mut flushes = 0;
+        for disk in &self.disks {
             // A stacked device only passes flushes on, and its counter stays at 0.
-            let counts =
-                disk.join("mq").exists() && read_value::<String>(disk.join("queue/write_cache"))? == "write back";
-            read_value::<String>(disk.join("stat"))?.split_whitespace().nth(15)?.parse::<u64>().ok().filter(|_| counts)
-        };
-        self.disks.iter().map(count).sum::<Option<u64>>().filter(|_| !self.disks.is_empty())
+            let is_stacked = !disk.join("mq").exists();
+            if is_stacked || read_value::<String>(disk.join("queue/write_cache"))? != "write back" {
+                return None;
+            }
+            let stat: String = read_value(disk.join("stat"))?;
+            flushes += stat.split_whitespace().nth(FLUSHES_FIELD)?.parse::<u64>().ok()?;
+        }
+        Some(flushes)
     }
 
     /// The multiple that direct I/O needs for offsets and lengths; `None` if the file cannot do it.
     pub fn direct_alignment(&self, file: &std::fs::File) -> Option<u64> {
-        match rustix::fs::statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::DIOALIGN) {
-            Ok(stat) if stat.stx_mask & StatxFlags::DIOALIGN.bits() != 0 => {
-                Some(stat.stx_dio_offset_align.into()).filter(|&bytes| bytes > 0)
-            }
-            // btrfs does not say, and turns anything finer than its own blocks into buffered I/O.
-            _ => {
-                let sectors = self.disks.iter().filter_map(|disk| read_value(disk.join("queue/logical_block_size")));
-                Some(sectors.chain((self.kind == "btrfs").then_some(self.block_size)).fold(4 * KIB, u64::max))
-            }
+        if let Ok(stat) = rustix::fs::statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::DIOALIGN)
+            && stat.stx_mask & StatxFlags::DIOALIGN.bits() != 0
+        {
+            return if stat.stx_dio_offset_align > 0 { Some(stat.stx_dio_offset_align.into()) } else { None };
         }
+        // The kernel does not say, so this takes a size that suits every common disk, or the largest sector.
+        let sectors = self.disks.iter().filter_map(|disk| read_value(disk.join("queue/logical_block_size")));
+        let alignment = sectors.fold(4 * KIB, u64::max);
+        // btrfs turns anything finer than its own blocks into buffered I/O.
+        Some(if self.kind == "btrfs" { alignment.max(self.block_size) } else { alignment })
     }
 
-    /// The same as `readahead_file`, but on btrfs by the volume's UUID, since its number changes at each mount.
+    /// A path to the readahead that survives a reboot. It names a btrfs volume by its UUID, since its number changes at each mount.
     fn lasting_readahead_file(&self) -> Option<PathBuf> {
         let file = self.readahead_file().ok()?;
-        let volumes =
-            Path::new("/sys/fs/btrfs").read_dir().into_iter().flatten().flatten().filter(|_| self.kind == "btrfs");
-        let mut by_uuid = volumes.map(|volume| volume.path().join("bdi/read_ahead_kb"));
-        Some(by_uuid.find(|path| path.canonicalize().ok() == file.canonicalize().ok()).unwrap_or(file))
+        if self.kind == "btrfs" {
+            for volume in paths_in("/sys/fs/btrfs") {
+                let by_uuid = volume.join("bdi/read_ahead_kb");
+                if by_uuid.canonicalize().ok() == file.canonicalize().ok() {
+                    return Some(by_uuid);
+                }
+            }
+        }
+        Some(file)
     }
 
     pub fn has_fua(&self) -> bool {
@@ -176,6 +200,7 @@ fn whole_disk(device: &Path) -> Option<PathBuf> {
     if device.join("partition").exists() { device.parent().map(Into::into) } else { Some(device) }
 }
 
+/// The directories in `sys` of a filesystem's backing device info, and of its whole disks.
 fn backing(
     sys: &Path,
     kind: &str,
@@ -184,18 +209,18 @@ fn backing(
 ) -> (Option<PathBuf>, Vec<PathBuf>) {
     let bdi = |name: &str| Some(sys.join("class/bdi").join(name)).filter(|bdi| bdi.exists());
     let linked_bdi = |owner: &Path| bdi(owner.join("bdi").canonicalize().ok()?.file_name()?.to_str()?);
-    let entries = |directory: PathBuf| directory.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     let numbers = format!("{major}:{minor}");
     if kind == "btrfs" {
         // btrfs has a readahead of its own, and device numbers that name no disk.
         let member = source.and_then(Path::file_name).unwrap_or("unknown".as_ref());
-        let Some(volume) = entries(sys.join("fs/btrfs")).find(|volume| volume.join("devices").join(member).exists())
+        let Some(volume) =
+            paths_in(sys.join("fs/btrfs")).into_iter().find(|volume| volume.join("devices").join(member).exists())
         else {
             return (None, Vec::new());
         };
         return (
             linked_bdi(&volume),
-            entries(volume.join("devices")).filter_map(|device| whole_disk(&device)).collect(),
+            paths_in(volume.join("devices")).iter().filter_map(|device| whole_disk(device)).collect(),
         );
     }
     match whole_disk(&sys.join("dev/block").join(&numbers)) {

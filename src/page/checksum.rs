@@ -33,6 +33,7 @@ pub fn compute(page: &[u8], block: u32) -> u16 {
     // The stored checksum counts as 0. Its lane will be XORed with it, so this cancels it.
     sums[CHECKSUM_AT / 4] ^= u32::from_ne_bytes([page[CHECKSUM_AT], page[CHECKSUM_AT + 1], 0, 0]);
     mix(&mut sums, page.as_chunks().0);
+    // PostgreSQL mixes in two rows of zeros at the end, and maps the result to 1..=65535 so that it is never 0.
     mix(&mut sums, &[[0; ROW_BYTES]; 2]);
     (sums.iter().fold(block, |folded, sum| folded ^ sum) % 65535 + 1) as u16
 }

@@ -11,6 +11,12 @@ const STATE_AT: usize = 16;
 const REDO_AT: usize = 40;
 /// PostgreSQL keeps the contents within one sector, so that they are written atomically.
 const CONTENT_BYTES: usize = 512;
+// These count from the first of the build's constants, which is the page size.
+const SEGMENT_PAGES_AT: usize = 4;
+const WAL_PAGE_SIZE_AT: usize = 8;
+const CHECKSUMS_AT: usize = 36;
+const SMALLEST_WAL_PAGE: u32 = 1024;
+/// A primary and a standby each have their own state for a clean shutdown.
 const SHUT_DOWN_STATES: [u32; 2] = [1, 2];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,24 +43,27 @@ impl Control {
     /// precedes them in every version: the float 1234567.0.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let bytes = bytes.get(..CONTENT_BYTES).filter(|bytes| has_crc(bytes))?;
-        let word = |at: usize| Some(u32::from_ne_bytes(*bytes.get(at..)?.first_chunk()?));
+        let word = |at: usize| super::word(bytes, at);
         let marker = 1_234_567.0_f64.to_ne_bytes();
-        let constants = (REDO_AT..CONTENT_BYTES).step_by(4).find(|&at| bytes[at..].starts_with(&marker))? + 8;
+        let constants =
+            (REDO_AT..CONTENT_BYTES).step_by(4).find(|&at| bytes[at..].starts_with(&marker))? + marker.len();
+        let version = word(VERSION_AT)?;
         // Version 19 adds the pages per SLRU segment (32) where the WAL page size (1024 or more) was.
-        let (version, has_slru_pages) = (word(VERSION_AT)?, word(constants + 8)? < 1024);
+        let has_slru_pages = word(constants + WAL_PAGE_SIZE_AT)? < SMALLEST_WAL_PAGE;
         let has_initial_state = has_slru_pages && (HAS_INITIAL_STATE..=LARGEST_VERSION).contains(&version);
-        let checksums_at = constants + 36 + 4 * (usize::from(has_slru_pages) + usize::from(has_initial_state));
+        let added_words = usize::from(has_slru_pages) + usize::from(has_initial_state);
+        let checksums_at = constants + CHECKSUMS_AT + added_words * size_of::<u32>();
 
         let control = Self {
             page_size: word(constants)?.into(),
-            segment_pages: word(constants + 4)?,
+            segment_pages: word(constants + SEGMENT_PAGES_AT)?,
             // Values above 1 mean that checksums are being turned on or off, and cannot be trusted.
             checksums: if word(checksums_at)? == 1 { Checksums::On } else { Checksums::Off },
             redo_lsn: u64::from_ne_bytes(*bytes[REDO_AT..].first_chunk()?),
             shut_down: SHUT_DOWN_STATES.contains(&word(STATE_AT)?),
             foreign: version > LARGEST_VERSION,
         };
-        (super::is_valid_size(control.page_size) && control.segment_pages > 0).then_some(control)
+        if super::is_valid_size(control.page_size) && control.segment_pages > 0 { Some(control) } else { None }
     }
 }
 

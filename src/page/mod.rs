@@ -22,8 +22,22 @@ const SIZE_AND_VERSION_AT: usize = 18;
 const KNOWN_FLAGS: usize = 7;
 const LAYOUT_VERSION: usize = 4;
 /// A line pointer is 15 bits of offset, 2 of state and 15 of length.
+const POINTER_BYTES: usize = 4;
+const POINTER_OFFSET_MASK: u32 = 0x7fff;
 const POINTER_STATE_SHIFT: u32 = 15;
+const POINTER_STATE_MASK: u32 = 3;
+const POINTER_LENGTH_SHIFT: u32 = 17;
 const POINTER_NORMAL: u32 = 1;
+
+// These are the offsets of the fields in a heap tuple's header, PostgreSQL's `HeapTupleHeaderData`.
+const XMIN_AT: usize = 0;
+const XMAX_AT: usize = 4;
+const BLOCK_HIGH_AT: usize = 12;
+const BLOCK_LOW_AT: usize = 14;
+const ITEM_AT: usize = 16;
+const COLUMN_COUNT_AT: usize = 18;
+const INFOMASK_AT: usize = 20;
+const HEADER_LENGTH_AT: usize = 22;
 
 /// Whether pages carry checksums. A page does not say; only the control file does.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -76,7 +90,7 @@ pub fn stated_size(bytes: &[u8]) -> Option<usize> {
         && flags & !KNOWN_FLAGS == 0
         && [HEADER_BYTES, lower, upper, special, size].is_sorted()
         && special.is_multiple_of(4);
-    sane.then_some(size)
+    if sane { Some(size) } else { None }
 }
 
 /// Gives a page the checksum that it should have.
@@ -95,6 +109,7 @@ pub fn lsn(page: &[u8]) -> u64 {
 pub fn inspect(page: &[u8], block: u32, checksums: Checksums, count_tuples: bool) -> Result<Sound, Fault> {
     // A page that was allocated but never written has no header and no checksum.
     let claims_to_be_new = field(page, UPPER_AT) == 0;
+    // The fold has no early exit, so the compiler can vectorise it.
     if claims_to_be_new && page.iter().fold(0, |bits, byte| bits | byte) == 0 {
         return Ok(Sound { blank: true, ..Sound::default() });
     }
@@ -104,12 +119,13 @@ pub fn inspect(page: &[u8], block: u32, checksums: Checksums, count_tuples: bool
         // pg_checksums skips such a page, though the server rejects it.
         return Err(if claims_to_be_new { Fault::Header } else { Fault::Checksum });
     }
-    match stated_size(page) == Some(page.len()) {
-        true => {
-            Ok(Sound { checksummed, tuples: if count_tuples { stored_tuples(page) } else { 0 }, ..Sound::default() })
-        }
-        false if checksummed => Ok(Sound { checksummed, unknown_layout: true, ..Sound::default() }),
-        false => Err(Fault::Header),
+    if stated_size(page) == Some(page.len()) {
+        let tuples = if count_tuples { stored_tuples(page) } else { 0 };
+        Ok(Sound { checksummed, tuples, ..Sound::default() })
+    } else if checksummed {
+        Ok(Sound { checksummed, unknown_layout: true, ..Sound::default() })
+    } else {
+        Err(Fault::Header)
     }
 }
 
@@ -122,9 +138,23 @@ fn stored_tuples(page: &[u8]) -> u32 {
     if has_special_area(page) {
         return 0;
     }
-    let (pointers, _) = page[HEADER_BYTES..field(page, LOWER_AT)].as_chunks::<4>();
-    let state = |pointer: &[u8; 4]| u32::from_ne_bytes(*pointer) >> POINTER_STATE_SHIFT & 3;
-    pointers.iter().map(|pointer| u32::from(state(pointer) == POINTER_NORMAL)).sum()
+    pointers(page).map(|pointer| u32::from(points_to_tuple(pointer))).sum()
+}
+
+/// The line pointers of a page whose header is sane.
+#[inline]
+fn pointers(page: &[u8]) -> impl Iterator<Item = u32> {
+    let (pointers, _) = page[HEADER_BYTES..field(page, LOWER_AT)].as_chunks::<POINTER_BYTES>();
+    pointers.iter().map(|bytes| u32::from_ne_bytes(*bytes))
+}
+
+#[inline]
+fn points_to_tuple(pointer: u32) -> bool {
+    (pointer >> POINTER_STATE_SHIFT) & POINTER_STATE_MASK == POINTER_NORMAL
+}
+
+fn word(bytes: &[u8], at: usize) -> Option<u32> {
+    Some(u32::from_ne_bytes(*bytes.get(at..)?.first_chunk()?))
 }
 
 #[cfg(test)]

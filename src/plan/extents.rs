@@ -8,40 +8,51 @@ pub const FOLIO: u64 = 2 * MIB;
 /// Readahead ramps up at the start of an extent and overshoots its end. With this many windows in
 /// between, that costs a few percent.
 const WINDOWS_PER_EXTENT: u64 = 48;
+/// With a small readahead an extent is still this long, so that the seek to it costs little.
+const SHORTEST_EXTENT: u64 = 32 * MIB;
+/// Fewer extents would leave too much to where each one happens to fall.
 const FEWEST_EXTENTS: u64 = 4;
 
 /// Readahead starts afresh in each file, so among small files an extent need only hold a few.
 pub fn extent_bytes(readahead: u64, mean_file_bytes: u64) -> u64 {
-    let long = (WINDOWS_PER_EXTENT * readahead).max(32 * MIB);
+    let long = (WINDOWS_PER_EXTENT * readahead).max(SHORTEST_EXTENT);
     long.min(mean_file_bytes.saturating_mul(WINDOWS_PER_EXTENT)).max(1).next_multiple_of(FOLIO)
 }
 
 /// The first `wanted` bytes or so.
 pub fn prefix(spans: &[Span], wanted: u64) -> Vec<Span> {
     let mut left = wanted.max(1).next_multiple_of(FOLIO);
-    let cut = |span: &Span| {
-        let bytes = if span.bytes() <= left { span.bytes() } else { left.next_multiple_of(FOLIO).min(span.bytes()) };
-        let wanted = left > 0;
+    let mut taken = Vec::new();
+    for span in spans {
+        if left == 0 {
+            break;
+        }
+        let bytes = span.bytes().min(left.next_multiple_of(FOLIO));
+        taken.push(Span { end: span.start + bytes, ..*span });
         left = left.saturating_sub(bytes);
-        wanted.then_some(Span { end: span.start + bytes, ..*span })
-    };
-    spans.iter().map_while(cut).collect()
+    }
+    taken
 }
 
-/// For a check that is too dear to make on every span: at most `count` of them, each with the bytes
+/// Picks at most `count` spans for a check that is too dear to make on them all. Each comes with the bytes
 /// that it stands for. The chance of being picked goes by size, so a large span always is.
 pub fn representatives(spans: &[Span], count: u64) -> Vec<(Span, u64)> {
     if spans.len() as u64 <= count {
         return spans.iter().map(|&span| (span, span.bytes())).collect();
     }
-    let (step, mut before) = (total_bytes(spans) / count, 0);
+    // Points lie `step` bytes apart over all the data. A span stands for one step for each point that falls in it.
+    let step = total_bytes(spans) / count;
     let points_below = |bytes: u64| ((bytes + step / 2) / step).min(count);
-    let weigh = |&span: &Span| {
-        let first = points_below(before);
+    let mut picked = Vec::new();
+    let mut before = 0;
+    for &span in spans {
+        let points = points_below(before + span.bytes()) - points_below(before);
+        if points > 0 {
+            picked.push((span, points * step));
+        }
         before += span.bytes();
-        Some((span, (points_below(before) - first) * step)).filter(|&(_, bytes)| bytes > 0)
-    };
-    spans.iter().filter_map(weigh).collect()
+    }
+    picked
 }
 
 /// About `wanted` bytes: one extent from each equal part of the data, shuffled so that a trial that
@@ -55,11 +66,14 @@ pub fn spread(spans: &[Span], wanted: u64, extent: u64, seed: u64) -> Vec<Span> 
     }
     let mut random = fastrand::Rng::with_seed(seed);
     let mut extents = Vec::new();
-    let (mut index, mut before) = (0, 0);
+    // The walk through the spans goes on from one extent to the next. `before` is the bytes in those that it has passed.
+    let mut index = 0;
+    let mut before = 0;
     for number in 0..count {
         let start = number * part + random.u64(0..=part - extent);
         let mut pieces = Vec::new();
         while let Some(span) = spans.get(index) {
+            // This turns a position in all the data into an offset in this span, at the edge of a folio.
             let cut = |at: u64| match at.saturating_sub(before) {
                 within if within >= span.bytes() => span.end,
                 within => span.start + within - within % FOLIO,
@@ -68,7 +82,8 @@ pub fn spread(spans: &[Span], wanted: u64, extent: u64, seed: u64) -> Vec<Span> 
             if before + span.bytes() > start + extent {
                 break;
             }
-            (index, before) = (index + 1, before + span.bytes());
+            index += 1;
+            before += span.bytes();
         }
         pieces.retain(|piece| piece.bytes() > 0);
         extents.push(pieces);

@@ -23,7 +23,7 @@ pub struct Blocks<'a> {
     /// The number of each span's first block, then the total.
     firsts: Vec<u64>,
     size: u64,
-    /// Less than `size` if every span is.
+    /// The longest block, which is shorter than `size` if every span is.
     pub longest: u64,
 }
 
@@ -51,7 +51,7 @@ pub struct Plan<'a> {
     blocks: &'a Blocks<'a>,
     /// What is left of the current run.
     run: Range<u64>,
-    /// The places in the random order that are still to be visited.
+    /// The positions in the random order that are still to be visited.
     visits: Range<u64>,
     order: Permutation,
     run_length: u64,
@@ -68,22 +68,25 @@ impl<'a> Plan<'a> {
         };
         let run_length = order.run_length;
         let runs = blocks.count().div_ceil(run_length);
-        let (run, visits) = match order.pattern {
-            Pattern::Random if runs > 0 => (0..0, share(count.unwrap_or(runs))),
-            _ => (share(blocks.count().min(count.unwrap_or(runs).saturating_mul(run_length))), 0..0),
+        let wanted_runs = count.unwrap_or(runs);
+        // A random plan visits many runs. A sequential one is a single long run.
+        let (run, visits) = if order.pattern == Pattern::Random && runs > 0 {
+            (0..0, share(wanted_runs))
+        } else {
+            (share(blocks.count().min(wanted_runs.saturating_mul(run_length))), 0..0)
         };
         Self { blocks, run, visits, order: Permutation::new(runs, seed), run_length, span: 0 }
     }
 
     /// The spans that the remaining requests can fall in.
     pub fn spans(&self) -> &'a [Span] {
-        match (self.visits.is_empty(), self.run.is_empty()) {
-            (false, _) => self.blocks.spans,
-            (true, true) => &[],
-            (true, false) => {
-                &self.blocks.spans[self.blocks.span_of(self.run.start)..=self.blocks.span_of(self.run.end - 1)]
-            }
+        if !self.visits.is_empty() {
+            return self.blocks.spans;
         }
+        if self.run.is_empty() {
+            return &[];
+        }
+        &self.blocks.spans[self.blocks.span_of(self.run.start)..=self.blocks.span_of(self.run.end - 1)]
     }
 }
 

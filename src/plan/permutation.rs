@@ -3,6 +3,7 @@
 //! A Feistel network permutes the next power of four. Applying it again until the value is below
 //! `len` restricts it to a permutation of `0..len`.
 
+/// Four rounds are the fewest that make a Feistel network look random.
 const ROUNDS: u64 = 4;
 
 /// The SplitMix64 finaliser: every bit of the input affects every bit of the output.
@@ -26,12 +27,12 @@ impl Permutation {
         Self { len, half_bits: len.next_power_of_two().ilog2().div_ceil(2).max(1), seed: scramble(seed) }
     }
 
-    /// Each further `len` places are a new shuffle.
+    /// Each further `len` positions are a new shuffle.
     #[inline]
-    pub fn at(&self, place: u64) -> u64 {
-        let key = scramble(self.seed ^ (place / self.len));
+    pub fn at(&self, position: u64) -> u64 {
+        let key = scramble(self.seed ^ (position / self.len));
         let mask = (1 << self.half_bits) - 1;
-        let mut value = place % self.len;
+        let mut value = position % self.len;
         loop {
             let (mut left, mut right) = (value >> self.half_bits, value & mask);
             for round in 0..ROUNDS {

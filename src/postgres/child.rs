@@ -7,8 +7,15 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
+
+/// A wait looks this often, so that it adds little to a restart.
+const POLL: Duration = Duration::from_millis(5);
+/// In an immediate shutdown the postmaster kills any child that takes longer than 5 s, so this is enough for it to end.
+const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(7);
+/// Where no line of a log names an error, this many of the last ones usually show it.
+const LAST_LINES: usize = 3;
 
 pub struct Running {
     child: Child,
@@ -33,7 +40,7 @@ impl Running {
 
     /// What it has printed so far.
     pub fn log(&self) -> Result<String> {
-        // Opened anew, because the child writes at this descriptor's offset.
+        // The log is opened anew, because the child writes at this descriptor's offset.
         Ok(String::from_utf8_lossy(&std::fs::read(format!("/proc/self/fd/{}", self.log.as_raw_fd()))?).into())
     }
 
@@ -41,28 +48,32 @@ impl Running {
     pub fn wait(&mut self, done: impl Fn() -> bool) -> Result<()> {
         while !done() {
             match self.child.try_wait()? {
-                None => interrupt::sleep(Duration::from_millis(5))?,
+                None => interrupt::sleep(POLL)?,
                 Some(status) if status.success() => break,
-                Some(status) => {
-                    let log = self.log()?;
-                    let lines: Vec<&str> = log.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-                    let named =
-                        lines.iter().find(|line| ["FATAL", "PANIC", "error"].iter().any(|level| line.contains(level)));
-                    let last = || format!("{} ({status})", lines[lines.len().saturating_sub(3)..].join("; "));
-                    bail!("{}", named.map_or_else(last, |line| line.to_string()).trim());
-                }
+                Some(status) => bail!("{}", cause_of_failure(&self.log()?, status)),
             }
         }
         Ok(())
     }
 }
 
+fn cause_of_failure(log: &str, status: ExitStatus) -> String {
+    let lines: Vec<&str> = log.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    for line in &lines {
+        if ["FATAL", "PANIC", "error"].iter().any(|level| line.contains(level)) {
+            return line.to_string();
+        }
+    }
+    let last = lines[lines.len().saturating_sub(LAST_LINES)..].join("; ");
+    format!("{last} ({status})").trim().into()
+}
+
 impl Drop for Running {
     fn drop(&mut self) {
         if matches!(self.child.try_wait(), Ok(None)) {
-            // An immediate shutdown. The postmaster kills any child that takes longer than 5 s.
+            // To a postmaster, this signal means an immediate shutdown.
             kill_process_group(Pid::from_child(&self.child), Signal::QUIT).ok();
-            reap(&mut self.child, Duration::from_secs(7));
+            reap(&mut self.child, SHUTDOWN_PATIENCE);
         }
     }
 }

@@ -3,11 +3,13 @@
 use crate::exit::refuse;
 use anyhow::Result;
 
+const NAMES_FILES: &str = "names files or directories";
+
 /// What each group of patterns reaches. A `*` stands for the rest of a name.
 const OUTSIDE: [(&str, &[&str]); 4] = [
     ("runs a program or loads a library", &["*_command", "*_libraries", "*_library", "*_provider"]),
     (
-        "names files or directories",
+        NAMES_FILES,
         &[
             "*_file",
             "*_filename",
@@ -54,16 +56,24 @@ const OUTSIDE: [(&str, &[&str]); 4] = [
 ];
 
 fn matches(pattern: &str, name: &str) -> bool {
-    pattern.split_once('*').map_or(pattern == name, |(start, end)| name.starts_with(start) && name.ends_with(end))
+    match pattern.split_once('*') {
+        Some((start, end)) => name.starts_with(start) && name.ends_with(end),
+        None => pattern == name,
+    }
 }
 
 fn reach(name: &str, values: &[String]) -> Option<&'static str> {
-    let listed = OUTSIDE
-        .iter()
-        .find(|(_, patterns)| name != "search_path" && patterns.iter().any(|pattern| matches(pattern, name)));
+    // Despite its name, search_path lists schemas.
+    if name != "search_path" {
+        for (what, patterns) in OUTSIDE {
+            if patterns.iter().any(|pattern| matches(pattern, name)) {
+                return Some(what);
+            }
+        }
+    }
     // A later version may bring settings that no pattern knows.
     let has_path = !name.ends_with("timezone") && values.iter().any(|value| value.contains('/'));
-    listed.map(|(what, _)| *what).or(has_path.then_some(OUTSIDE[1].0))
+    if has_path { Some(NAMES_FILES) } else { None }
 }
 
 /// `name` is in lower case, with underscores.

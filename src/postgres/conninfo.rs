@@ -39,16 +39,17 @@ impl Conninfo {
     fn from_uri(scheme: &str, rest: &str) -> Parsed<Self> {
         let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let mut conninfo = Self::default();
-        let (user, rest) = match rest.find(['@', '/']).filter(|&at| rest[at..].starts_with('@')) {
-            Some(at) => {
-                let (user, password) =
-                    rest[..at].split_once(':').map_or((&rest[..at], None), |(user, password)| (user, Some(password)));
-                conninfo.password = password.map(decode);
-                (format!("{user}@"), &rest[at + 1..])
-            }
-            None => (String::new(), rest),
+        let (user, rest) = match rest.split_once('@') {
+            Some((login, after)) if !login.contains('/') => match login.split_once(':') {
+                Some((user, password)) => {
+                    conninfo.password = Some(decode(password));
+                    (format!("{user}@"), after)
+                }
+                None => (format!("{login}@"), after),
+            },
+            _ => (String::new(), rest),
         };
-        let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let (address, query) = rest.split_once('?').unwrap_or((rest, ""));
         // What follows a bare @ or / in a password would be taken for the host, and shown.
         if rest.contains('@') {
             return Err("the URI has a stray @; in a name or password, write @ as %40, / as %2F and ? as %3F".into());
@@ -60,13 +61,16 @@ impl Conninfo {
                 kept.push(parameter);
             }
         }
-        conninfo.public =
-            format!("{scheme}://{user}{place}{}{}", if kept.is_empty() { "" } else { "?" }, kept.join("&"));
+        conninfo.public = format!("{scheme}://{user}{address}");
+        if !kept.is_empty() {
+            conninfo.public += &format!("?{}", kept.join("&"));
+        }
         Ok(conninfo)
     }
 
     fn from_pairs(mut rest: &str) -> Parsed<Self> {
-        let (mut conninfo, mut kept) = (Self::default(), Vec::new());
+        let mut conninfo = Self::default();
+        let mut kept = Vec::new();
         while !rest.is_empty() {
             let malformed = "expected key=value pairs; quote a value with spaces as 'a b'";
             let (key, after) =
@@ -85,10 +89,15 @@ impl Conninfo {
 /// The value at the start of `text`, and what follows it.
 fn take_value(text: &str) -> Option<(String, &str)> {
     let quoted = text.starts_with('\'');
-    let (mut value, mut chars) = (String::new(), text[usize::from(quoted)..].chars());
+    let mut value = String::new();
+    let mut chars = text[usize::from(quoted)..].chars();
     loop {
         match chars.next() {
-            Some('\\') => value.extend(chars.next()),
+            Some('\\') => {
+                if let Some(escaped) = chars.next() {
+                    value.push(escaped);
+                }
+            }
             Some('\'') if quoted => break,
             Some(space) if !quoted && space.is_ascii_whitespace() => break,
             Some(other) => value.push(other),

@@ -8,7 +8,7 @@ use anyhow::Result;
 use std::io::Write;
 
 pub const TABLE: &str = "sample";
-/// Rows of 128 bytes, about as wide as pgbench's.
+/// This makes rows of 128 bytes, about as wide as pgbench's.
 const PAYLOAD_CHARS: usize = 95;
 const ROWS_PER_PAGE: u64 = 61;
 /// The share of a partly ordered key's rows that are in their place.
@@ -37,6 +37,14 @@ pub fn column(keys: Keys) -> &'static str {
     if keys == Keys::Shuffled { "shuffled" } else { "partly_ordered" }
 }
 
+/// One of the 64 characters after the space. COPY treats only the backslash specially, so a tilde stands in for it.
+fn plain_character(random: u8) -> u8 {
+    match b'!' + random % 64 {
+        b'\\' => b'~',
+        other => other,
+    }
+}
+
 pub fn load(cluster: &mut Cluster, shape: Shape, bytes: u64, mut progress: impl FnMut(f64)) -> Result<()> {
     let unlogged = [("wal_level", "minimal"), ("max_wal_senders", "0"), ("maintenance_work_mem", "128MB")];
     let unlogged = unlogged.map(|(name, value)| (name.into(), value.into())).into();
@@ -56,7 +64,11 @@ pub fn load(cluster: &mut Cluster, shape: Shape, bytes: u64, mut progress: impl 
     };
     let mut session = cluster.connector().connect(&[])?;
     session.send(format!("BEGIN; CREATE TABLE {TABLE} {columns}; COPY {TABLE} FROM STDIN (FREEZE);\n").as_bytes())?;
-    let (rows, mut random, mut batch) = (rows_in(bytes), fastrand::Rng::with_seed(1), Vec::new());
+    let rows = rows_in(bytes);
+    // A second bigint takes its room from the payload, so that every shape has rows of the same width.
+    let skipped_chars = if matches!(shape, Shape::Plain) { 0 } else { size_of::<i64>() };
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut batch = Vec::new();
     for row in 1..=rows {
         match shape {
             Shape::Plain => write!(batch, "{row}\t")?,
@@ -68,9 +80,7 @@ pub fn load(cluster: &mut Cluster, shape: Shape, bytes: u64, mut progress: impl 
         }
         let mut payload = [0; PAYLOAD_CHARS];
         random.fill(&mut payload);
-        // The 64 characters after the space, none of which COPY treats specially but the backslash.
-        let payload = payload.map(|byte| if byte % 64 == 59 { b'~' } else { b'!' + byte % 64 });
-        batch.extend(&payload[if indexes.is_empty() { 0 } else { size_of::<i64>() }..]);
+        batch.extend(&payload.map(plain_character)[skipped_chars..]);
         batch.push(b'\n');
         if batch.len() >= MIB as usize || row == rows {
             session.send(&batch)?;

@@ -5,8 +5,12 @@ use crate::exit::{refusal, refuse};
 use crate::host::servers::is_postgres;
 use anyhow::Result;
 use procfs::process::{Process, all_processes};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
+
+/// A backend ends within milliseconds of its session. One that takes longer than this is not waited for.
+const EXIT_PATIENCE: Duration = Duration::from_secs(1);
 
 /// The server process behind a session.
 pub struct Backend {
@@ -31,7 +35,7 @@ impl Usage {
 
 /// The usage of each process involved, and which children the postmaster had.
 pub struct Census {
-    usage: Vec<(i32, Usage)>,
+    usage: BTreeMap<i32, Usage>,
     children: Vec<i32>,
 }
 
@@ -75,31 +79,41 @@ impl Backend {
     }
 
     pub fn census(&self, parallel: bool) -> Option<Census> {
-        let children: Vec<Process> = all_processes()
-            .ok()?
-            .flatten()
-            .filter(|process| process.stat().is_ok_and(|stat| stat.ppid == self.postmaster))
-            .collect();
-        let is_io_worker =
-            |process: &&Process| process.cmdline().is_ok_and(|title| title.concat().contains("io worker"));
-        let working = children.iter().filter(is_io_worker).map(|process| process.pid).chain([self.process.pid]);
-        let involved = working.chain(parallel.then_some(self.postmaster));
-        let usage = involved.map(|pid| Some((pid, usage(pid, pid == self.postmaster)?))).collect::<Option<_>>()?;
-        Some(Census { usage, children: children.iter().map(|process| process.pid).collect() })
+        let mut children = Vec::new();
+        let mut involved = vec![self.process.pid];
+        for process in all_processes().ok()?.flatten() {
+            if process.stat().is_ok_and(|stat| stat.ppid == self.postmaster) {
+                children.push(process.pid);
+                if process.cmdline().is_ok_and(|title| title.concat().contains("io worker")) {
+                    involved.push(process.pid);
+                }
+            }
+        }
+        if parallel {
+            involved.push(self.postmaster);
+        }
+        let mut census = Census { usage: BTreeMap::new(), children };
+        for pid in involved {
+            census.usage.insert(pid, usage(pid, pid == self.postmaster)?);
+        }
+        Some(census)
     }
 
     /// What all the processes used since `before`, and the most CPU that a single one did. `None`
     /// if that cannot be told apart from the lifetime totals of another session that ended.
     pub fn used_since(&self, before: &Census, parallel: bool) -> Option<(Usage, f64)> {
         let after = self.census(parallel)?;
-        let gone = |pid: &i32| !after.children.contains(pid);
-        if before.children.iter().filter(|&&pid| parallel || before.usage.iter().any(|known| known.0 == pid)).any(gone)
-        {
-            return None;
+        for pid in &before.children {
+            // In a parallel query any child that ends adds to the postmaster's totals.
+            let counts = parallel || before.usage.contains_key(pid);
+            if counts && !after.children.contains(pid) {
+                return None;
+            }
         }
-        let (mut total, mut busiest) = (Usage::default(), 0f64);
-        for &(pid, now) in &after.usage {
-            let then = before.usage.iter().find(|known| known.0 == pid).map(|known| known.1).unwrap_or_default();
+        let mut total = Usage::default();
+        let mut busiest: f64 = 0.0;
+        for (&pid, now) in &after.usage {
+            let then = before.usage.get(&pid).copied().unwrap_or_default();
             total.user_seconds += now.user_seconds - then.user_seconds;
             total.system_seconds += now.system_seconds - then.system_seconds;
             total.read_bytes += now.read_bytes.saturating_sub(then.read_bytes);
@@ -115,7 +129,7 @@ impl Backend {
     pub fn close(self, session: Session) {
         drop(session);
         let start = Instant::now();
-        while self.process.stat().is_ok() && start.elapsed() < Duration::from_secs(1) {
+        while self.process.stat().is_ok() && start.elapsed() < EXIT_PATIENCE {
             std::thread::sleep(Duration::from_millis(1));
         }
     }

@@ -1,6 +1,7 @@
 //! Finds PostgreSQL's programs.
 
-use crate::exit::{refusal, refuse};
+use crate::exit::refuse;
+use crate::host::paths_in;
 use crate::units::listed;
 use anyhow::Result;
 use std::path::{Path, PathBuf};
@@ -8,38 +9,58 @@ use std::path::{Path, PathBuf};
 /// The directory that has the server and the `extra` programs: the one named, else on the PATH, else the newest that
 /// a package installed.
 pub fn find_bindir(named: Option<&Path>, extra: &[&str]) -> Result<PathBuf> {
-    let missing = |place: &Path| -> Vec<String> {
-        let all = ["initdb", "postgres", "psql"].iter().chain(extra);
-        all.filter(|program| !place.join(program).is_file()).map(|program| program.to_string()).collect()
-    };
+    let programs = [&["initdb", "postgres", "psql"], extra].concat();
     if let Some(named) = named {
-        let (shown, lacking) = (named.display(), missing(named));
-        return match [named.join("bin"), named.with_file_name("")].iter().find(|near| missing(near).is_empty()) {
-            _ if lacking.is_empty() => Ok(named.canonicalize()?),
-            Some(near) => refuse!("--bindir {shown} is not where the programs are; use {}", near.display()),
-            None if !named.is_dir() => {
-                refuse!("--bindir {shown} is not a directory; name one such as /usr/lib/postgresql/18/bin")
-            }
-            None => refuse!("--bindir {shown} lacks {}; name the directory of the server's programs", listed(lacking)),
-        };
+        return check_named(named, &programs);
     }
-    let versioned = |parent: &str, prefix: &'static str| {
-        let entries = Path::new(parent).read_dir().into_iter().flatten().flatten();
-        entries.filter_map(move |entry| {
-            Some((entry.file_name().to_str()?.strip_prefix(prefix)?.parse::<u32>().ok()?, entry.path().join("bin")))
-        })
-    };
-    let mut packaged: Vec<_> = versioned("/usr/lib/postgresql", "").chain(versioned("/usr", "pgsql-")).collect();
+    match usual_directories().iter().find(|directory| missing(directory, &programs).is_empty()) {
+        Some(directory) => Ok(directory.canonicalize()?),
+        None => refuse!(
+            "cannot find a directory with {}; install the PostgreSQL server, or name that directory with --bindir",
+            listed(programs.iter().map(|program| program.to_string()))
+        ),
+    }
+}
+
+fn missing(directory: &Path, programs: &[&str]) -> Vec<String> {
+    programs.iter().filter(|program| !directory.join(program).is_file()).map(|program| program.to_string()).collect()
+}
+
+fn check_named(named: &Path, programs: &[&str]) -> Result<PathBuf> {
+    let lacking = missing(named, programs);
+    if lacking.is_empty() {
+        return Ok(named.canonicalize()?);
+    }
+    let shown = named.display();
+    // The usual slips are to name the directory above, or one of the programs.
+    for near in [named.join("bin"), named.with_file_name("")] {
+        if missing(&near, programs).is_empty() {
+            refuse!("--bindir {shown} is not where the programs are; use {}", near.display());
+        }
+    }
+    if !named.is_dir() {
+        refuse!("--bindir {shown} is not a directory; name one such as /usr/lib/postgresql/18/bin");
+    }
+    refuse!("--bindir {shown} lacks {}; name the directory of the server's programs", listed(lacking))
+}
+
+/// The PATH comes first, then the packages of Debian and Red Hat from the newest down, then a build from source.
+fn usual_directories() -> Vec<PathBuf> {
+    let mut packaged = Vec::new();
+    for (parent, prefix) in [("/usr/lib/postgresql", ""), ("/usr", "pgsql-")] {
+        for directory in paths_in(parent) {
+            if let Some(version) = version_of(&directory, prefix) {
+                packaged.push((version, directory.join("bin")));
+            }
+        }
+    }
     packaged.sort();
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let mut usual = std::env::split_paths(&path)
-        .chain(packaged.into_iter().rev().map(|(_, bin)| bin))
-        .chain(["/usr/local/pgsql/bin".into()]);
-    let found = usual.find(|place| missing(place).is_empty()).ok_or_else(|| {
-        let all = listed(missing(Path::new("/dev/null")));
-        refusal!(
-            "cannot find a directory with {all}; install the PostgreSQL server, or name that directory with --bindir"
-        )
-    });
-    Ok(found?.canonicalize()?)
+    let mut directories: Vec<PathBuf> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+    directories.extend(packaged.into_iter().rev().map(|(_, bin)| bin));
+    directories.push("/usr/local/pgsql/bin".into());
+    directories
+}
+
+fn version_of(directory: &Path, prefix: &str) -> Option<u32> {
+    directory.file_name()?.to_str()?.strip_prefix(prefix)?.parse().ok()
 }

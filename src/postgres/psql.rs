@@ -26,6 +26,11 @@ pub const NO_TIMEOUTS: &str = "
 /// Every answer is JSON, in which no line can be just this.
 const END_OF_ANSWER: &str = "seqscan-end";
 
+/// psql exits with this status when a connection fails or is lost.
+const CONNECTION_LOST: i32 = 2;
+/// psql sends its cancel request at once. On a slow disk the server may take long to act on it, which is not waited for.
+const CANCEL_PATIENCE: Duration = Duration::from_secs(1);
+
 /// How to reach a server.
 #[derive(Clone)]
 pub struct Connector {
@@ -57,9 +62,12 @@ impl Connector {
         }
         command.args(["-X", "-q", "-A", "-t", "-w", "-v", "ON_ERROR_STOP=1"]);
         command.args(variables.iter().map(|(name, value)| format!("--set={name}={value}")));
-        command
-            .args(Some(&self.conninfo.public).filter(|text| !text.is_empty()).map(|text| format!("--dbname={text}")));
-        command.envs(self.conninfo.password.as_ref().map(|password| ("PGPASSWORD", password)));
+        if !self.conninfo.public.is_empty() {
+            command.arg(format!("--dbname={}", self.conninfo.public));
+        }
+        if let Some(password) = &self.conninfo.password {
+            command.env("PGPASSWORD", password);
+        }
         command.envs([("PGCLIENTENCODING", "UTF8"), ("PGAPPNAME", "seqscan")]);
         // In its own group, a Ctrl-C reaches it only through `drop`. It cancels its query on SIGINT.
         crate::sys::die_with_parent(command.process_group(0), Signal::INT);
@@ -70,7 +78,13 @@ impl Connector {
         })?;
         let (sender, lines) = mpsc::channel();
         let output = BufReader::new(child.stdout.take().context("psql has no output")?);
-        std::thread::spawn(move || output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        std::thread::spawn(move || {
+            for line in output.lines().map_while(Result::ok) {
+                if sender.send(line).is_err() {
+                    break;
+                }
+            }
+        });
         Ok(Session { child, lines, errors, busy: false })
     }
 }
@@ -83,10 +97,12 @@ impl Session {
     /// Passes text on without waiting, as the rows of a COPY are.
     pub fn send(&mut self, text: &[u8]) -> Result<()> {
         self.busy = true;
-        match self.child.stdin.as_mut().map(|input| input.write_all(text)) {
-            Some(Ok(())) => interrupt::check(),
-            _ => Err(self.failure()),
+        if let Some(input) = &mut self.child.stdin
+            && input.write_all(text).is_ok()
+        {
+            return interrupt::check();
         }
+        Err(self.failure())
     }
 
     /// Runs statements and returns what they print.
@@ -114,8 +130,7 @@ impl Session {
         let said = self.errors.rewind().and_then(|()| std::io::read_to_string(&self.errors)).unwrap_or_default();
         let said = said.split_whitespace().collect::<Vec<_>>().join(" ");
         match status {
-            // psql's status for a connection that failed or was lost.
-            Some(2) => failed(said, [Remedy::plain("check that the server is running, and see its log")]),
+            Some(CONNECTION_LOST) => failed(said, [Remedy::plain("check that the server is running, and see its log")]),
             _ => anyhow!(said),
         }
     }
@@ -137,7 +152,6 @@ impl Drop for Session {
             kill_process(Pid::from_child(&self.child), Signal::INT).ok();
         }
         self.child.stdin = None;
-        // The cancel request is sent at once; on a slow disk the server may take long to act on it.
-        reap(&mut self.child, Duration::from_secs(1));
+        reap(&mut self.child, CANCEL_PATIENCE);
     }
 }

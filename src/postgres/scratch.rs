@@ -16,7 +16,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-/// The catalogs and the first WAL segments.
+/// An empty cluster needs this much for its catalogs and its first WAL segments.
 const CLUSTER_BYTES: u64 = 80 * MIB;
 
 /// Fields drop in order: the server stops before its directories go.
@@ -25,21 +25,27 @@ pub struct Cluster {
     /// What every start has, unless it chooses otherwise.
     pub usual: BTreeMap<String, String>,
     pub data: Temporary,
-    /// Apart from the data, because a socket's path can have only about 100 bytes.
+    /// The socket is kept apart from the data, because a socket's path can have only about 100 bytes.
     socket: Temporary,
     bindir: PathBuf,
-    /// PostgreSQL will not run as root.
+    /// The user and group to run as in place of root, which PostgreSQL refuses.
     user: Option<(u32, u32)>,
 }
 
 fn unprivileged_user() -> Result<(u32, u32)> {
-    let id = |flag, user| {
-        String::from_utf8(Command::new("id").args([flag, user]).output().ok()?.stdout).ok()?.trim().parse().ok()
-    };
-    let found = ["postgres", "nobody"].into_iter().find_map(|user| id("-u", user).zip(id("-g", user)));
-    found.ok_or_else(|| {
-        refusal!("PostgreSQL will not run as root, and there is no user postgres or nobody; run as an ordinary user")
-    })
+    for user in ["postgres", "nobody"] {
+        if let Some(uid) = ask_id("-u", user)
+            && let Some(gid) = ask_id("-g", user)
+        {
+            return Ok((uid, gid));
+        }
+    }
+    refuse!("PostgreSQL will not run as root, and there is no user postgres or nobody; run as an ordinary user")
+}
+
+fn ask_id(flag: &str, user: &str) -> Option<u32> {
+    let output = Command::new("id").args([flag, user]).output().ok()?;
+    String::from_utf8(output.stdout).ok()?.trim().parse().ok()
 }
 
 impl Cluster {
@@ -54,7 +60,7 @@ impl Cluster {
         })?;
         storage::check_free_space(directory, table_bytes + CLUSTER_BYTES)?;
         let socket = Temporary::new(Path::new("/tmp"), "seqscan-socket-")?;
-        let user = rustix::process::geteuid().is_root().then(unprivileged_user).transpose()?;
+        let user = if rustix::process::geteuid().is_root() { Some(unprivileged_user()?) } else { None };
         let usual = [("autovacuum".into(), "off".into())].into();
         let cluster = Self { server: None, usual, data, socket, bindir, user };
         if let Some((uid, gid)) = user {
@@ -98,10 +104,12 @@ impl Cluster {
             server.signal(Signal::INT)?;
             server.wait(|| false).context("the scratch server did not stop cleanly")?;
         }
-        let chosen = self.usual.iter().chain(settings).map(|(name, value)| format!("{name}={value}"));
         let mut postgres = self.command(&self.bindir.join("postgres"));
+        for (name, value) in self.usual.iter().chain(settings) {
+            postgres.arg("-c").arg(format!("{name}={value}"));
+        }
         // What keeps the server private comes last, so that nothing chosen overrides it.
-        postgres.args(chosen.chain(["listen_addresses=".into()]).flat_map(|setting| ["-c".into(), setting]));
+        postgres.args(["-c", "listen_addresses="]);
         postgres.args(["-p", "5432", "-k"]).arg(self.socket.path()).arg("-D").arg(self.data.path());
         let lock = self.data.path().join("postmaster.pid");
         let ready = || {
@@ -121,8 +129,10 @@ impl Cluster {
 
     /// Runs a script, and returns the log of its transactions.
     pub fn pgbench(&self, script: &str, flags: &[String]) -> Result<File> {
-        let (mut input, prefix) = (tempfile::tempfile()?, self.socket.path().join("transactions"));
-        input.write_all(script.as_bytes()).and_then(|()| input.rewind())?;
+        let mut input = tempfile::tempfile()?;
+        input.write_all(script.as_bytes())?;
+        input.rewind()?;
+        let prefix = self.socket.path().join("transactions");
         let mut pgbench = self.command(&self.bindir.join("pgbench"));
         pgbench.args(["--no-vacuum", "--protocol=prepared", "--file=-", "--log", "--log-prefix"]).arg(&prefix);
         let mut running = Running::spawn(pgbench.args(flags).arg(self.connector().conninfo.public), input.into())?;

@@ -12,6 +12,11 @@ const ALL: &str = "
         'value', pg_catalog.current_setting(name), 'bare', setting, 'context', context, 'choices', enumvals, 'unit', unit, 'source', source))
     FROM pg_catalog.pg_settings;";
 
+/// The server rounds to whole units, which moves a value by up to half of one.
+const UNIT_ROUNDING: f64 = 0.51;
+/// The server shows six digits of a number that has no unit.
+const DIGIT_ROUNDING: f64 = 1e-5;
+
 #[derive(Default, Deserialize)]
 pub struct Setting {
     pub value: String,
@@ -34,14 +39,17 @@ pub fn read_back(session: &mut Session, asked: &BTreeMap<String, String>) -> Res
         return Ok(BTreeMap::new());
     }
     let all = all(session)?;
-    let check = |(name, value): (&String, &String)| match all.get(name) {
-        Some(setting) if setting.took(value) => Ok((name.clone(), setting.value.clone())),
-        setting => refuse!(
-            "the server was given {name}={value}, but runs with {}; use a value that it keeps",
-            setting.map_or("no such setting", |setting| &setting.value)
-        ),
-    };
-    asked.iter().map(check).collect()
+    let mut values = BTreeMap::new();
+    for (name, value) in asked {
+        match all.get(name) {
+            Some(setting) if setting.took(value) => values.insert(name.clone(), setting.value.clone()),
+            setting => refuse!(
+                "the server was given {name}={value}, but runs with {}; use a value that it keeps",
+                setting.map_or("no such setting", |setting| &setting.value)
+            ),
+        };
+    }
+    Ok(values)
 }
 
 impl Setting {
@@ -62,32 +70,39 @@ impl Setting {
 
     /// A value as a number of the setting's own units.
     fn amount(&self, value: &str) -> Option<f64> {
-        let measure = |text: &str| {
-            parse_size(text)
-                .map(|bytes| bytes as f64)
-                .ok()
-                .or(humantime::parse_duration(text).ok().map(|time| time.as_secs_f64()))
-        };
-        let in_units = || {
-            let unit = self.unit.as_ref()?;
-            Some(measure(value)? / measure(unit).or_else(|| measure(&format!("1{unit}")))?)
-        };
-        value.parse().ok().or_else(in_units)
+        if let Ok(number) = value.parse() {
+            return Some(number);
+        }
+        // A unit is either like `8kB` or like `ms`.
+        let unit = self.unit.as_ref()?;
+        let one = bytes_or_seconds(unit).or_else(|| bytes_or_seconds(&format!("1{unit}")))?;
+        Some(bytes_or_seconds(value)? / one)
     }
 
     pub fn is_below(&self, value: &str) -> bool {
-        self.amount(&self.bare).zip(self.amount(value)).is_some_and(|(own, other)| own < other)
+        let (Some(own), Some(other)) = (self.amount(&self.bare), self.amount(value)) else { return false };
+        own < other
     }
 
     fn took(&self, asked: &str) -> bool {
-        // The server rounds to whole units.
-        let leeway = |own: f64| if self.unit.is_some() { 0.51 } else { 1e-5 * own.abs() };
-        let differs = self
-            .amount(&self.bare)
-            .zip(self.amount(asked))
-            .is_some_and(|(own, asked)| (own - asked).abs() > leeway(own));
         // -1 asks the server to work the value out.
-        asked == "-1" || (matches!(self.source.as_str(), "command line" | "session") && !differs)
+        if asked == "-1" {
+            return true;
+        }
+        matches!(self.source.as_str(), "command line" | "session") && !self.differs_from(asked)
+    }
+
+    fn differs_from(&self, asked: &str) -> bool {
+        let (Some(own), Some(asked)) = (self.amount(&self.bare), self.amount(asked)) else { return false };
+        let leeway = if self.unit.is_some() { UNIT_ROUNDING } else { DIGIT_ROUNDING * own.abs() };
+        (own - asked).abs() > leeway
+    }
+}
+
+fn bytes_or_seconds(text: &str) -> Option<f64> {
+    match parse_size(text) {
+        Ok(bytes) => Some(bytes as f64),
+        Err(_) => Some(humantime::parse_duration(text).ok()?.as_secs_f64()),
     }
 }
 

@@ -11,10 +11,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 const OLDEST_VERSION: u32 = 14;
+/// `server_version_num` is the major version times this, plus the minor one.
+const PER_MAJOR_VERSION: u32 = 10_000;
 /// To fetch whole rows takes much CPU, which is not worth it for TOAST data under one part in this many.
 const NEGLIGIBLE_TOAST: u64 = 100;
 
-/// Looked up with the user's search path. Everything after it runs with only the catalog on the path.
+/// The name is looked up with the user's search path. Everything after it runs with only the catalog on the path.
 const RESOLVE: &str = "SELECT pg_catalog.json_build_array(pg_catalog.to_regclass(:'table')::pg_catalog.oid);";
 
 const DESCRIBE: &str = r"
@@ -125,7 +127,7 @@ pub fn refused(error: anyhow::Error, remedy: &str) -> anyhow::Error {
 fn greet(session: &mut Session) -> Result<Backend> {
     let remedy = "name the server with -d or PGHOST, and keep any password in ~/.pgpass";
     let version: u32 = session.query("SHOW server_version_num;").map_err(|error| refusal!("{error}; {remedy}"))?;
-    if version / 10_000 < OLDEST_VERSION {
+    if version / PER_MAJOR_VERSION < OLDEST_VERSION {
         refuse!("the server is older than PostgreSQL {OLDEST_VERSION}; use `seqscan bench` on its files");
     }
     Backend::of(session)
@@ -154,10 +156,9 @@ impl Table {
                 "{name} is not stored as heap files, in whole or in part; name a table, a materialized view, or an index that is not partitioned"
             );
         }
-        let bytes = |wanted: fn(&Part) -> bool| {
-            parts.iter().filter(|part| wanted(part)).map(|part| part.relation.bytes).sum::<u64>()
-        };
-        let toast = bytes(|part| part.attached && part.relation.kind == RelationKind::Toast);
+        let all_bytes: u64 = parts.iter().map(|part| part.relation.bytes).sum();
+        let toast = parts.iter().filter(|part| part.attached && part.relation.kind == RelationKind::Toast);
+        let toast_bytes: u64 = toast.map(|part| part.relation.bytes).sum();
         let (access, query) = match (parts[0].relation.kind, found.walk, found.prewarm) {
             // The planner cannot be made to use one particular index, so it is asked only as a last resort.
             (RelationKind::Index, _, Some(prewarm)) => (Access::Prewarm, prewarm),
@@ -166,7 +167,7 @@ impl Table {
                 "no query reads all of {name} and nothing else: that takes a B-tree on plain columns of a vacuumed table; \
                  VACUUM the table, or CREATE EXTENSION pg_prewarm"
             ),
-            _ if toast * NEGLIGIBLE_TOAST > bytes(|_| true) => (Access::HeapAndToast, found.whole_rows),
+            _ if toast_bytes * NEGLIGIBLE_TOAST > all_bytes => (Access::HeapAndToast, found.whole_rows),
             _ => (Access::Heap, found.count),
         };
         parts.retain(|part| !part.attached || access == Access::HeapAndToast);
@@ -188,7 +189,8 @@ impl Table {
     }
 
     pub fn major_version(&self) -> u32 {
-        self.setting("server_version_num").and_then(|number| number.parse::<u32>().ok()).unwrap_or(0) / 10_000
+        self.setting("server_version_num").and_then(|number| number.parse::<u32>().ok()).unwrap_or(0)
+            / PER_MAJOR_VERSION
     }
 
     pub fn page_size(&self) -> u64 {
@@ -201,7 +203,7 @@ impl Table {
         self.parts.iter().find(has_own).map(|part| part.tablespace.as_str())
     }
 
-    /// With the present values of the `shown` settings.
+    /// The facts for the record, with the present values of the `shown` settings.
     pub fn facts<'a>(&self, scratch: bool, shown: impl IntoIterator<Item = &'a str>) -> ServerFacts {
         let present = |name: &str| Some((name.into(), self.setting(name).filter(|value| !value.is_empty())?.into()));
         ServerFacts {
@@ -217,8 +219,11 @@ impl Table {
     /// The psql variables that the queries of a trial use.
     pub fn variables(&self) -> Vec<(String, String)> {
         let oids: Vec<&str> = self.parts.iter().map(|part| part.oid.as_str()).collect();
-        let evictor = self.evictor.as_ref().map(|evictor| ("extension", evictor.schema.clone()));
-        let named = [("query", self.query.clone()), ("parts", format!("{{{}}}", oids.join(",")))];
-        named.into_iter().chain(evictor).map(|(name, value)| (name.into(), value)).collect()
+        let mut variables =
+            vec![("query".into(), self.query.clone()), ("parts".into(), format!("{{{}}}", oids.join(",")))];
+        if let Some(evictor) = &self.evictor {
+            variables.push(("extension".into(), evictor.schema.clone()));
+        }
+        variables
     }
 }

@@ -8,12 +8,15 @@ use super::read::{ReadSettings, Readahead, Tuned};
 use crate::exit::refuse;
 use crate::limits;
 use crate::page::DEFAULT_SIZE;
-use crate::units::{parse_count, parse_pace};
+use crate::units::{SECTOR, parse_count, parse_pace};
 use anyhow::Result;
 
 /// The help heading of the flags that a config file's group may set, besides readahead.
 pub const CASES: &str = "Cases (each takes a comma list)";
+/// A queued engine keeps this many writes in flight unless told otherwise, as the help of `--depth` says.
 const WRITE_DEPTH: u32 = 16;
+/// Many combinations turn out to be the same case, so there may be this many times the limit of them at first.
+const COMBINATIONS_PER_CASE: usize = 20;
 
 #[derive(clap::Args, Clone, Default, PartialEq)]
 #[group(skip)]
@@ -23,7 +26,7 @@ pub struct ReadaheadFlags {
     readahead: Vec<u64>,
     /// The same in 512-byte sectors, as blockdev takes it: 16384 is 8 MiB
     #[arg(long, value_name = "LIST", help_heading = "Readahead", value_delimiter = ',', conflicts_with = "readahead")]
-    #[arg(value_parser = |text: &str| parse_count(text, 0, limits::WINDOW / 512).map(|sectors| sectors * 512))]
+    #[arg(value_parser = |text: &str| parse_count(text, 0, limits::WINDOW / SECTOR).map(|sectors| sectors * SECTOR))]
     setra: Vec<u64>,
 }
 
@@ -115,16 +118,18 @@ pub struct WriteAxes {
     flush: Vec<Flush>,
 }
 
-/// Each case once for each value. Many may collapse later, so this allows more than the limit.
+/// Replaces each case by one copy for each value. With no values, the cases stay as they are.
 pub fn cross<C: Clone, T: Clone>(cases: &mut Vec<C>, values: &[T], set: impl Fn(&mut C, T)) -> Result<()> {
-    check_count(cases.len().saturating_mul(values.len()) / 20)?;
-    if !values.is_empty() {
-        let with = |case: &C, value: &T| {
-            let mut case = case.clone();
-            set(&mut case, value.clone());
-            case
-        };
-        *cases = cases.iter().flat_map(|case| values.iter().map(|value| with(case, value))).collect();
+    check_count(cases.len().saturating_mul(values.len()) / COMBINATIONS_PER_CASE)?;
+    if values.is_empty() {
+        return Ok(());
+    }
+    for case in std::mem::take(cases) {
+        for value in values {
+            let mut copy = case.clone();
+            set(&mut copy, value.clone());
+            cases.push(copy);
+        }
     }
     Ok(())
 }
@@ -151,12 +156,17 @@ impl ReadAxes {
             case.io = if needs_cache && abilities.io.contains(&Io::Buffered) { Io::Buffered } else { abilities.io[0] };
         }
         cross(&mut cases, &self.io, |case, io| case.io = io)?;
-        cross(&mut cases, &self.block_size, |case, bytes| (case.block_size, case.auto.block_size) = (bytes, false))?;
+        cross(&mut cases, &self.block_size, |case, bytes| {
+            case.block_size = bytes;
+            case.auto.block_size = false;
+        })?;
         cross(&mut cases, &self.depth, |case, depth| {
-            (case.depth, case.auto.depth) = (depth.unwrap_or(1), depth.is_none())
+            case.depth = depth.unwrap_or(1);
+            case.auto.depth = depth.is_none();
         })?;
         cross(&mut cases, &self.threads, |case, count| {
-            (case.threads, case.auto.threads) = (count.unwrap_or(1), count.is_none())
+            case.threads = count.unwrap_or(1);
+            case.auto.threads = count.is_none();
         })?;
         cross(&mut cases, &self.cache, |case, cache| case.cache = cache)?;
         cross(&mut cases, &readahead, |case, readahead| case.readahead = readahead)?;
@@ -171,11 +181,12 @@ impl ReadAxes {
         for case in &mut cases {
             // A database reads one page at a random place, whatever the engine.
             if self.block_size.is_empty() && (!case.engine.is_queued() || case.pattern == Pattern::Random) {
-                (case.block_size, case.auto.block_size) =
-                    (if case.io == Io::Direct { direct } else { buffered }, false);
+                case.block_size = if case.io == Io::Direct { direct } else { buffered };
+                case.auto.block_size = false;
             }
             if case.auto.depth {
-                (case.depth, case.auto.depth) = (case.first_depth(tuned), case.engine.is_queued());
+                case.depth = case.first_depth(tuned);
+                case.auto.depth = case.engine.is_queued();
             }
         }
         Ok(cases)
@@ -196,7 +207,8 @@ impl WriteAxes {
             directory: String::new(),
         }];
         cross(&mut cases, &self.engine, |case, engine| {
-            (case.engine, case.depth) = (engine, WRITE_DEPTH.min(engine.abilities().most_depth))
+            case.engine = engine;
+            case.depth = WRITE_DEPTH.min(engine.abilities().most_depth);
         })?;
         cross(&mut cases, &self.io, |case, io| case.io = io)?;
         cross(&mut cases, &self.block_size, |case, bytes| case.block_size = bytes)?;

@@ -1,7 +1,6 @@
 //! The settings that are one word from a short list.
 
 use crate::units::{Parsed, parse_share, parse_size};
-
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -57,13 +56,16 @@ pub enum Cache {
     Share(f64),
 }
 
+/// A share is kept to a hundredth of a percent, so that it reads back from its text as the same number.
+const SHARE_STEPS: f64 = 1e4;
+
 impl Cache {
     pub fn parse(text: &str) -> Parsed<Self> {
         match text.trim().to_lowercase().replace('_', "-").as_str() {
             "cold" => Ok(Self::Cold),
             "warm" => Ok(Self::Warm),
             "as-is" => Ok(Self::AsIs),
-            share => match parse_share(share).map(|share| (share * 1e4).round() / 1e4) {
+            share => match parse_share(share).map(|share| (share * SHARE_STEPS).round() / SHARE_STEPS) {
                 Ok(0.0) => Ok(Self::Cold),
                 Ok(1.0) => Ok(Self::Warm),
                 Ok(share) => Ok(Self::Share(share)),
@@ -79,7 +81,7 @@ impl fmt::Display for Cache {
             Self::Cold => f.write_str("cold"),
             Self::Warm => f.write_str("warm"),
             Self::AsIs => f.write_str("as-is"),
-            Self::Share(share) => write!(f, "{}%", (share * 1e4).round() / 100.0),
+            Self::Share(share) => write!(f, "{}%", (share * SHARE_STEPS).round() / (SHARE_STEPS / 100.0)),
         }
     }
 }

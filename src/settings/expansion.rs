@@ -8,6 +8,8 @@ use super::read::{Readahead, check_buffers};
 use crate::exit::refuse;
 use anyhow::Result;
 
+const READAHEAD: &str = "readahead";
+
 /// The distinct cases of one or more groups.
 #[derive(Default)]
 pub struct Expansion {
@@ -43,7 +45,7 @@ impl Expansion {
 
     /// A sweep of readahead that no case can feel is a mistake, not a detail.
     pub fn refuse_idle_readahead(&self) -> Result<()> {
-        if self.ignored().iter().any(|flag| flag == "readahead") {
+        if self.asked.contains(&READAHEAD) && !self.mattered.contains(&READAHEAD) {
             refuse!("direct I/O does no readahead, so the setting matters to no case; use --io buffered");
         }
         Ok(())
@@ -56,7 +58,7 @@ impl Expansion {
                 self.keep_depth(read.engine, &mut read.depth);
                 self.keep_if("sqpoll", read.engine.abilities().sqpoll, &mut read.sqpoll, false);
                 self.keep_if("cache", cached, &mut read.cache, Cache::Cold);
-                self.keep_if("readahead", cached, &mut read.readahead, Readahead::NONE);
+                self.keep_if(READAHEAD, cached, &mut read.readahead, Readahead::NONE);
                 self.keep_if("advice", cached, &mut read.hint, Hint::Normal);
                 self.keep_if("prefetch", cached, &mut read.prefetch, 0);
                 self.keep_if("run-length", self.counted || read.pattern == Pattern::Random, &mut read.run_length, 1);
@@ -75,7 +77,7 @@ impl Expansion {
             }
             Settings::Commit(commit) => check_buffers(commit.block_size, 1, commit.block_size)?,
             Settings::Idle => {}
-            Settings::Query(query) => self.keep_if("readahead", cached, &mut query.readahead, Readahead::NONE),
+            Settings::Query(query) => self.keep_if(READAHEAD, cached, &mut query.readahead, Readahead::NONE),
         }
         Ok(case)
     }
@@ -84,12 +86,14 @@ impl Expansion {
         self.keep_if("depth", engine.is_queued(), depth, 1);
     }
 
+    /// Resets `value` to `neutral` unless it matters to this case, and notes whether its flag has had any effect.
     fn keep_if<T: PartialEq>(&mut self, name: &'static str, matters: bool, value: &mut T, neutral: T) {
         let asked = *value != neutral;
-        for (applies, names) in [(asked, &mut self.asked), (asked && matters, &mut self.mattered)] {
-            if applies && !names.contains(&name) {
-                names.push(name);
-            }
+        if asked && !self.asked.contains(&name) {
+            self.asked.push(name);
+        }
+        if asked && matters && !self.mattered.contains(&name) {
+            self.mattered.push(name);
         }
         if !matters {
             *value = neutral;

@@ -126,11 +126,14 @@ impl Settings {
 
     /// What a user asked for, less what seqscan chose or found.
     pub fn asked(&self) -> Self {
-        let own = self.read().map_or(self.clone(), |read| read.asked().into());
+        let own = match self {
+            Self::Read(read) => read.asked().into(),
+            _ => self.clone(),
+        };
         if own.readahead().is_set() { own } else { own.with_readahead(Readahead::NONE) }
     }
 
-    /// No change for a kind of case that does not read.
+    /// A kind of case that does not read stays as it is.
     pub fn with_readahead(mut self, value: Readahead) -> Self {
         if let Self::Read(ReadSettings { readahead, .. }) | Self::Query(QuerySettings { readahead, .. }) = &mut self {
             *readahead = value;

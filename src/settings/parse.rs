@@ -30,7 +30,7 @@ where
     }
 }
 
-/// For a value that is one of `words`, or else a figure.
+/// Parses a value that is one of `words`, or else a figure.
 pub fn word_or<F>(words: &[&'static str], parse: F) -> Listing<F> {
     Listing { words: words.iter().map(PossibleValue::new).collect(), parse }
 }
@@ -41,19 +41,24 @@ pub fn choice<T: ValueEnum + Send + Sync + 'static>() -> impl TypedValueParser<V
 
 /// One of the values that `allowed` lets through, in any letter case.
 pub fn choice_among<T: ValueEnum + Send + Sync + 'static>(allowed: fn(&T) -> bool) -> impl TypedValueParser<Value = T> {
-    let choices = move || {
-        T::value_variants()
-            .iter()
-            .filter(move |value| allowed(value))
-            .filter_map(|value| Some((value, value.to_possible_value()?)))
-    };
+    let mut choices = Vec::new();
+    for value in T::value_variants() {
+        if allowed(value)
+            && let Some(word) = value.to_possible_value()
+        {
+            choices.push((value.clone(), word));
+        }
+    }
+    let words = choices.iter().map(|(_, word)| word.clone()).collect();
+    Listing { words, parse: move |text: &str| choose(&choices, text) }
+}
+
+fn choose<T: Clone>(choices: &[(T, PossibleValue)], text: &str) -> Parsed<T> {
     let plain = |word: &str| word.trim().to_lowercase().replace('_', "-");
-    let parse = move |text: &str| -> Parsed<T> {
-        let names = || listed(choices().map(|(_, word)| word.get_name().to_string()));
-        let found = choices().find(|(_, word)| plain(word.get_name()) == plain(text));
-        found.map(|(value, _)| value.clone()).ok_or_else(|| format!("the choices are {}", names()))
-    };
-    Listing { words: choices().map(|(_, word)| word).collect(), parse }
+    match choices.iter().find(|(_, word)| plain(word.get_name()) == plain(text)) {
+        Some((value, _)) => Ok(value.clone()),
+        None => Err(format!("the choices are {}", listed(choices.iter().map(|(_, word)| word.get_name().to_string())))),
+    }
 }
 
 pub fn switch(text: &str) -> Parsed<bool> {
@@ -99,9 +104,11 @@ pub fn threads(text: &str) -> Parsed<u32> {
 }
 
 pub fn auto_or(number: fn(&str) -> Parsed<u32>) -> impl TypedValueParser<Value = AutoOr> {
-    word_or(&["auto"], move |text: &str| match text.trim().eq_ignore_ascii_case("auto") {
-        true => Ok(None),
-        false => number(text).map(Some).map_err(|why| format!("{why}; or write auto")),
+    word_or(&["auto"], move |text: &str| {
+        if text.trim().eq_ignore_ascii_case("auto") {
+            return Ok(None);
+        }
+        number(text).map(Some).map_err(|why| format!("{why}; or write auto"))
     })
 }
 
@@ -113,12 +120,15 @@ pub fn run_length(text: &str) -> Parsed<u64> {
 }
 
 pub fn positive_duration(text: &str) -> Parsed<Duration> {
-    Some(parse_duration(text)?).filter(|duration| !duration.is_zero()).ok_or("expected a duration above 0".into())
+    let duration = parse_duration(text)?;
+    if duration.is_zero() { Err("expected a duration above 0".into()) } else { Ok(duration) }
 }
 
 pub fn precision(text: &str) -> Parsed<f64> {
-    let share = parse_share(text).ok().filter(|share| *share > 0.0 && *share < 1.0);
-    share.ok_or("expected a share above 0 and below 100%, such as 5% or 0.05".into())
+    match parse_share(text) {
+        Ok(share) if share > 0.0 && share < 1.0 => Ok(share),
+        _ => Err("expected a share above 0 and below 100%, such as 5% or 0.05".into()),
+    }
 }
 
 pub fn label(text: &str) -> Parsed<String> {

@@ -11,6 +11,17 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// A search starts with at least two reads in flight, so that the device is busy while one is being replaced.
+const LEAST_FIRST_DEPTH: u64 = 2;
+/// Small reads start at no more than this, unless the device suggests more. The search finds out if more helps.
+const MOST_FIRST_DEPTH: u32 = 32;
+/// A paced scan reads about this often, so that its load is even.
+const PACED_READS_PER_S: u64 = 100;
+/// Smaller reads would spend a slow scan's share of the disk on requests, not on bytes.
+const SMALLEST_PACED_READ: u64 = 64 * KIB;
+/// Page work on this much takes so little time that the queue does not run down meanwhile.
+const WORK_BATCH_BYTES: u64 = 1024 * KIB;
+
 /// What suits the queue limits of the devices at hand. A search starts from it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Tuned {
@@ -43,7 +54,10 @@ impl Readahead {
 
     /// The value that the case sets, if it sets one.
     pub fn chosen(self) -> Option<u64> {
-        self.bytes().filter(|_| self.is_set())
+        match self {
+            Self::Found(_) => None,
+            Self::Set(bytes) => Some(bytes),
+        }
     }
 
     pub fn is_set(self) -> bool {
@@ -120,18 +134,17 @@ impl ReadSettings {
         Self { engine: Engine::Uring, io: Io::Direct, block_size, depth, ..Self::default() }
     }
 
-    /// The same, with the block size and the depth left to seqscan.
+    /// Direct reads through io_uring, with the block size and the depth left to seqscan.
     pub fn automatic(tuned: Tuned) -> Self {
         Self { auto: Auto { block_size: true, depth: true, threads: false }, ..Self::ring(tuned) }
     }
 
-    /// With 0 for whatever seqscan chose, so that cases that were asked for alike are equal.
+    /// Puts 0 in place of whatever seqscan chose, so that cases that were asked for alike are equal.
     pub fn asked(&self) -> Self {
-        let unless = |auto: bool, value: u32| if auto { 0 } else { value };
         Self {
             block_size: if self.auto.block_size { 0 } else { self.block_size },
-            depth: unless(self.auto.depth, self.depth),
-            threads: unless(self.auto.threads, self.threads),
+            depth: if self.auto.depth { 0 } else { self.depth },
+            threads: if self.auto.threads { 0 } else { self.threads },
             device_depths: Vec::new(),
             ..self.clone()
         }
@@ -141,15 +154,22 @@ impl ReadSettings {
     /// busy, and a queue of them only confuses it. Small reads need more in flight than large ones.
     pub fn first_depth(&self, tuned: Tuned) -> u32 {
         let in_flight = tuned.block_size * u64::from(tuned.depth);
-        let depth = (in_flight / self.block_size).clamp(2, tuned.depth.max(32).into()) as u32;
+        let depth =
+            (in_flight / self.block_size).clamp(LEAST_FIRST_DEPTH, tuned.depth.max(MOST_FIRST_DEPTH).into()) as u32;
         let reads_ahead = self.uses_page_cache() && self.pattern == Pattern::Sequential && self.cache != Cache::Warm;
         if reads_ahead { 1 } else { depth.min(self.engine.abilities().most_depth) }
     }
 
-    /// With blocks that come about a hundred times a second, if their size is left to seqscan, so that the pace is even.
-    pub fn paced(self, max_rate: Option<u64>) -> Self {
-        let even = max_rate.filter(|_| self.auto.block_size).map(|rate| 1 << (rate / 100).max(64 * KIB).ilog2());
-        Self { max_rate, block_size: self.block_size.min(even.unwrap_or(u64::MAX)), ..self }
+    /// Sets the pace. If the block size is left to seqscan, it shrinks to a power of two that keeps the pace even.
+    pub fn paced(mut self, max_rate: Option<u64>) -> Self {
+        self.max_rate = max_rate;
+        if self.auto.block_size
+            && let Some(rate) = max_rate
+        {
+            let even = (rate / PACED_READS_PER_S).max(SMALLEST_PACED_READ);
+            self.block_size = self.block_size.min(1 << even.ilog2());
+        }
+        self
     }
 
     pub fn depth_on(&self, device: usize) -> u32 {
@@ -177,7 +197,7 @@ impl ReadSettings {
 
     /// How many finished reads are worked on between two visits to the queue.
     pub fn work_batch(&self) -> usize {
-        (1024 * KIB / self.block_size).clamp(1, self.depth.into()) as usize
+        (WORK_BATCH_BYTES / self.block_size).clamp(1, self.depth.into()) as usize
     }
 
     /// The memory that the buffers of one device's threads take.

@@ -18,9 +18,15 @@ pub struct Requirement {
 }
 
 fn number(text: &str) -> Option<f64> {
-    let (text, times) = text.strip_suffix('k').map_or((text, 1.0), |thousands| (thousands.trim(), 1e3));
-    let plain = parse_count(text, 0, u64::MAX).map(|whole| whole as f64).ok().or(text.parse().ok());
-    plain.filter(|number| number.is_finite() && *number >= 0.0).map(|number| number * times)
+    let (text, times) = match text.strip_suffix('k') {
+        Some(thousands) => (thousands.trim(), 1e3),
+        None => (text, 1.0),
+    };
+    let number: f64 = match parse_count(text, 0, u64::MAX) {
+        Ok(whole) => whole as f64,
+        Err(_) => text.parse().ok()?,
+    };
+    if number.is_finite() && number >= 0.0 { Some(number * times) } else { None }
 }
 
 impl Requirement {
@@ -49,7 +55,10 @@ impl Requirement {
     }
 
     pub fn holds_for(&self, value: f64) -> bool {
-        (self.or_equal && value == self.bound) || if self.at_most { value < self.bound } else { value > self.bound }
+        if value == self.bound {
+            return self.or_equal;
+        }
+        if self.at_most { value < self.bound } else { value > self.bound }
     }
 }
 

@@ -9,7 +9,7 @@ mod time;
 pub use number::{counted, figure, grouped, listed, parse_count, parse_share, percent};
 pub use pace::{pace_text, parse_pace};
 pub use price::{Price, money, parse_rate};
-pub use size::{DataSize, GIB, KIB, MIB, parse_size, readahead_text, size_text};
+pub use size::{DataSize, GIB, KIB, MIB, SECTOR, parse_size, readahead_text, size_text};
 pub use time::{parse_duration, parse_lifetime, seconds_text};
 
 /// Rates are decimal, unlike sizes.

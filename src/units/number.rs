@@ -17,13 +17,16 @@ pub(super) fn ungroup(text: &str, separators: &[char]) -> Option<String> {
     let groups: Vec<&str> = text.split(separators).collect();
     let digits_only = groups.iter().all(|g| !g.is_empty() && g.bytes().all(|b| b.is_ascii_digit()));
     let thousands = groups.len() == 1 || (groups[0].len() <= 3 && groups[1..].iter().all(|g| g.len() == 3));
-    (digits_only && thousands).then(|| groups.concat())
+    if digits_only && thousands { Some(groups.concat()) } else { None }
 }
 
 /// Parses `90%` or `0.9` as a fraction.
 pub fn parse_share(text: &str) -> Parsed<f64> {
     let text = text.trim();
-    let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |number| (number, 100.0));
+    let (number, whole) = match text.strip_suffix('%') {
+        Some(number) => (number, 100.0),
+        None => (text, 1.0),
+    };
     match number.trim().parse::<f64>() {
         Ok(share) if (0.0..=whole).contains(&share) => Ok(share.abs() / whole),
         _ => Err("expected a share from 0% to 100%, such as 90% or 0.9".into()),
@@ -48,19 +51,30 @@ pub fn listed(items: impl IntoIterator<Item = String>) -> String {
 
 /// Three significant digits, but never fewer than the whole part.
 pub fn figure(value: f64) -> String {
-    match value {
-        0.0 => "0".into(),
-        _ if value >= 99.95 => grouped(value.round() as u64),
-        _ => {
-            let decimals = 2.0 - (value.abs() * 1.0005).log10().floor();
-            format!("{value:.*}", decimals.clamp(0.0, 9.0) as usize)
-        }
+    /// This lifts a value such as 9.996, which will be shown as 10.0, into the next power of ten.
+    const ROUNDS_UP: f64 = 1.0005;
+    const MOST_DECIMALS: f64 = 9.0;
+    if value == 0.0 {
+        return "0".into();
     }
+    // From here on, three digits round to a whole number.
+    if value >= 99.95 {
+        return grouped(value.round() as u64);
+    }
+    let decimals = 2.0 - (value.abs() * ROUNDS_UP).log10().floor();
+    format!("{value:.*}", decimals.clamp(0.0, MOST_DECIMALS) as usize)
+}
+
+/// Gives a [`figure`] without the zeros at the end of its decimals.
+pub(super) fn short_figure(value: f64) -> String {
+    let text = figure(value);
+    if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.').into() } else { text }
 }
 
 pub fn percent(share: f64) -> String {
     let value = share * 100.0;
-    format!("{value:.*}%", usize::from(value != 0.0 && value.abs() < 0.95))
+    // What would round to under 1% gets a decimal, so that it does not read as none.
+    if value != 0.0 && value.abs() < 0.95 { format!("{value:.1}%") } else { format!("{value:.0}%") }
 }
 
 #[cfg(test)]

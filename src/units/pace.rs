@@ -1,7 +1,7 @@
 //! The pace of a scan, in bytes a second.
 
-use super::number::ungroup;
-use super::{MB, Parsed, figure};
+use super::number::{short_figure, ungroup};
+use super::{GIB, KIB, MB, MIB, Parsed};
 use crate::limits;
 
 /// `50`, `50MB/s` and `50M` are decimal, as every rate is; `50MiB/s` is binary. `none` is no pace at all.
@@ -18,9 +18,9 @@ pub fn parse_pace(text: &str) -> Parsed<Option<u64>> {
         "k" | "kb" => 1e3,
         "" | "m" | "mb" => MB,
         "g" | "gb" => 1e9,
-        "ki" | "kib" => 1024.0,
-        "mi" | "mib" => 1_048_576.0,
-        "gi" | "gib" => 1_073_741_824.0,
+        "ki" | "kib" => KIB as f64,
+        "mi" | "mib" => MIB as f64,
+        "gi" | "gib" => GIB as f64,
         unit if unit.ends_with("bps") => return Err("that could mean bits or bytes; write it as in 50MB/s".into()),
         _ => return Err(expected.into()),
     };
@@ -37,8 +37,7 @@ pub fn parse_pace(text: &str) -> Parsed<Option<u64>> {
 }
 
 pub fn pace_text(bytes_per_s: u64) -> String {
-    let number = figure(bytes_per_s as f64 / MB);
-    format!("{} MB/s", if number.contains('.') { number.trim_end_matches('0').trim_end_matches('.') } else { &number })
+    format!("{} MB/s", short_figure(bytes_per_s as f64 / MB))
 }
 
 #[cfg(test)]

@@ -6,6 +6,8 @@ use super::{Parsed, figure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// Amounts stay within these bounds, so that no price per MB/s overflows or vanishes.
+const SMALLEST: f64 = 1e-9;
 const LARGEST: f64 = 1e15;
 const EXPECTED: &str = "expected a price, such as 6000, $6,000, 0.12/hour or 350/month";
 
@@ -68,7 +70,7 @@ impl Price {
         self.amount * lifetime_seconds / period
     }
 
-    /// The same price in the terms to divide by a rate: an hour of one MB/s costs too little to read.
+    /// Turns an hourly or daily rent into a monthly one, since an hour of one MB/s costs too little to read.
     pub fn divisible(&self) -> Self {
         match self.per {
             Some(Period::Hour | Period::Day) => {
@@ -78,9 +80,10 @@ impl Price {
         }
     }
 
-    /// As it was given, and in those terms if they differ.
+    /// Shows the price as it was given. An hourly or daily rent is followed by the monthly one.
     pub fn text(&self) -> String {
-        let (given, divisible) = (self.share_text(1.0), self.divisible());
+        let given = self.share_text(1.0);
+        let divisible = self.divisible();
         if divisible == *self { given } else { format!("{given} ({})", divisible.share_text(1.0)) }
     }
 
@@ -93,15 +96,17 @@ impl Price {
 
 /// `$6,000`, `6,000 CHF`, or the bare figure.
 pub fn money(amount: f64, currency: Option<&str>) -> String {
-    // Cents, where they say enough: $0.61, not $0.610.
-    let figure = |amount: f64| match amount {
-        _ if amount.fract() == 0.0 && amount < 100.0 => format!("{amount}"),
-        0.1..99.95 => format!("{amount:.2}"),
-        _ => figure(amount),
+    // Cents are shown where they say enough: $0.61, not $0.610.
+    let number = if amount.fract() == 0.0 && amount < 100.0 {
+        format!("{amount}")
+    } else if (0.1..99.95).contains(&amount) {
+        format!("{amount:.2}")
+    } else {
+        figure(amount)
     };
     match currency {
-        Some(code) if code.chars().all(char::is_alphabetic) => format!("{} {code}", figure(amount)),
-        sign => format!("{}{}", sign.unwrap_or_default(), figure(amount)),
+        Some(code) if code.chars().all(char::is_alphabetic) => format!("{number} {code}"),
+        sign => format!("{}{number}", sign.unwrap_or_default()),
     }
 }
 
@@ -126,6 +131,7 @@ fn parse_currency(text: &str) -> Parsed<String> {
     let is_sign = |c: char| matches!(c, '$' | '¢'..='¥' | '฿' | '₠'..='₿');
     let letters = text.trim_end_matches(is_sign);
     let signs = text[letters.len()..].chars().count();
+    // A currency is a code such as CHF, or a sign after at most two letters, such as HK$.
     let well_formed = matches!((letters.len(), signs), (3, 0) | (0..=2, 1));
     if !well_formed || !letters.bytes().all(|b| b.is_ascii_lowercase()) {
         return Err(format!("{EXPECTED}; a currency is a sign or a three-letter code"));
@@ -150,11 +156,13 @@ fn parse_amount(text: &str, rented: bool) -> Parsed<f64> {
         _ if whole.starts_with("0,") => None,
         _ => ungroup(whole, &[',', ' ', '\u{a0}', '\u{202f}', '_', '\'']),
     };
-    let amount = digits
-        .filter(|_| fraction.bytes().all(|b| b.is_ascii_digit()))
-        .and_then(|digits| format!("{digits}.{fraction}").parse::<f64>().ok())
-        .ok_or("write the amount with a decimal point, and commas only between thousands, such as 1,200.50")?;
-    if (1e-9..=LARGEST).contains(&amount) {
+    let malformed = "write the amount with a decimal point, and commas only between thousands, such as 1,200.50";
+    let digits = digits.ok_or(malformed)?;
+    if !fraction.bytes().all(|b| b.is_ascii_digit()) {
+        return Err(malformed.into());
+    }
+    let amount: f64 = format!("{digits}.{fraction}").parse().map_err(|_| malformed)?;
+    if (SMALLEST..=LARGEST).contains(&amount) {
         Ok(amount)
     } else {
         Err(format!("the amount must be above 0 and at most {LARGEST:e}"))

@@ -5,6 +5,9 @@ use bytesize::ByteSize;
 
 pub use bytesize::{GIB, KIB, MIB};
 
+/// The kernel counts in sectors of this size, whatever the disk's own are.
+pub const SECTOR: u64 = 512;
+
 /// Keeps sums of sizes far from overflow.
 const LARGEST: u64 = bytesize::PIB;
 
@@ -30,9 +33,9 @@ pub fn size_text(bytes: u64) -> String {
     ByteSize(bytes).display().iec().to_string().replace(".0 ", " ")
 }
 
-/// Both units, because a count of sectors is so often read as KiB.
+/// Gives both units, because a count of sectors is so often read as KiB.
 pub fn readahead_text(bytes: u64) -> String {
-    format!("{} ({} sectors)", size_text(bytes), bytes / 512)
+    format!("{} ({} sectors)", size_text(bytes), bytes / SECTOR)
 }
 
 /// How much data to make: a size, or a multiple of the machine's memory (`2xRAM`).

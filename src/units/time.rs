@@ -1,6 +1,7 @@
 //! Durations.
 
-use super::{Parsed, figure};
+use super::Parsed;
+use super::number::short_figure;
 use crate::limits;
 use std::time::Duration;
 
@@ -32,6 +33,7 @@ pub fn parse_lifetime(text: &str) -> Parsed<Duration> {
 }
 
 pub fn seconds_text(seconds: f64) -> String {
+    // Each unit has the time from which it is used, its length and its name. 0.9995 is what rounds to 1.
     const UNITS: [(f64, f64, &str); 6] = [
         (YEAR, YEAR, "years"),
         (48.0 * HOUR, 24.0 * HOUR, "days"),
@@ -41,9 +43,8 @@ pub fn seconds_text(seconds: f64) -> String {
         (0.000_999_5, 0.001, "ms"),
     ];
     let (_, unit, name) = UNITS.into_iter().find(|&(from, ..)| seconds >= from).unwrap_or((0.0, 1e-6, "µs"));
-    let number = figure(seconds / unit);
-    let number = if number.contains('.') { number.trim_end_matches('0').trim_end_matches('.') } else { &number };
-    if (number, name) == ("1", "years") { "1 year".into() } else { format!("{number} {name}") }
+    let number = short_figure(seconds / unit);
+    if number == "1" && unit == YEAR { "1 year".into() } else { format!("{number} {name}") }
 }
 
 #[cfg(test)]

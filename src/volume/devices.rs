@@ -11,6 +11,8 @@ use std::collections::HashMap;
 /// The most that an automatic depth keeps in flight on a device. The bytes fill 12 GB/s at 20 ms.
 const MOST_IN_FLIGHT: u64 = 256 * MIB;
 const MOST_AUTO_DEPTH: u32 = 1024;
+/// The kernel's own readahead stands in where the device's cannot be read.
+const USUAL_READAHEAD: u64 = 128 * KIB;
 
 pub struct Device {
     pub name: String,
@@ -21,13 +23,16 @@ pub struct Device {
 /// `filesystems` gives each device number that files have. Those that share their disks, as partitions
 /// and subvolumes do, are one device.
 pub(super) fn group<'a>(dataset: &Dataset, filesystems: impl Iterator<Item = (u64, &'a Filesystem)>) -> Vec<Device> {
-    let (mut devices, mut index_of) = (Vec::<Device>::new(), HashMap::new());
+    let mut devices: Vec<Device> = Vec::new();
+    let mut index_of = HashMap::new();
     for (number, filesystem) in filesystems {
         let disks: Vec<_> = filesystem.disks.iter().filter_map(|disk| disk.file_name()?.to_str()).collect();
         let name = if disks.is_empty() { filesystem.mount_point.display().to_string() } else { disks.join("+") };
         let known = devices.iter().position(|device| device.name == name);
         index_of.insert(number, known.unwrap_or(devices.len()));
-        devices.extend(known.is_none().then_some(Device { name, spans: Vec::new() }));
+        if known.is_none() {
+            devices.push(Device { name, spans: Vec::new() });
+        }
     }
     for span in &dataset.spans {
         devices[index_of[&dataset.files[span.file].id.0]].spans.push(*span);
@@ -53,16 +58,18 @@ impl Volume {
     /// How far an automatic depth may go, within the memory that the process may use.
     pub fn most_depth(&self, read: &ReadSettings) -> u32 {
         let by_bytes = (MOST_IN_FLIGHT / read.block_size / u64::from(read.threads)) as u32;
-        let most = by_bytes.min(MOST_AUTO_DEPTH).min(read.engine.abilities().most_depth);
-        let mut halvings = std::iter::successors(Some(most), |depth| Some(depth / 2)).take_while(|&depth| depth > 0);
-        halvings.find(|&depth| self.check_room(&ReadSettings { depth, ..read.clone() }).is_ok()).unwrap_or(1)
+        let mut depth = by_bytes.min(MOST_AUTO_DEPTH).min(read.engine.abilities().most_depth);
+        while depth > 1 && self.check_room(&ReadSettings { depth, ..read.clone() }).is_err() {
+            depth /= 2;
+        }
+        depth.max(1)
     }
 
     /// The most that one WILLNEED call fetches.
     pub fn prefetch_step(&self) -> u64 {
         // btrfs and NFS have no queue limit of their own, and go by the readahead alone.
         let plain = self.filesystems.iter().all(|filesystem| filesystem.kind != "btrfs");
-        let largest = self.largest_request().filter(|_| plain).unwrap_or(0);
-        self.readahead().unwrap_or(128 * KIB).max(largest).clamp(4 * KIB, 2 * MIB)
+        let largest = if plain { self.largest_request().unwrap_or(0) } else { 0 };
+        self.readahead().unwrap_or(USUAL_READAHEAD).max(largest).clamp(4 * KIB, 2 * MIB)
     }
 }

@@ -51,13 +51,21 @@ impl Volume {
             }
         }
         let specimens: Vec<usize> = largest.into_values().collect();
-        let files = || specimens.iter().map(|&index| &dataset.files[index]);
-        let under = |file: &DataFile| {
-            if file.is_device { Ok(Filesystem::raw(&file.path, file.id.0)) } else { Filesystem::of(&file.path) }
-        };
-        let filesystems: Vec<Filesystem> = files().map(under).collect::<Result<_>>()?;
-        let devices = devices::group(&dataset, files().map(|file| file.id.0).zip(&filesystems));
-        let _kept_open = files().filter(|file| file.is_device).filter_map(|file| file.open(false).ok()?).collect();
+        let mut filesystems = Vec::new();
+        let mut _kept_open = Vec::new();
+        for &index in &specimens {
+            let file = &dataset.files[index];
+            if file.is_device {
+                filesystems.push(Filesystem::raw(&file.path, file.id.0));
+                if let Ok(Some(device)) = file.open(false) {
+                    _kept_open.push(device);
+                }
+            } else {
+                filesystems.push(Filesystem::of(&file.path)?);
+            }
+        }
+        let numbers = specimens.iter().map(|&index| dataset.files[index].id.0);
+        let devices = devices::group(&dataset, numbers.zip(&filesystems));
         Ok(Self { dataset, filesystems, devices, pages: None, specimens, owner, _kept_open })
     }
 
@@ -98,7 +106,10 @@ impl Volume {
 
     /// What the user should know before these cases run.
     pub fn caveat<'a>(&self, mut cases: impl Iterator<Item = &'a Settings>) -> Option<String> {
-        let server = self.owner.as_ref().filter(|_| cases.any(|case| !case.uses_page_cache()))?;
+        let server = self.owner.as_ref()?;
+        if cases.all(Settings::uses_page_cache) {
+            return None;
+        }
         Some(format!(
             "these files belong to {server}. A direct scan calls no sync, but it writes back the dirty pages that it covers, a few at a time"
         ))
@@ -107,7 +118,8 @@ impl Volume {
     /// The present readahead, if all the data has the same.
     pub fn readahead(&self) -> Option<u64> {
         let mut values = self.filesystems.iter().map(Filesystem::readahead);
-        values.next()?.filter(|&first| values.all(|value| value == Some(first)))
+        let first = values.next()?;
+        if values.all(|value| value == first) { first } else { None }
     }
 
     fn specimens(&self) -> impl Iterator<Item = (&DataFile, &Filesystem)> {
@@ -115,15 +127,17 @@ impl Volume {
     }
 
     pub fn direct_alignment(&self) -> Result<u64> {
-        self.specimens().try_fold(512, |largest: u64, (data, filesystem)| match data.open(true) {
-            Ok(None) => Ok(largest),
-            opened => opened
-                .ok()
-                .flatten()
-                .and_then(|file| filesystem.direct_alignment(&file))
-                .map(|bytes| largest.max(bytes))
-                .ok_or_else(|| no_direct_io(filesystem)),
-        })
+        let mut largest = crate::units::SECTOR;
+        for (data, filesystem) in self.specimens() {
+            let alignment = match data.open(true) {
+                Ok(Some(file)) => filesystem.direct_alignment(&file),
+                // A file that has gone will not be read.
+                Ok(None) => continue,
+                Err(_) => None,
+            };
+            largest = largest.max(alignment.ok_or_else(|| no_direct_io(filesystem))?);
+        }
+        Ok(largest)
     }
 
     /// A page, or the least that a direct read can fetch if that is more.
@@ -149,15 +163,16 @@ impl Volume {
 
     /// Refuses cases that cannot run here, or that would disturb a server without leave.
     pub fn admit<'a>(&self, cases: impl Iterator<Item = &'a Settings> + Clone, allow_live: bool) -> Result<()> {
-        if let Some(server) =
-            self.owner.as_ref().filter(|_| !allow_live && cases.clone().any(Settings::uses_page_cache))
+        if !allow_live
+            && let Some(server) = &self.owner
+            && cases.clone().any(Settings::uses_page_cache)
         {
             refuse!(
                 "these files belong to {server}, which evicting them or reading them through the page cache would slow; \
                  pass --allow-live to accept that, or use `seqscan scan --io direct`, which leaves the cache alone"
             );
         }
-        if let Some((device, _)) = self.specimens().find(|(file, _)| !allow_live && file.is_held()) {
+        if !allow_live && let Some((device, _)) = self.specimens().find(|(file, _)| file.is_held()) {
             refuse!(
                 "{} is mounted or in use, and reading it flat out would slow whatever uses it; pass --allow-live to accept that",
                 device.path.display()
@@ -189,7 +204,8 @@ impl Volume {
             Cache::Share(share) => share,
             Cache::Cold | Cache::AsIs => return Ok(()),
         };
-        let (wanted, room) = ((share * total_bytes(&self.dataset.spans) as f64) as u64, machine::available_memory()?);
+        let wanted = (share * total_bytes(&self.dataset.spans) as f64) as u64;
+        let room = machine::available_memory()?;
         if wanted > room {
             let cause = format!(
                 "{} cannot be cached in the {} of memory that is available",
@@ -229,22 +245,26 @@ impl Volume {
     }
 }
 
-/// Also tells the dataset which cluster the files of a running server's tablespace belong to.
+/// Finds a running server that owns some of the files. It also tells the dataset which cluster the files of that
+/// server's tablespaces belong to.
 fn find_owner(dataset: &mut Dataset) -> Option<Server> {
     let running = servers::running();
-    let (mut owner, mut directory, mut cluster) = (None, PathBuf::new(), None);
+    let mut owner = None;
+    // Files of one directory come together, so the answer for the last directory is kept.
+    let mut directory = PathBuf::new();
+    let mut cluster = None;
     for index in 0..dataset.files.len() {
         let parent = dataset.files[index].path.parent().unwrap_or(Path::new("/"));
         if parent != directory {
             directory = parent.into();
             let server = servers::serving(&running, &directory.canonicalize().unwrap_or_default())
                 .or_else(|| servers::serving(&running, &directory));
-            let unknown = dataset.files[index].cluster.is_none();
-            cluster = server
-                .as_ref()
-                .and_then(|server| server.data.as_ref())
-                .filter(|_| unknown)
-                .map(|data| dataset.cluster_index(data));
+            cluster = None;
+            if dataset.files[index].cluster.is_none()
+                && let Some(Server { data: Some(data), .. }) = &server
+            {
+                cluster = Some(dataset.cluster_index(data));
+            }
             owner = owner.or(server);
         }
         dataset.files[index].cluster = dataset.files[index].cluster.or(cluster);
