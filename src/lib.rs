@@ -19,6 +19,7 @@ pub mod fuzz;
 mod host;
 mod interrupt;
 mod limits;
+mod meter;
 mod page;
 mod plan;
 mod postgres;
@@ -28,11 +29,11 @@ mod report;
 mod sample;
 mod schedule;
 mod settings;
-mod sink;
 mod stats;
 
 mod sys;
 mod units;
+mod verify;
 mod volume;
 mod workload;
 

@@ -133,8 +133,8 @@ pub fn add_efficiency(record: &mut Record) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::meter::LatencyMeter;
     use crate::settings::ReadSettings;
-    use crate::sink::LatencyMeter;
 
     #[test]
     fn percentiles_are_of_all_the_requests_together() {

@@ -7,10 +7,11 @@ use super::window::Window;
 use super::{Job, Lane};
 
 use crate::interrupt;
+use crate::meter::{Meter, SteadyPart};
 use crate::plan::{Plan, Request};
 use crate::settings::{Io, Work};
-use crate::sink::{Meter, PageWork, SteadyPart};
 use crate::sys::{Buffers, Features};
+use crate::verify::PageWork;
 use anyhow::{Context, Result};
 use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicBool, Ordering};

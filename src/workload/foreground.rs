@@ -5,10 +5,10 @@
 
 use super::commit::{Committer, Log};
 use crate::dataset::Span;
+use crate::meter::LatencyMeter;
 use crate::plan::{Blocks, Plan, extents};
 use crate::record::{StreamTrial, Streams, Trial};
 use crate::settings::{CommitSettings, Io, Order, Pattern};
-use crate::sink::LatencyMeter;
 use crate::volume::Volume;
 use crate::{exit, interrupt, limits};
 use anyhow::{Context, Result};

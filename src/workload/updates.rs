@@ -1,12 +1,12 @@
 //! One trial of single-row updates. pgbench paces them, and times each from when it was scheduled to start.
 
 use crate::interrupt;
+use crate::meter::LatencyMeter;
 use crate::postgres::load::TABLE;
 use crate::postgres::scratch::Cluster;
 use crate::postgres::setting;
 use crate::record::{BuffersWritten, Counts, DataState, ServerTrial, Trial, UpdateTrial};
 use crate::settings::{Io, QuerySettings, Task};
-use crate::sink::LatencyMeter;
 use anyhow::{Context, Result};
 use std::io::{BufRead, BufReader};
 use std::time::{Duration, SystemTime};

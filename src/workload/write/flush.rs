@@ -1,7 +1,7 @@
 //! The strategies for getting dirty pages to storage while the writer runs.
 
+use crate::meter::LatencyMeter;
 use crate::settings::Flush;
-use crate::sink::LatencyMeter;
 use crate::sys::start_writeback;
 use std::fs::File;
 use std::io;

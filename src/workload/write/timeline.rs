@@ -1,8 +1,8 @@
 //! The writer's own view of a trial: each write's time, the stalls, and the time per interval.
 
 use super::monitor::Monitor;
+use crate::meter::Meter;
 use crate::record::{Stall, WriteTrial};
-use crate::sink::Meter;
 use std::time::Duration;
 
 const STALLS_LISTED: usize = 200;

@@ -1,5 +1,9 @@
 //! Counts finished requests in fixed memory, however long the trial.
 
+mod steady;
+
+pub use steady::SteadyPart;
+
 use crate::record::{Latency, PackedHistogram, Series, new_histogram};
 use hdrhistogram::Histogram;
 

@@ -3,7 +3,7 @@
 //! A throttle, like readahead, delivers in bursts, and lets one through for free at the start. Each end
 //! of the part is therefore put just after a long wait, so that it holds a whole number of bursts.
 
-use super::meter::Meter;
+use super::Meter;
 use crate::record::Steady;
 use std::time::Duration;
 
