@@ -35,7 +35,7 @@ impl Fixture {
         Self { directory, rules: PageRules::of(&mut dataset).unwrap(), dataset }
     }
 
-    fn read(&self, settings: &ReadSettings, file_places: usize, tamper: Option<Tamper>) -> Result<Trial> {
+    fn read(&self, settings: &ReadSettings, file_slots: usize, tamper: Option<Tamper>) -> Result<Trial> {
         let job = Job {
             dataset: &self.dataset,
             // As if the files lay on two devices, one of which may widen its window.
@@ -53,7 +53,7 @@ impl Fixture {
             seed: 1,
             alignment: if settings.io == Io::Direct { 4096 } else { 1 },
             prefetch_step: 1 << 16,
-            file_places,
+            file_slots,
             pages: Some(&self.rules),
             tamper,
         };
@@ -99,10 +99,10 @@ impl Fixture {
     }
 
     /// The checksums hold only if each byte landed at its place in the buffer.
-    fn assert_every_way_reads_everything(&self, file_places: usize, tamper: Option<Tamper>) {
+    fn assert_every_way_reads_everything(&self, file_slots: usize, tamper: Option<Tamper>) {
         let pages = PAGES.iter().sum::<usize>() as u64;
         for way in self.ways() {
-            let trial = self.read(&way, file_places, tamper).unwrap();
+            let trial = self.read(&way, file_slots, tamper).unwrap();
             let counts = trial.pages().unwrap();
             assert_eq!(
                 (

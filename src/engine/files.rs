@@ -1,4 +1,7 @@
 //! The files that one thread holds open, within its part of the process's limit.
+//!
+//! A thread has a fixed number of slots, each for one open file. When it needs another file, it takes the next slot
+//! in turn that no unfinished read is using, and closes the file that was there.
 
 use crate::dataset::{Dataset, Span};
 use crate::exit::refused;
@@ -9,8 +12,17 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::fs::File;
 
 /// Beyond this many, holding files open costs the kernel more than reopening them.
-const MOST_PLACES: u64 = 1 << 14;
+const MOST_FILE_SLOTS: u64 = 1 << 14;
+/// One slot is for the file that is being read, and one for the next.
+const FEWEST_FILE_SLOTS: u64 = 2;
+/// Room in the table of descriptors for everything that is not a data file.
+const OTHER_DESCRIPTORS: u64 = 64;
+/// These descriptors are kept back from the readers, for the counters and for second reads of a page.
+const SHARED_DESCRIPTORS: u64 = 6;
+
+/// In `slot_of`, this marks a file that is not open.
 const CLOSED: u32 = u32::MAX;
+/// In `slot_of`, this marks a file that has vanished.
 const GONE: u32 = u32::MAX - 1;
 
 /// Raises the limit on open files as far as allowed, and returns it.
@@ -22,29 +34,32 @@ fn raise_limit() -> u64 {
 
 /// Grows the table of descriptors in one step. Once there are threads, each doubling of it waits about 10 ms.
 pub fn expect_files(files: usize) {
-    let highest = (files as u64).min(MOST_PLACES).saturating_add(64).min(raise_limit().saturating_sub(1));
+    let highest =
+        (files as u64).min(MOST_FILE_SLOTS).saturating_add(OTHER_DESCRIPTORS).min(raise_limit().saturating_sub(1));
     rustix::io::fcntl_dupfd_cloexec(std::io::stderr(), highest as i32).ok();
 }
 
-/// Shares out the limit on open files.
-pub fn places_per_thread(settings: &ReadSettings, devices: usize) -> Result<usize> {
+/// Shares out the limit on open files among the readers of a case.
+pub fn file_slots_per_thread(settings: &ReadSettings, devices: usize) -> Result<usize> {
     let readers = u64::from(settings.threads) * devices.max(1) as u64;
     let limit = raise_limit();
     let in_use = procfs::process::Process::myself()?.fd_count()? as u64;
-    // Some are kept back for counters, rings and second reads.
+    // An engine needs some descriptors for itself, such as that of its ring.
     let (kept_back, per_file) = settings.engine.abilities().descriptors;
-    let places = (limit.saturating_sub(in_use + 6) / readers).saturating_sub(kept_back) / per_file;
-    if places < 2 {
+    let per_reader = limit.saturating_sub(in_use + SHARED_DESCRIPTORS) / readers;
+    let slots = per_reader.saturating_sub(kept_back) / per_file;
+    if slots < FEWEST_FILE_SLOTS {
         let cause = format!("the limit of {limit} open files is too low for {readers} readers");
         return Err(refused(cause, [Remedy::plain("raise `ulimit -n`"), Flag::Threads.lower()]));
     }
-    Ok(places.min(MOST_PLACES) as usize)
+    Ok(slots.min(MOST_FILE_SLOTS) as usize)
 }
 
 #[derive(Default)]
-struct Place {
+struct FileSlot {
+    /// The file, and its index in the dataset.
     open: Option<(usize, File)>,
-    /// Reads that have not finished with it.
+    /// How many unfinished reads are using the file.
     users: u32,
     /// Whether the engine has yet to see this file.
     fresh: bool,
@@ -53,42 +68,43 @@ struct Place {
 pub struct OpenFiles<'a> {
     dataset: &'a Dataset,
     settings: &'a ReadSettings,
-    places: Vec<Place>,
-    place_of: Vec<u32>,
-    /// The next place to reuse.
+    slots: Vec<FileSlot>,
+    /// For each file of the dataset, this holds its slot, `CLOSED` or `GONE`.
+    slot_of: Vec<u32>,
+    /// The next slot to reuse.
     hand: usize,
 }
 
 impl<'a> OpenFiles<'a> {
     /// Opens the files of the first spans, so that the timed part opens as few as possible.
     pub fn new(dataset: &'a Dataset, settings: &'a ReadSettings, spans: &[Span], most: usize) -> Result<Self> {
-        let places = (0..spans.len().clamp(1, most)).map(|_| Place::default()).collect();
-        let mut files = Self { dataset, settings, places, place_of: vec![CLOSED; dataset.files.len()], hand: 0 };
+        let slots = (0..spans.len().clamp(1, most)).map(|_| FileSlot::default()).collect();
+        let mut files = Self { dataset, settings, slots, slot_of: vec![CLOSED; dataset.files.len()], hand: 0 };
         for span in spans.iter().take(most) {
             files.find(span.file)?;
         }
         Ok(files)
     }
 
-    pub fn places(&self) -> usize {
-        self.places.len()
+    pub fn slots(&self) -> usize {
+        self.slots.len()
     }
 
-    /// The place of a file, opening it if need be; `None` if it has vanished.
+    /// The slot of a file, opening it if need be; `None` if it has vanished.
     #[inline]
     pub fn find(&mut self, file: usize) -> Result<Option<usize>> {
-        match self.place_of[file] {
+        match self.slot_of[file] {
             CLOSED => {
                 self.open(file).with_context(|| format!("cannot open {}", self.dataset.files[file].path.display()))
             }
             GONE => Ok(None),
-            place => Ok(Some(place as usize)),
+            slot => Ok(Some(slot as usize)),
         }
     }
 
     fn open(&mut self, index: usize) -> Result<Option<usize>> {
         let Some(file) = self.dataset.files[index].open(self.settings.io == Io::Direct)? else {
-            self.place_of[index] = GONE;
+            self.slot_of[index] = GONE;
             return Ok(None);
         };
         match self.settings.hint {
@@ -96,38 +112,41 @@ impl<'a> OpenFiles<'a> {
             Hint::Sequential => rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::Sequential)?,
             Hint::Random => rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::Random)?,
         }
-        let mut from_hand = (self.hand..self.places.len()).chain(0..self.hand);
-        let place = from_hand
-            .find(|&place| self.places[place].users == 0)
-            .expect("the depth is kept below the number of places");
-        self.hand = (place + 1) % self.places.len();
-        if let Some((closed, _)) = self.places[place].open.replace((index, file)) {
-            self.place_of[closed] = CLOSED;
+        let mut from_hand = (self.hand..self.slots.len()).chain(0..self.hand);
+        let slot =
+            from_hand.find(|&slot| self.slots[slot].users == 0).expect("the depth is kept below the number of slots");
+        self.hand = (slot + 1) % self.slots.len();
+        if let Some((closed, _)) = self.slots[slot].open.replace((index, file)) {
+            self.slot_of[closed] = CLOSED;
         }
-        self.places[place].fresh = true;
-        self.place_of[index] = place as u32;
-        Ok(Some(place))
+        self.slots[slot].fresh = true;
+        self.slot_of[index] = slot as u32;
+        Ok(Some(slot))
     }
 
     #[inline]
-    pub fn file(&self, place: usize) -> &File {
-        &self.places[place].open.as_ref().expect("only filled places are handed out").1
+    pub fn file(&self, slot: usize) -> &File {
+        &self.slots[slot].open.as_ref().expect("only filled slots are handed out").1
     }
 
-    /// The file at `place`, the first time that this is asked since it was opened.
+    /// The file at `slot`, the first time that this is asked since it was opened.
     #[inline]
-    pub fn take_fresh(&mut self, place: usize) -> Option<&File> {
-        std::mem::take(&mut self.places[place].fresh).then(|| self.file(place))
+    pub fn take_fresh(&mut self, slot: usize) -> Option<&File> {
+        if !self.slots[slot].fresh {
+            return None;
+        }
+        self.slots[slot].fresh = false;
+        Some(self.file(slot))
     }
 
     /// Keeps the file open until [`OpenFiles::release`].
     #[inline]
-    pub fn hold(&mut self, place: usize) {
-        self.places[place].users += 1;
+    pub fn hold(&mut self, slot: usize) {
+        self.slots[slot].users += 1;
     }
 
     #[inline]
-    pub fn release(&mut self, place: usize) {
-        self.places[place].users -= 1;
+    pub fn release(&mut self, slot: usize) {
+        self.slots[slot].users -= 1;
     }
 }

@@ -3,16 +3,25 @@
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-/// Time that a stall lost is made good up to this many nanoseconds, and at only a tenth above the pace.
+/// Time that a stall lost is made good, but only up to this many nanoseconds.
 const CATCH_UP: u64 = 50_000_000;
+/// While it catches up, a scan runs at this percentage of its pace, so that no burst follows a stall.
+const CATCH_UP_PERCENT: u64 = 110;
 /// A thread may wake this late, and then issue at once what fell due meanwhile.
 const JITTER: u64 = 2_000_000;
 
 /// Times are nanoseconds since the trial began.
 pub struct Pacer {
     bytes_per_s: u64,
-    /// Where the last read's share of time ended, and when it was due.
-    last: Mutex<(u64, u64)>,
+    last: Mutex<LastRead>,
+}
+
+#[derive(Default)]
+struct LastRead {
+    /// When it would have been due at exactly the pace.
+    on_pace: u64,
+    /// When it was due. This is later than `on_pace` while the scan catches up.
+    due: u64,
 }
 
 impl Pacer {
@@ -23,11 +32,12 @@ impl Pacer {
     /// The time that a read of `bytes` takes up. It is due when that ends.
     pub fn reserve(&self, bytes: usize, now: u64) -> Range<u64> {
         let length = (bytes as u64 * 1_000_000_000).div_ceil(self.bytes_per_s);
-        let (share_end, due) = &mut *self.last.lock().unwrap_or_else(PoisonError::into_inner);
-        *share_end = (*share_end + length).max(now.saturating_sub(CATCH_UP));
-        let start = *due;
-        *due = (start + length * 10 / 11).max(*share_end).max(now.saturating_sub(JITTER));
-        start..*due
+        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        let start = last.due;
+        let soonest = start + length * 100 / CATCH_UP_PERCENT;
+        last.on_pace = (last.on_pace + length).max(now.saturating_sub(CATCH_UP));
+        last.due = soonest.max(last.on_pace).max(now.saturating_sub(JITTER));
+        start..last.due
     }
 }
 

@@ -25,21 +25,32 @@ struct Pump<'r, 'a, Q> {
 }
 
 pub(super) fn uring(reader: &mut Reader, timer: Timer) -> Result<Timing> {
-    let (job, buffers, places) = (reader.job, reader.buffers()?, reader.files.places());
-    let ring = Ring::new(buffers, job.buffer_bytes(), places, job.settings.sqpoll, &mut reader.features)?;
+    let job = reader.job;
+    let buffers = reader.buffers()?;
+    let file_slots = reader.files.slots();
+    let ring = Ring::new(buffers, job.buffer_bytes(), file_slots, job.settings.sqpoll, &mut reader.features)?;
     run(reader, ring, timer)
 }
 
 pub(super) fn libaio(reader: &mut Reader, timer: Timer) -> Result<Timing> {
-    let aio = Aio::new(reader.buffers()?, reader.files.places())?;
+    let aio = Aio::new(reader.buffers()?, reader.files.slots())?;
     run(reader, aio, timer)
 }
 
 fn run(reader: &mut Reader, queue: impl Queue, timer: Timer) -> Result<Timing> {
-    let (places, slots) = (reader.files.places(), reader.job.settings.slots(reader.window.most));
-    let (reads, free) = (vec![Read::default(); slots], (0..slots).rev().collect());
-    let mut pump = Pump { reader, queue, reads, free, finished: VecDeque::with_capacity(slots), waiting: None };
-    (0..places).try_for_each(|place| pump.register(place))?;
+    let slots = reader.job.settings.slots(reader.window.most);
+    let mut pump = Pump {
+        reader,
+        queue,
+        reads: vec![Read::default(); slots],
+        // The lowest slots are taken first, so that the higher ones use no memory until the depth grows.
+        free: (0..slots).rev().collect(),
+        finished: VecDeque::with_capacity(slots),
+        waiting: None,
+    };
+    for file_slot in 0..pump.reader.files.slots() {
+        pump.register(file_slot)?;
+    }
     timer.time(|start| pump.read_all(start))
 }
 
@@ -53,7 +64,9 @@ impl<Q: Queue> Pump<'_, '_, Q> {
                 return Ok(());
             }
             let patience = self.waiting.map(|read| read.wait(clock(start)).unwrap_or_default());
-            self.queue.enter(usize::from(self.finished.is_empty()), patience).context("cannot submit reads")?;
+            // It does not wait for a result while there are pages to work on.
+            let wait_for = if self.finished.is_empty() { 1 } else { 0 };
+            self.queue.enter(wait_for, patience).context("cannot submit reads")?;
             if !self.finished.is_empty() {
                 self.work(batch);
             }
@@ -73,28 +86,31 @@ impl<Q: Queue> Pump<'_, '_, Q> {
             && let Some(read) = self.next_due(now)?
         {
             self.free.pop();
-            self.register(read.place)?;
+            self.register(read.file_slot)?;
             self.reads[slot] = read;
             self.issue(slot);
         }
         Ok(())
     }
 
+    /// The next read, unless its time has not come. Then it is kept in `waiting`.
     #[inline]
     fn next_due(&mut self, now: u64) -> Result<Option<Read>> {
         let next = if self.waiting.is_some() { self.waiting.take() } else { self.reader.next(now)? };
-        let Some(mut read) = next.filter(|read| read.issued <= now) else {
-            self.waiting = next;
+        let Some(mut read) = next else { return Ok(None) };
+        if read.issued > now {
+            self.waiting = Some(read);
             return Ok(None);
-        };
+        }
         read.issued = now;
         Ok(Some(read))
     }
 
+    /// Tells the queue about a file that has been opened since it last saw this slot.
     #[inline]
-    fn register(&mut self, place: usize) -> Result<()> {
-        match self.reader.files.take_fresh(place) {
-            Some(file) => self.queue.set_file(place, file.as_fd()).context("cannot register a file with io_uring"),
+    fn register(&mut self, file_slot: usize) -> Result<()> {
+        match self.reader.files.take_fresh(file_slot) {
+            Some(file) => self.queue.set_file(file_slot, file.as_fd()).context("cannot register a file with io_uring"),
             None => Ok(()),
         }
     }
@@ -102,8 +118,16 @@ impl<Q: Queue> Pump<'_, '_, Q> {
     #[inline]
     fn issue(&mut self, slot: usize) {
         let read = &self.reads[slot];
-        let (direction, len) = (Direction::Read(self.reader.flags()), self.reader.wanted(read));
-        self.queue.push(Transfer { direction, slot, skip: read.done, len, file: read.place, offset: read.offset() });
+        let direction = Direction::Read(self.reader.flags());
+        let len = self.reader.wanted(read);
+        self.queue.push(Transfer {
+            direction,
+            slot,
+            skip: read.done,
+            len,
+            file: read.file_slot,
+            offset: read.offset(),
+        });
     }
 
     #[inline]

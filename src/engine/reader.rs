@@ -19,15 +19,17 @@ use std::time::{Duration, Instant};
 
 /// A file that only ever answers EAGAIN must not hang the run.
 const MOST_RETRIES: u32 = 100_000;
+/// This many bytes at each end of a block stand for all of it, since looking at every byte would slow the scan.
+const BYTES_CHECKED_FOR_ZEROS: usize = 256;
 
 /// A request that has been issued and has not finished.
 #[derive(Clone, Copy, Default)]
 pub struct Read {
     pub request: Request,
-    pub place: usize,
+    pub file_slot: usize,
     /// Bytes read so far.
     pub done: usize,
-    /// In a paced scan, when it is due, until it has been issued.
+    /// When it was issued. Until then, in a paced scan, this is when it is due.
     pub issued: u64,
     retries: u32,
 }
@@ -35,7 +37,7 @@ pub struct Read {
 impl Read {
     /// How long a paced read has yet to wait.
     pub fn wait(&self, now: u64) -> Option<Duration> {
-        (self.issued > now).then(|| Duration::from_nanos(self.issued - now))
+        if self.issued > now { Some(Duration::from_nanos(self.issued - now)) } else { None }
     }
 
     pub fn offset(&self) -> u64 {
@@ -62,6 +64,7 @@ pub struct Reader<'a> {
     pub cut_short: bool,
     /// The bytes that a raw device gave as zeros.
     pub zeros: u64,
+    /// Whether it reads a raw device, not files.
     raw: bool,
     plan: Plan<'a>,
     /// The plan to start again with, in a trial that lasts its time however little data there is.
@@ -69,6 +72,7 @@ pub struct Reader<'a> {
     pacer: Option<&'a Pacer>,
     prefetcher: Option<Prefetcher<'a>>,
     deadline: u64,
+    /// Any thread of the trial sets this when it fails, and the others then stop.
     failed: &'a AtomicBool,
 }
 
@@ -91,31 +95,36 @@ impl<'a> Reader<'a> {
         let plan = Plan::new(&lane.blocks, settings.order(), lane.count, job.seed, thread);
         let mut features = Features::default();
         let (mut depth, mut most) = (lane.depth, lane.most_depth);
-        if plan.spans().len() > job.file_places {
-            let allowed = job.file_places as u32 - 1;
+        if plan.spans().len() > job.file_slots {
+            // Each read in flight may hold a file of its own, and one slot must stay free for the next file.
+            let allowed = job.file_slots as u32 - 1;
             if depth > allowed {
                 let why = format!("the limit on open files allows a depth of only {allowed}; raise `ulimit -n`");
                 features.note("full-depth", Err(why));
             }
-            (depth, most) = (depth.min(allowed), most.min(allowed));
+            depth = depth.min(allowed);
+            most = most.min(allowed);
         }
+        let pages = match job.pages {
+            Some(rules) if settings.work != Work::None => Some(PageWork::new(job.dataset, rules, settings)),
+            _ => None,
+        };
+        // A second pass through the page cache would measure the cache.
+        let starts_again = job.bounds.starts_again && !settings.uses_page_cache();
         Ok(Self {
             raw: plan.spans().first().is_some_and(|span| job.dataset.files[span.file].is_device),
             zeros: 0,
             job,
-            files: OpenFiles::new(job.dataset, settings, plan.spans(), job.file_places)?,
+            files: OpenFiles::new(job.dataset, settings, plan.spans(), job.file_slots)?,
             window: Window::new(depth, most),
             meter: Meter::default(),
             steady: SteadyPart::new(job.bounds.time),
-            pages: job
-                .pages
-                .filter(|_| settings.work != Work::None)
-                .map(|rules| PageWork::new(job.dataset, rules, settings)),
+            pages,
             features,
             cut_short: false,
             prefetcher: (settings.prefetch > 0)
                 .then(|| Prefetcher::new(plan.clone(), settings.prefetch, job.prefetch_step)),
-            again: (job.bounds.starts_again && !settings.uses_page_cache()).then(|| plan.clone()),
+            again: starts_again.then(|| plan.clone()),
             pacer,
             plan,
             deadline: job.bounds.time.map_or(u64::MAX, |time| time.as_nanos() as u64),
@@ -150,22 +159,30 @@ impl<'a> Reader<'a> {
             if let Some(prefetcher) = &mut self.prefetcher {
                 prefetcher.advance(request.len, &mut self.files)?;
             }
-            if let Some(place) = self.files.find(request.file)? {
-                let share = self.pacer.map_or(0..0, |pacer| pacer.reserve(request.len, now));
-                if share.start >= self.deadline {
-                    return Ok(None);
-                }
-                self.files.hold(place);
-                return Ok(Some(Read { request, place, done: 0, issued: now.max(share.end), retries: 0 }));
+            let Some(file_slot) = self.files.find(request.file)? else {
+                self.cut_short = true;
+                continue;
+            };
+            let turn = match self.pacer {
+                Some(pacer) => pacer.reserve(request.len, now),
+                None => 0..0,
+            };
+            if turn.start >= self.deadline {
+                return Ok(None);
             }
-            self.cut_short = true;
+            self.files.hold(file_slot);
+            return Ok(Some(Read { request, file_slot, done: 0, issued: now.max(turn.end), retries: 0 }));
         }
         Ok(None)
     }
 
     #[cold]
     fn start_again(&mut self) -> Option<Request> {
-        self.plan = self.again.clone().filter(|_| !self.cut_short)?;
+        // If the files have vanished, starting again would loop for ever.
+        if self.cut_short {
+            return None;
+        }
+        self.plan = self.again.clone()?;
         self.plan.next()
     }
 
@@ -176,6 +193,7 @@ impl<'a> Reader<'a> {
         (read.request.len - read.done + mask) & !mask
     }
 
+    /// Takes in the result of one system call for `read`, and counts the read if that finished it.
     #[inline]
     pub fn advance(&mut self, read: &mut Read, result: io::Result<usize>, now: u64) -> Result<Progress> {
         #[cfg(test)]
@@ -192,7 +210,7 @@ impl<'a> Reader<'a> {
             }
             self.cut_short = true;
         }
-        self.files.release(read.place);
+        self.files.release(read.file_slot);
         if read.done > 0 {
             self.meter.record(read.done, read.issued, now);
             self.steady.observe(&self.meter, now);
@@ -217,11 +235,14 @@ impl<'a> Reader<'a> {
     pub fn consume(&mut self, read: &Read, buffer: &[u8]) {
         if let Some(pages) = &mut self.pages {
             pages.consume(&read.request, &buffer[..read.done]);
-        } else if self.raw {
-            // Its two ends stand for a block, since looking at every byte would slow the scan.
-            let (data, ends) = (&buffer[..read.done], read.done.min(256));
-            let blank = data[..ends].iter().chain(&data[read.done - ends..]).all(|&byte| byte == 0);
-            self.zeros += if blank { read.done as u64 } else { 0 };
+        } else if self.raw && looks_blank(&buffer[..read.done]) {
+            self.zeros += read.done as u64;
         }
     }
+}
+
+#[inline]
+fn looks_blank(block: &[u8]) -> bool {
+    let checked = block.len().min(BYTES_CHECKED_FOR_ZEROS);
+    block[..checked].iter().chain(&block[block.len() - checked..]).all(|&byte| byte == 0)
 }

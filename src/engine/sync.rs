@@ -18,10 +18,12 @@ pub(super) fn run(reader: &mut Reader, timer: Timer) -> Result<Timing> {
                 read.issued = clock(start);
             }
             loop {
-                let (file, rest) = (reader.files.file(read.place), &mut buffer[read.done..][..reader.wanted(&read)]);
-                let result = match flags.is_empty() {
-                    true => pread(file, rest, read.offset()),
-                    false => preadv2(file, &mut [IoSliceMut::new(rest)], read.offset(), flags),
+                let file = reader.files.file(read.file_slot);
+                let rest = &mut buffer[read.done..][..reader.wanted(&read)];
+                let result = if flags.is_empty() {
+                    pread(file, rest, read.offset())
+                } else {
+                    preadv2(file, &mut [IoSliceMut::new(rest)], read.offset(), flags)
                 };
                 now = clock(start);
                 if reader.advance(&mut read, result.map_err(Into::into), now)? == Progress::Finished {

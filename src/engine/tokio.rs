@@ -14,6 +14,9 @@ use tokio_uring::buf::{BoundedBuf, IoBufMut, Slice};
 use tokio_uring::fs::File;
 use tokio_uring::{BufResult, Runtime};
 
+/// The ring has room for three doublings of the depth, which is as far as one trial usually widens it.
+const RING_GROWTH: u32 = 8;
+
 /// What the futures of one thread share.
 struct Shared<'r, 'a> {
     reader: &'r mut Reader<'a>,
@@ -21,12 +24,13 @@ struct Shared<'r, 'a> {
 }
 
 impl Shared<'_, '_> {
-    fn file(&mut self, place: usize) -> Result<Option<Rc<File>>> {
-        if let Some(file) = self.reader.files.take_fresh(place) {
-            self.files[place] = None; // Closed first, to stay within the limit on open files.
-            self.files[place] = Some(Rc::new(File::from_std(file.try_clone()?)));
+    fn file(&mut self, file_slot: usize) -> Result<Option<Rc<File>>> {
+        if let Some(file) = self.reader.files.take_fresh(file_slot) {
+            // The old file is closed first, to stay within the limit on open files.
+            self.files[file_slot] = None;
+            self.files[file_slot] = Some(Rc::new(File::from_std(file.try_clone()?)));
         }
-        Ok(self.files[place].clone())
+        Ok(self.files[file_slot].clone())
     }
 }
 
@@ -37,9 +41,10 @@ enum Buffer {
 }
 
 pub(super) fn run(reader: &mut Reader, timer: Timer) -> Result<Timing> {
-    let (job, places) = (reader.job, reader.files.places());
+    let job = reader.job;
+    let file_slots = reader.files.slots();
     let mut builder = tokio_uring::builder();
-    builder.entries(reader.window.most.min(8 * reader.window.depth));
+    builder.entries(reader.window.most.min(RING_GROWTH * reader.window.depth));
     let runtime = retry_while_memory_is_locked(|| Runtime::new(&builder)).map_err(setup_error)?;
 
     let ready = reader.window.depth as usize;
@@ -57,8 +62,10 @@ pub(super) fn run(reader: &mut Reader, timer: Timer) -> Result<Timing> {
         drop((registry, spare));
         (None, reader.buffers()?.split().into_iter().map(Buffer::Plain).collect())
     };
-    let mut shared = Shared { reader, files: vec![None; places] };
-    (0..places).try_for_each(|place| shared.file(place).map(drop))?;
+    let mut shared = Shared { reader, files: vec![None; file_slots] };
+    for file_slot in 0..file_slots {
+        shared.file(file_slot)?;
+    }
     let shared = RefCell::new(shared);
     let mut free: Vec<Buffer> = buffers.into_iter().rev().collect();
     let timing = timer.time(|start| runtime.block_on(read_all(&shared, start, &mut free)));
@@ -70,7 +77,8 @@ pub(super) fn run(reader: &mut Reader, timer: Timer) -> Result<Timing> {
 }
 
 async fn read_all(shared: &RefCell<Shared<'_, '_>>, start: Instant, free: &mut Vec<Buffer>) -> Result<()> {
-    let (mut in_flight, mut outcome) = (FuturesUnordered::new(), Ok(()));
+    let mut in_flight = FuturesUnordered::new();
+    let mut outcome = Ok(());
     loop {
         while outcome.is_ok() && in_flight.len() < shared.borrow().reader.window.depth as usize {
             match shared.borrow_mut().reader.next(clock(start)) {
@@ -92,16 +100,19 @@ async fn read_all(shared: &RefCell<Shared<'_, '_>>, start: Instant, free: &mut V
 }
 
 async fn finish(shared: &RefCell<Shared<'_, '_>>, start: Instant, read: Read, buffer: Buffer) -> Result<Buffer> {
-    Ok(match buffer {
-        Buffer::Fixed(buffer) => Buffer::Fixed(
-            fill(shared, start, read, buffer, async |file, slice, at| file.read_fixed_at(slice, at).await).await?,
-        ),
-        Buffer::Plain(buffer) => Buffer::Plain(
-            fill(shared, start, read, buffer, async |file, slice, at| file.read_at(slice, at).await).await?,
-        ),
-    })
+    match buffer {
+        Buffer::Fixed(buffer) => {
+            let filled = fill(shared, start, read, buffer, async |file, slice, at| file.read_fixed_at(slice, at).await);
+            Ok(Buffer::Fixed(filled.await?))
+        }
+        Buffer::Plain(buffer) => {
+            let filled = fill(shared, start, read, buffer, async |file, slice, at| file.read_at(slice, at).await);
+            Ok(Buffer::Plain(filled.await?))
+        }
+    }
 }
 
+/// Waits until the read is due, repeats it until it is whole, and does its page work.
 async fn fill<B: IoBufMut>(
     shared: &RefCell<Shared<'_, '_>>,
     start: Instant,
@@ -113,7 +124,7 @@ async fn fill<B: IoBufMut>(
         ::tokio::time::sleep(wait).await;
         read.issued = clock(start);
     }
-    let file = shared.borrow_mut().file(read.place)?.context("a read names a closed file")?;
+    let file = shared.borrow_mut().file(read.file_slot)?.context("a read names a closed file")?;
     loop {
         let rest = read.done..read.done + shared.borrow().reader.wanted(&read);
         let (result, slice) = read_at(&file, buffer.slice(rest), read.offset()).await;

@@ -7,6 +7,7 @@ pub use steady::SteadyPart;
 use crate::record::{Latency, PackedHistogram, Series, new_histogram};
 use hdrhistogram::Histogram;
 
+/// The series of bytes over time has this many intervals, which is enough to see the rate change within a trial.
 const SERIES_LEN: usize = 64;
 /// Intervals start at 2^24 ns, about 17 ms, and double whenever the series is full.
 const FIRST_SHIFT: u32 = 24;
@@ -35,13 +36,17 @@ impl LatencyMeter {
         self.histogram.len()
     }
 
-    pub fn total_seconds(&self) -> f64 {
-        self.total_ns as f64 / 1e9
+    /// The mean number of requests in flight during `seconds`, by Little's law.
+    pub fn mean_in_flight(&self, seconds: f64) -> Option<f64> {
+        (self.count() > 0).then(|| self.total_ns as f64 / 1e9 / seconds)
     }
 
     pub fn summary(&self) -> Option<Latency> {
+        if self.count() == 0 {
+            return None;
+        }
         let mean_us = self.total_ns as f64 / 1e3 / self.count() as f64;
-        (self.count() > 0).then(|| Latency::of(&self.histogram, mean_us, self.max_ns as f64 / 1e3))
+        Some(Latency::of(&self.histogram, mean_us, self.max_ns as f64 / 1e3))
     }
 
     pub fn packed(&self) -> Option<PackedHistogram> {
@@ -51,7 +56,9 @@ impl LatencyMeter {
 
 pub struct Meter {
     pub latency: LatencyMeter,
+    /// The bytes that finished in each interval.
     series: [u64; SERIES_LEN],
+    /// An interval lasts 2^shift nanoseconds, so that finding one needs no division.
     shift: u32,
 }
 
@@ -72,6 +79,7 @@ impl Meter {
         self.series[(now >> self.shift) as usize] += bytes as u64;
     }
 
+    /// Doubles the length of an interval, by adding up each two neighbours.
     #[cold]
     fn coarsen(&mut self) {
         self.series = std::array::from_fn(|at| self.series.iter().skip(2 * at).take(2).sum());
@@ -83,10 +91,15 @@ impl Meter {
     }
 
     pub fn merge(&mut self, mut other: Self) {
-        while self.shift != other.shift {
-            if self.shift < other.shift { self.coarsen() } else { other.coarsen() }
+        while self.shift < other.shift {
+            self.coarsen();
         }
-        self.series.iter_mut().zip(other.series).for_each(|(sum, bytes)| *sum += bytes);
+        while other.shift < self.shift {
+            other.coarsen();
+        }
+        for (sum, bytes) in self.series.iter_mut().zip(other.series) {
+            *sum += bytes;
+        }
         self.latency.histogram += other.latency.histogram;
         self.latency.total_ns += other.latency.total_ns;
         self.latency.max_ns = self.latency.max_ns.max(other.latency.max_ns);

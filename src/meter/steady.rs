@@ -8,71 +8,115 @@ use crate::record::Steady;
 use std::time::Duration;
 
 const MS: u64 = 1_000_000;
-/// The lead-in is a third of a timed trial, and an end may come early by an eighth, up to these.
+/// The lead-in is a third of a timed trial, but no longer than this.
 const LONGEST_LEAD_IN: u64 = 2000 * MS;
+/// An end may come early by an eighth of a timed trial, but by no more than this.
 const MOST_LEEWAY: u64 = 250 * MS;
 /// A throttle waits longer than this between two bursts.
 const PAUSE: u64 = 10 * MS;
+/// Fewer pauses than this are hiccups, not the rhythm of a throttle.
+const FEWEST_PAUSES: u64 = 3;
 
+/// The moment at which a read finished.
 #[derive(Clone, Copy)]
 struct Mark {
+    /// The bytes of the trial so far.
     bytes: u64,
     at: u64,
+    /// The time since the read before it.
     waited: u64,
+}
+
+/// One end of a timed trial's steady part. It is put at the read that ended the longest wait between `earliest` and
+/// `due`.
+struct End {
+    earliest: u64,
+    due: u64,
+    mark: Option<Mark>,
+}
+
+impl End {
+    const NEVER: Self = Self { earliest: u64::MAX, due: u64::MAX, mark: None };
+}
+
+/// The long waits of a trial. They mark out the steady part if the data runs out before the time does.
+#[derive(Clone, Copy)]
+struct Pauses {
+    first: Mark,
+    last: Mark,
+    count: u64,
+    total: u64,
 }
 
 /// Times are nanoseconds since the trial began.
 pub struct SteadyPart {
-    /// For each end of a timed trial: the earliest that it may be, and when it is due.
-    windows: [(u64, u64); 2],
-    ends: [Option<Mark>; 2],
-    /// For a trial that runs out of data: the first pause and the last, and their number and total time.
-    pauses: Option<(Mark, Mark, u64, u64)>,
+    from: End,
+    to: End,
+    pauses: Option<Pauses>,
     previous_read: u64,
 }
 
 impl SteadyPart {
     pub fn new(length: Option<Duration>) -> Self {
-        let windows =
-            |length: u64| [LONGEST_LEAD_IN.min(length / 3), length].map(|due| (due - MOST_LEEWAY.min(length / 8), due));
-        let windows = length.map_or([(u64::MAX, u64::MAX); 2], |length| windows(length.as_nanos() as u64));
-        Self { windows, ends: [None; 2], pauses: None, previous_read: 0 }
+        let mut part = Self { from: End::NEVER, to: End::NEVER, pauses: None, previous_read: 0 };
+        if let Some(length) = length {
+            let length = length.as_nanos() as u64;
+            let lead_in = LONGEST_LEAD_IN.min(length / 3);
+            let leeway = MOST_LEEWAY.min(length / 8);
+            part.from = End { earliest: lead_in - leeway, due: lead_in, mark: None };
+            part.to = End { earliest: length - leeway, due: length, mark: None };
+        }
+        part
     }
 
+    /// Called as each read finishes, after `meter` has counted it.
     #[inline]
     pub fn observe(&mut self, meter: &Meter, now: u64) {
         let previous = std::mem::replace(&mut self.previous_read, now);
         let waited = now - previous;
+        // Adding up the bytes takes time, so a mark is made only when it is kept.
         let mark = || Mark { bytes: meter.bytes(), at: now, waited };
-        for (&(earliest, due), end) in self.windows.iter().zip(&mut self.ends) {
-            if now >= earliest && previous < due && end.is_none_or(|mark| waited > mark.waited) {
-                *end = Some(mark());
+        for end in [&mut self.from, &mut self.to] {
+            if now >= end.earliest && previous < end.due && end.mark.is_none_or(|best| waited > best.waited) {
+                end.mark = Some(mark());
             }
         }
         if waited >= PAUSE {
-            let (first, _, count, total) = self.pauses.unwrap_or_else(|| (mark(), mark(), 0, 0));
-            self.pauses = Some((first, mark(), count + 1, total + waited));
+            let mark = mark();
+            let pauses = self.pauses.get_or_insert(Pauses { first: mark, last: mark, count: 0, total: 0 });
+            pauses.last = mark;
+            pauses.count += 1;
+            pauses.total += waited;
         }
     }
 
     /// Whether the trial lasted until its deadline.
     pub fn ran_out_of_time(&self) -> bool {
-        self.previous_read >= self.windows[1].1
+        self.previous_read >= self.to.due
     }
 
     /// `None` if the whole trial is the best measure, or its reads were too few to mark out a quarter of it.
     pub fn finish(&self) -> Option<Steady> {
-        let (from, to, least) = if self.ran_out_of_time() {
-            (self.ends[0]?, self.ends[1]?, self.windows[1].1 / 4)
-        } else {
-            // Only a trial that paused from its start to its end, for much of its time, was throttled.
-            let (first, last, ..) =
-                self.pauses.filter(|&(.., count, total)| count >= 3 && total >= self.previous_read / 5)?;
-            (first, last, self.previous_read / 2)
-        };
-        (to.at - from.at > least)
-            .then(|| Steady { bytes: to.bytes - from.bytes, seconds: (to.at - from.at) as f64 / 1e9 })
+        if self.ran_out_of_time() {
+            return between(self.from.mark?, self.to.mark?, self.to.due / 4);
+        }
+        // The trial was throttled only if it paused for a fifth of its time, and the pauses span over half of it.
+        let pauses = self.pauses?;
+        let length = self.previous_read;
+        if pauses.count < FEWEST_PAUSES || pauses.total < length / 5 {
+            return None;
+        }
+        between(pauses.first, pauses.last, length / 2)
     }
+}
+
+/// What was read between two marks, if they are more than `least` apart.
+fn between(from: Mark, to: Mark, least: u64) -> Option<Steady> {
+    let length = to.at - from.at;
+    if length <= least {
+        return None;
+    }
+    Some(Steady { bytes: to.bytes - from.bytes, seconds: length as f64 / 1e9 })
 }
 
 #[cfg(test)]

@@ -16,6 +16,14 @@ pub struct Geometry {
     pub segment_bytes: u64,
 }
 
+/// A flaw, and the file that shows it.
+pub struct Found<'a> {
+    pub shown_by: &'a DataFile,
+    /// The flawed file, which is `shown_by` or the segment before it.
+    pub path: PathBuf,
+    pub kind: FlawKind,
+}
+
 /// What is wrong with a file of this size, and with the segment before it.
 fn of(file: &DataFile, bytes: u64, Geometry { page_size, segment_bytes }: Geometry) -> Vec<(PathBuf, FlawKind)> {
     let mut flaws = Vec::new();
@@ -26,11 +34,11 @@ fn of(file: &DataFile, bytes: u64, Geometry { page_size, segment_bytes }: Geomet
         ));
     }
     // A table that has been cut short keeps its later segments, but empty.
-    let Some(segment) =
-        file.path.file_name().and_then(layout::relation_file).map(|name| name.segment).filter(|_| bytes > 0)
-    else {
+    if bytes == 0 {
         return flaws;
-    };
+    }
+    let Some(name) = file.path.file_name().and_then(layout::relation_file) else { return flaws };
+    let segment = name.segment;
     // Outside a cluster, one segment may have been copied by itself.
     let is_whole = || file.cluster.is_some() || (segment > 0 && layout::segment_path(&file.path, 0).exists());
     if bytes > segment_bytes && is_whole() {
@@ -49,20 +57,24 @@ fn of(file: &DataFile, bytes: u64, Geometry { page_size, segment_bytes }: Geomet
     flaws
 }
 
-/// Each flaw, with the file that shows it. Where a server may be at work, only those that stay for a while count.
+/// The flaws of these files. Where a server may be at work, only those that stay for a while count.
 pub fn lasting(
     files: &[DataFile],
     geometry: impl Fn(&DataFile) -> Geometry,
     is_at_rest: impl Fn(&DataFile) -> bool,
-) -> Result<Vec<(&DataFile, PathBuf, FlawKind)>> {
-    let mut found: Vec<_> = files
-        .iter()
-        .flat_map(|file| of(file, file.size, geometry(file)).into_iter().map(move |(path, kind)| (file, path, kind)))
-        .collect();
-    if found.iter().any(|(file, ..)| !is_at_rest(file)) {
+) -> Result<Vec<Found<'_>>> {
+    let mut found = Vec::new();
+    for file in files {
+        for (path, kind) in of(file, file.size, geometry(file)) {
+            found.push(Found { shown_by: file, path, kind });
+        }
+    }
+    if found.iter().any(|flaw| !is_at_rest(flaw.shown_by)) {
         interrupt::sleep(SETTLING)?;
-        let again = |file: &DataFile| of(file, file.path.metadata().map_or(0, |now| now.len()), geometry(file));
-        found.retain(|(file, path, kind)| again(file).contains(&(path.clone(), *kind)));
+        found.retain(|flaw| {
+            let bytes = flaw.shown_by.path.metadata().map_or(0, |now| now.len());
+            of(flaw.shown_by, bytes, geometry(flaw.shown_by)).contains(&(flaw.path.clone(), flaw.kind))
+        });
     }
     Ok(found)
 }

@@ -14,12 +14,19 @@ use std::sync::Mutex;
 #[derive(Default)]
 pub struct Names(Mutex<HashMap<PathBuf, HashMap<u32, String>>>);
 
-/// By OID. The current version of a row wins over one that may have been replaced.
+/// Opens only a regular file, since opening a pipe could wait for ever.
+fn open_regular(path: &Path) -> Option<File> {
+    if path.is_file() { File::open(path).ok() } else { None }
+}
+
+/// The rows of a catalog, by OID. The current version of a row wins over one that may have been replaced.
 fn rows(path: &Path) -> HashMap<u32, Row> {
-    let (mut rows, mut buffer) = (HashMap::<u32, Row>::new(), vec![0; DEFAULT_SIZE as usize]);
-    let Some(mut file) = path.is_file().then(|| File::open(path).ok()).flatten() else { return rows };
+    let mut rows = HashMap::new();
+    let Some(mut file) = open_regular(path) else { return rows };
+    let mut buffer = vec![0; DEFAULT_SIZE as usize];
     while file.read_exact(&mut buffer).is_ok() {
-        for row in stated_size(&buffer).into_iter().flat_map(|size| buffer.chunks_exact(size)).flat_map(catalog::rows) {
+        let Some(page_size) = stated_size(&buffer) else { continue };
+        for row in buffer.chunks_exact(page_size).flat_map(catalog::rows) {
             if row.current || !rows.contains_key(&row.oid) {
                 rows.insert(row.oid, row);
             }
@@ -28,38 +35,57 @@ fn rows(path: &Path) -> HashMap<u32, Row> {
     rows
 }
 
-fn map_in(directory: &Path) -> HashMap<u32, u32> {
-    let (path, mut bytes) = (directory.join("pg_filenode.map"), Vec::new());
-    path.is_file().then(|| File::open(path).and_then(|file| file.take(DEFAULT_SIZE).read_to_end(&mut bytes)));
+/// The filenodes, by OID, of the catalogs that `pg_class` gives none for. `pg_class` itself is one of them.
+fn mapped_filenodes(directory: &Path) -> HashMap<u32, u32> {
+    let mut bytes = Vec::new();
+    if let Some(file) = open_regular(&directory.join("pg_filenode.map")) {
+        file.take(DEFAULT_SIZE).read_to_end(&mut bytes).ok();
+    }
     catalog::mapped(&bytes).collect()
 }
 
+/// The rows of `pg_class`, if this directory holds it.
+fn classes_in(directory: &Path) -> Option<HashMap<u32, Row>> {
+    let filenode = *mapped_filenodes(directory).get(&PG_CLASS)?;
+    Some(rows(&directory.join(filenode.to_string())))
+}
+
+/// The name of each filenode in a directory, with its schema.
 fn names_in(directory: &Path, cluster: &Path) -> Option<HashMap<u32, String>> {
-    // Every database's catalog lists the shared relations, and the first is always there.
+    // Every database's catalog lists the shared relations, and the first database is always there.
     let shared = directory.ends_with("global");
     let database = cluster.join("base").join(if shared { "1".as_ref() } else { directory.file_name()? });
-    let (home, classes) = [directory, &database]
-        .into_iter()
-        .find_map(|home| Some((home, rows(&home.join(map_in(home).get(&PG_CLASS)?.to_string())))))?;
-    // This also shows that the catalog has the layout that is known.
-    let schemas = classes.get(&PG_NAMESPACE).filter(|row| row.name == "pg_namespace")?.filenode?;
-    let (schemas, map) = (rows(&home.join(schemas.to_string())), map_in(directory));
-    let name = |row: &Row| {
-        let filenode = row.filenode.filter(|&filenode| filenode != 0 && !shared).or(map.get(&row.oid).copied())?;
-        Some((filenode, format!("{}.{}", schemas.get(&row.namespace?)?.name, row.name)))
+    // A directory in another tablespace has no catalogs, so those of its database are used.
+    let (home, classes) = match classes_in(directory) {
+        Some(classes) => (directory, classes),
+        None => (database.as_path(), classes_in(&database)?),
     };
-    Some(classes.values().filter_map(name).collect())
+    // Finding the expected name also shows that the catalog has the layout that is known.
+    let namespace = classes.get(&PG_NAMESPACE).filter(|row| row.name == "pg_namespace")?;
+    let schemas = rows(&home.join(namespace.filenode?.to_string()));
+    let mapped = mapped_filenodes(directory);
+
+    let mut names = HashMap::new();
+    for row in classes.values() {
+        let filenode = match row.filenode {
+            Some(filenode) if filenode != 0 && !shared => Some(filenode),
+            _ => mapped.get(&row.oid).copied(),
+        };
+        let schema = row.namespace.and_then(|oid| schemas.get(&oid));
+        if let (Some(filenode), Some(schema)) = (filenode, schema) {
+            names.insert(filenode, format!("{}.{}", schema.name, row.name));
+        }
+    }
+    Some(names)
 }
 
 impl Names {
     pub fn of(&self, dataset: &Dataset, file: &DataFile) -> Option<String> {
-        let (directory, cluster) = (file.path.parent()?, &dataset.clusters[file.cluster? as usize]);
+        let directory = file.path.parent()?;
+        let cluster = &dataset.clusters[file.cluster? as usize];
         let filenode = layout::relation_file(file.path.file_name()?)?.filenode;
         let mut known = self.0.lock().ok()?;
-        known
-            .entry(directory.into())
-            .or_insert_with(|| names_in(directory, cluster).unwrap_or_default())
-            .get(&filenode)
-            .cloned()
+        let names = known.entry(directory.into()).or_insert_with(|| names_in(directory, cluster).unwrap_or_default());
+        names.get(&filenode).cloned()
     }
 }

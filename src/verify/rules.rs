@@ -3,7 +3,7 @@
 use super::flaws::{self, Geometry};
 use super::names::Names;
 use crate::dataset::{DataFile, Dataset, layout};
-use crate::exit::{refusal, refuse, refused};
+use crate::exit::{refuse, refused};
 use crate::page::control::{self, Control};
 use crate::page::{self, Checksums};
 use crate::record::{Flaw, FlawKind, Verification};
@@ -17,7 +17,9 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 /// Of a file that no control file vouches for, one of these first pages must look like a page.
-const PAGES_PROBED: u64 = 16;
+const PAGES_LOOKED_AT: u64 = 16;
+/// PostgreSQL keeps the contents of the control file within one sector.
+const CONTROL_BYTES: u64 = 512;
 const CONTROL_FILE: &str = "global/pg_control";
 const FLAWS_LISTED: usize = 1000;
 
@@ -34,7 +36,7 @@ pub struct PageRules {
 
 fn control_bytes(cluster: &Path) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
-    File::open(cluster.join(CONTROL_FILE)).ok()?.take(512).read_to_end(&mut bytes).ok()?;
+    File::open(cluster.join(CONTROL_FILE)).ok()?.take(CONTROL_BYTES).read_to_end(&mut bytes).ok()?;
     Some(bytes)
 }
 
@@ -45,20 +47,20 @@ pub(super) fn read_control(cluster: &Path) -> Option<Control> {
 }
 
 /// The page size that a file's first pages state; `None` if they are all new.
-fn probe(data: &DataFile) -> Result<Option<u64>> {
+fn stated_page_size(data: &DataFile) -> Result<Option<u64>> {
     let Some(file) = data.open(false)? else { return Ok(None) };
     rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::Random)?;
     let mut blank = true;
     let mut buffer = vec![0; page::DEFAULT_SIZE as usize];
-    for offset in (0..PAGES_PROBED).map(|number| number * page::DEFAULT_SIZE) {
-        let read = file.read_at(&mut buffer, offset)?;
+    let segment_pages = (page::SEGMENT_BYTES / page::DEFAULT_SIZE) as u32;
+    let first_block = layout::segment_of(&data.path).wrapping_mul(segment_pages);
+    for number in 0..PAGES_LOOKED_AT {
+        let read = file.read_at(&mut buffer, number * page::DEFAULT_SIZE)?;
         if let Some(size) = page::stated_size(&buffer[..read]) {
             return Ok(Some(size as u64));
         }
         // An encrypted page shows itself only by its checksum.
-        let block = layout::segment_of(&data.path)
-            .wrapping_mul((page::SEGMENT_BYTES / page::DEFAULT_SIZE) as u32)
-            .wrapping_add((offset / page::DEFAULT_SIZE) as u32);
+        let block = first_block.wrapping_add(number as u32);
         if read == buffer.len()
             && page::inspect(&buffer, block, Checksums::On, false).is_ok_and(|sound| sound.checksummed)
         {
@@ -78,12 +80,16 @@ fn probe(data: &DataFile) -> Result<Option<u64>> {
 impl PageRules {
     /// Refuses files that are not PostgreSQL's.
     pub fn of(dataset: &mut Dataset) -> Result<Self> {
-        let controls: Vec<_> = dataset.clusters.iter().map(|cluster| read_control(cluster)).collect();
-        for (cluster, _) in dataset.clusters.iter().zip(&controls).filter(|(_, control)| control.is_none()) {
-            dataset.notes.push(format!(
-                "cannot use the control file of {}: verifying the checksums that are set",
-                cluster.display()
-            ));
+        let mut controls = Vec::new();
+        for cluster in &dataset.clusters {
+            let control = read_control(cluster);
+            if control.is_none() {
+                let cluster = cluster.display();
+                dataset
+                    .notes
+                    .push(format!("cannot use the control file of {cluster}: verifying the checksums that are set"));
+            }
+            controls.push(control);
         }
         let mut rules = Self {
             page_size: 0,
@@ -92,31 +98,36 @@ impl PageRules {
             names: Names::default(),
             verification: Verification::default(),
         };
-        let mut page_size = None;
-        for file in &dataset.files {
-            crate::interrupt::check()?;
-            let stated =
-                match rules.control(file).filter(|_| file.path.file_name().and_then(layout::relation_file).is_some()) {
-                    Some(control) => Some(control.page_size),
-                    None => probe(file).with_context(|| format!("cannot verify {}", file.path.display()))?,
-                };
-            if stated.is_some_and(|size| *page_size.get_or_insert(size) != size) {
-                refuse!("{} has another page size than the files before it; scan them apart", file.path.display());
-            }
-        }
-        rules.page_size = page_size.unwrap_or(page::DEFAULT_SIZE);
+        rules.page_size = rules.common_page_size(dataset)?;
         // A suffix too large for a segment, such as a date, is just part of the name.
         let first_block =
             |file: &DataFile| layout::segment_of(&file.path).checked_mul(rules.segment_pages(file)).unwrap_or(0);
         rules.first_blocks = dataset.files.iter().map(first_block).collect();
         rules.verification = rules.check_files(dataset)?;
         let splits_page = |at: u64, file: usize| !at.is_multiple_of(rules.page_size) && at != dataset.files[file].size;
-        match dataset.spans.iter().find(|span| splits_page(span.start, span.file) || splits_page(span.end, span.file)) {
-            Some(_) => {
-                Err(refusal!("a range splits the data's {} pages; end it between two", size_text(rules.page_size)))
-            }
-            None => Ok(rules),
+        if dataset.spans.iter().any(|span| splits_page(span.start, span.file) || splits_page(span.end, span.file)) {
+            refuse!("a range splits the data's {} pages; end it between two", size_text(rules.page_size));
         }
+        Ok(rules)
+    }
+
+    /// Refuses files whose pages differ in size.
+    fn common_page_size(&self, dataset: &Dataset) -> Result<u64> {
+        let mut common = None;
+        for file in &dataset.files {
+            crate::interrupt::check()?;
+            let is_relation = file.path.file_name().and_then(layout::relation_file).is_some();
+            let stated = match self.control(file) {
+                Some(control) if is_relation => Some(control.page_size),
+                _ => stated_page_size(file).with_context(|| format!("cannot verify {}", file.path.display()))?,
+            };
+            let Some(size) = stated else { continue };
+            if common.is_some_and(|common| common != size) {
+                refuse!("{} has another page size than the files before it; scan them apart", file.path.display());
+            }
+            common = Some(size);
+        }
+        Ok(common.unwrap_or(page::DEFAULT_SIZE))
     }
 
     fn segment_pages(&self, file: &DataFile) -> u32 {
@@ -128,29 +139,29 @@ impl PageRules {
             page_size: self.page_size,
             segment_bytes: self.page_size * u64::from(self.segment_pages(file)),
         };
-        let found = flaws::lasting(&dataset.files, geometry, |file| {
-            self.control(file).is_some_and(|control| control.shut_down)
-        })?;
-        let of_files = found.iter().map(|(data, path, kind)| Flaw {
-            file: path.display().to_string(),
-            relation: self.names.of(dataset, data),
-            kind: *kind,
-        });
-        let unusable = dataset.clusters.iter().zip(&self.controls).filter(|(_, control)| control.is_none());
-        let is_damaged = |cluster: &Path| control_bytes(cluster).is_some_and(|bytes| !control::has_crc(&bytes));
-        let damaged = unusable.filter(|(cluster, _)| is_damaged(cluster)).map(|(cluster, _)| Flaw {
-            file: cluster.join(CONTROL_FILE).display().to_string(),
-            relation: None,
-            kind: FlawKind::ControlFile,
-        });
-        let damaged: Vec<Flaw> = damaged.collect();
+        let is_at_rest = |file: &DataFile| self.control(file).is_some_and(|control| control.shut_down);
+        let found = flaws::lasting(&dataset.files, geometry, is_at_rest)?;
+
+        let mut listed = Vec::new();
+        for (cluster, control) in dataset.clusters.iter().zip(&self.controls) {
+            if control.is_none() && control_bytes(cluster).is_some_and(|bytes| !control::has_crc(&bytes)) {
+                let file = cluster.join(CONTROL_FILE).display().to_string();
+                listed.push(Flaw { file, relation: None, kind: FlawKind::ControlFile });
+            }
+        }
+        let flaw_count = (listed.len() + found.len()) as u64;
+        for flaw in found.iter().take(FLAWS_LISTED) {
+            let relation = self.names.of(dataset, flaw.shown_by);
+            listed.push(Flaw { file: flaw.path.display().to_string(), relation, kind: flaw.kind });
+        }
+        listed.truncate(FLAWS_LISTED);
 
         Ok(Verification {
             skipped_forks: dataset.skipped_forks,
             without_control: dataset.files.iter().any(|file| self.control(file).is_none()),
             needs_recovery: self.controls.iter().flatten().any(|control| !control.shut_down),
-            flaw_count: (damaged.len() + found.len()) as u64,
-            flaws: damaged.into_iter().chain(of_files).take(FLAWS_LISTED).collect(),
+            flaw_count,
+            flaws: listed,
         })
     }
 

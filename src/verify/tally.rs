@@ -7,10 +7,11 @@ use crate::record::{BadFile, BadPage, BadRange, PageCounts};
 use crate::settings::Work;
 use std::collections::BTreeMap;
 
+// A record lists no more than these, so that it stays small however much is damaged.
 const PAGES_LISTED: usize = 20;
 const FILES_LISTED: usize = 1000;
 const RANGES_LISTED: usize = 5000;
-/// For each file. Beyond this, bad pages are only counted.
+/// Each file keeps this many ranges. Beyond that, its bad pages are only counted.
 const RANGES_KEPT: usize = 1000;
 
 #[derive(Default)]
@@ -21,25 +22,30 @@ pub struct PageTally {
     tuples: u64,
     blank: u64,
     unknown_layout: u64,
-    /// By the index of the file.
+    /// The key is the index of the file.
     bad: BTreeMap<usize, Damage>,
 }
 
 #[derive(Default)]
 struct Damage {
     pages: u64,
-    /// By their first blocks.
+    /// The key is the first block of the range.
     ranges: BTreeMap<u64, BadRange>,
 }
 
 impl Damage {
+    /// A range with the same fault that overlaps `new` or lies next to it. Two are looked at, because the nearest may
+    /// start just after `new` and have another fault.
+    fn touching(&self, new: BadRange) -> Option<BadRange> {
+        let mut nearest = self.ranges.range(..=new.last + 1).rev().take(2).map(|(_, old)| *old);
+        nearest.find(|old| old.fault == new.fault && old.last + 1 >= new.first)
+    }
+
     fn add(&mut self, mut new: BadRange) {
-        let touches = |old: &BadRange, new: &BadRange| old.fault == new.fault && old.last + 1 >= new.first;
-        while let Some(old) =
-            self.ranges.range(..=new.last + 1).rev().take(2).map(|(_, old)| *old).find(|old| touches(old, &new))
-        {
+        while let Some(old) = self.touching(new) {
             self.ranges.remove(&old.first);
-            (new.first, new.last) = (new.first.min(old.first), new.last.max(old.last));
+            new.first = new.first.min(old.first);
+            new.last = new.last.max(old.last);
         }
         self.ranges.insert(new.first, new);
         if self.ranges.len() > RANGES_KEPT {
@@ -73,23 +79,28 @@ impl PageTally {
         for (file, theirs) in other.bad {
             let own = self.bad.entry(file).or_default();
             own.pages += theirs.pages;
-            theirs.ranges.into_values().for_each(|range| own.add(range));
+            for range in theirs.ranges.into_values() {
+                own.add(range);
+            }
         }
     }
 
     pub fn counts(&self, dataset: &Dataset, rules: Option<&PageRules>, work: Work) -> PageCounts {
-        let Some(rules) = rules.filter(|_| work != Work::None) else { return PageCounts::default() };
-        let describe = |(&index, damage): (&usize, &Damage)| BadFile {
-            file: dataset.files[index].path.display().to_string(),
-            relation: rules.names.of(dataset, &dataset.files[index]),
-            bad_pages: damage.pages,
-            ranges: damage.ranges.values().copied().take(RANGES_LISTED / self.bad.len().min(FILES_LISTED)).collect(),
-        };
-        let bad_files: Vec<BadFile> = self.bad.iter().take(FILES_LISTED).map(describe).collect();
-        let ranges = bad_files.iter().flat_map(|bad| bad.ranges.iter().map(move |range| (&bad.file, range)));
-        let bad = ranges.flat_map(|(file, range)| {
-            (range.first..=range.last).map(|block| BadPage { file: file.clone(), block, fault: range.fault })
-        });
+        let Some(rules) = rules else { return PageCounts::default() };
+        if work == Work::None {
+            return PageCounts::default();
+        }
+        let mut bad_files = Vec::new();
+        for (&index, damage) in self.bad.iter().take(FILES_LISTED) {
+            let file = &dataset.files[index];
+            let ranges_each = RANGES_LISTED / self.bad.len().min(FILES_LISTED);
+            bad_files.push(BadFile {
+                file: file.path.display().to_string(),
+                relation: rules.names.of(dataset, file),
+                bad_pages: damage.pages,
+                ranges: damage.ranges.values().copied().take(ranges_each).collect(),
+            });
+        }
         PageCounts {
             pages: Some(self.pages),
             tuples: (work == Work::Count).then_some(self.tuples),
@@ -98,10 +109,23 @@ impl PageTally {
             unverified_pages: Some(self.unverified),
             blank_pages: Some(self.blank),
             unknown_layout_pages: Some(self.unknown_layout),
-            bad: bad.take(PAGES_LISTED).collect(),
+            bad: first_pages(&bad_files),
             bad_files,
         }
     }
+}
+
+/// The first few bad pages, one by one.
+fn first_pages(files: &[BadFile]) -> Vec<BadPage> {
+    let mut pages = Vec::new();
+    for bad in files {
+        for range in &bad.ranges {
+            for block in (range.first..=range.last).take(PAGES_LISTED - pages.len()) {
+                pages.push(BadPage { file: bad.file.clone(), block, fault: range.fault });
+            }
+        }
+    }
+    pages
 }
 
 #[cfg(test)]

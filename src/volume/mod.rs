@@ -223,7 +223,7 @@ impl Volume {
     /// Whether there is the memory for a case's buffers, and descriptors for its readers.
     pub fn check_room(&self, case: &ReadSettings) -> Result<()> {
         check_memory(case.buffer_bytes().saturating_mul(self.devices.len().max(1) as u64))?;
-        engine::places_per_thread(case, self.devices.len()).map(drop)
+        engine::file_slots_per_thread(case, self.devices.len()).map(drop)
     }
 
     fn check_sizes(&self, case: &ReadSettings) -> Result<()> {

@@ -40,7 +40,7 @@ pub struct Committer {
 }
 
 impl Log {
-    /// Enough for each writer to have two blocks.
+    /// The size of a log: one segment of WAL, or more if each writer would not have two blocks.
     pub fn bytes_for(settings: &CommitSettings) -> u64 {
         WAL_SEGMENT.max(2 * settings.block_size * u64::from(settings.threads))
     }
@@ -56,12 +56,12 @@ impl Log {
         // A write dirties the whole of a cached folio, so none may be left that is larger than a block.
         fadvise(&self.file, 0, None, Advice::DontNeed)?;
         if settings.io == Io::Buffered && !settings.block_size.is_multiple_of(rustix::param::page_size() as u64) {
-            // To write a part of a page, the kernel would first have to read it.
+            // To write a part of a page, the kernel would first have to read it. So it is all read now.
             fadvise(&self.file, 0, None, Advice::Random)?;
             let mut buffer = vec![0; MIB as usize];
-            (0..self.bytes)
-                .step_by(buffer.len())
-                .try_for_each(|offset| self.file.read_at(&mut buffer, offset).map(drop))?;
+            for offset in (0..self.bytes).step_by(buffer.len()) {
+                self.file.read_at(&mut buffer, offset)?;
+            }
         }
         let flags = match settings.method {
             SyncMethod::OpenDatasync => libc::O_DSYNC,
@@ -70,21 +70,17 @@ impl Log {
         };
         let direct = if settings.io == Io::Direct { OFlags::DIRECT.bits() as i32 } else { 0 };
         let each = self.bytes / settings.block_size / u64::from(settings.threads);
-        let committer = |writer: u64| {
+        let mut committers = Vec::new();
+        for writer in 0..u64::from(settings.threads) {
             // The flags that flush can be given only when a file is opened, and this one has no other name.
             let name = format!("/proc/self/fd/{}", self.file.as_raw_fd());
             let file = File::options().write(true).custom_flags(flags | direct).open(name)?;
             let mut block = MmapMut::map_anon(settings.block_size as usize)?;
             fastrand::Rng::with_seed(seed.wrapping_add(writer)).fill(&mut block);
-            Ok(Committer {
-                file,
-                method: settings.method,
-                block,
-                blocks: writer * each..(writer + 1) * each,
-                commits: 0,
-            })
-        };
-        (0..settings.threads.into()).map(committer).collect()
+            let blocks = writer * each..(writer + 1) * each;
+            committers.push(Committer { file, method: settings.method, block, blocks, commits: 0 });
+        }
+        Ok(committers)
     }
 }
 
@@ -108,10 +104,14 @@ pub fn measure(log: &Arc<Log>, settings: &CommitSettings, bounds: Bounds, seed: 
 }
 
 fn run(log: &Log, settings: &CommitSettings, bounds: Bounds, seed: u64) -> Result<Trial> {
-    let (filesystem, committers) = (&log.place.filesystem, log.committers(settings, seed)?);
-    let (counters, begun) = (Counters::new(std::slice::from_ref(filesystem)), AtomicU64::new(0));
+    let filesystem = &log.place.filesystem;
+    let committers = log.committers(settings, seed)?;
+    let counters = Counters::new(std::slice::from_ref(filesystem));
+    let begun = AtomicU64::new(0);
     let tally = Mutex::new((Meter::default(), SteadyPart::new(bounds.time)));
-    let (flushes, snapshot, start) = (filesystem.device_flushes(), counters.start(), Instant::now());
+    let flushes_before = filesystem.device_flushes();
+    let snapshot = counters.start();
+    let start = Instant::now();
     let write = |mut committer: Committer| -> io::Result<()> {
         loop {
             let number = begun.fetch_add(1, Ordering::Relaxed);
@@ -128,8 +128,11 @@ fn run(log: &Log, settings: &CommitSettings, bounds: Bounds, seed: u64) -> Resul
         }
     };
     super::on_threads(committers, write, || ())?;
-    let (seconds, counted) = (start.elapsed().as_secs_f64(), counters.since(&snapshot));
+    let seconds = start.elapsed().as_secs_f64();
+    let counted = counters.since(&snapshot);
     let (meter, steady) = tally.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let flushes_dropped_by =
+        if filesystem.is_memory() { Some(filesystem.kind.clone()) } else { filesystem.flush_option.clone() };
     Ok(Trial {
         bytes: meter.bytes(),
         requests: Some(meter.latency.count()),
@@ -138,13 +141,10 @@ fn run(log: &Log, settings: &CommitSettings, bounds: Bounds, seed: u64) -> Resul
         histogram: meter.latency.packed(),
         series: Some(meter.series()),
         // Several writers finish in batches, and the first batch is not like the rest.
-        steady: steady.finish().filter(|_| settings.threads > 1),
+        steady: if settings.threads > 1 { steady.finish() } else { None },
         counts: Counts::Commit(CommitTrial {
-            flushes_dropped_by: filesystem
-                .is_memory()
-                .then(|| filesystem.kind.clone())
-                .or(filesystem.flush_option.clone()),
-            device_flushes: filesystem.device_flushes().zip(flushes).map(|(now, before)| now.saturating_sub(before)),
+            flushes_dropped_by,
+            device_flushes: super::growth(filesystem.device_flushes(), flushes_before),
             fua: filesystem.has_fua(),
         }),
         ..counted

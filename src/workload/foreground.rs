@@ -19,10 +19,17 @@ use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// Time for its threads to start, and for the scan to fill its queue.
+/// The first request waits this long, for the threads to start and for the scan to fill its queue.
 const LEAD_IN: Duration = Duration::from_millis(20);
+/// The reads come from this many files at most, so that the scan keeps nearly all the descriptors.
 const MOST_FILES: u64 = 64;
-/// Long against a throttle's bursts.
+/// There is one worker for this many reads a second. Requests then wait for the disk, not for a worker, up to a
+/// latency of 125 ms.
+const READS_PER_WORKER: u64 = 8;
+/// Even a low rate has bursts, and even a high one must not use up the limit on threads.
+const FEWEST_WORKERS: u64 = 32;
+const MOST_WORKERS: u64 = 512;
+/// The sustained rate is measured for this long, which is long against a throttle's bursts.
 const CAPACITY_TRIAL: Duration = Duration::from_secs(1);
 
 pub struct Foreground {
@@ -36,11 +43,11 @@ pub struct Foreground {
 
 #[derive(Clone, Copy)]
 enum Arrivals {
-    /// A Poisson process with this seed. What is due by the end is served, however late.
+    /// Requests arrive as a Poisson process with this seed. What is due by the end is served, however late.
     Random(u64),
-    /// The same, but one request serves all that are due, as one flush of WAL does.
+    /// Requests arrive at random too, but one request serves all that are due, as one flush of WAL does.
     Grouped(u64),
-    /// Evenly spaced, to see what rate is sustained. What is left at the end is dropped.
+    /// Requests are evenly spaced, to see what rate is sustained. What is left at the end is dropped.
     Even,
 }
 
@@ -90,8 +97,13 @@ impl Stream {
         stream
     }
 
+    /// Returns when the next request is due, and draws the time of the one after it.
     fn take_arrival(&self, state: &mut State) -> Duration {
-        let gap = if matches!(self.arrivals, Arrivals::Even) { 1.0 } else { -(1.0 - state.random.f64()).ln() };
+        let gap = match self.arrivals {
+            Arrivals::Even => 1.0,
+            // The gaps of a Poisson process have an exponential distribution.
+            Arrivals::Random(_) | Arrivals::Grouped(_) => -(1.0 - state.random.f64()).ln(),
+        };
         let later = state.next_due + Duration::from_secs_f64(gap / self.per_second);
         std::mem::replace(&mut state.next_due, later)
     }
@@ -111,13 +123,16 @@ impl Stream {
 
     /// Takes the next arrival and waits for its time. `None` once the trial is over.
     fn next(&self) -> Option<Duration> {
-        let (mut state, even) = (locked(&self.state), matches!(self.arrivals, Arrivals::Even));
+        let mut state = locked(&self.state);
         let due = self.take_arrival(&mut state);
-        while state.end.is_none_or(|end| due < end && !even) && interrupt::received().is_none() {
+        loop {
+            let is_dropped = state.end.is_some_and(|end| due >= end || matches!(self.arrivals, Arrivals::Even));
+            if is_dropped || interrupt::received().is_some() {
+                return None;
+            }
             let Some(left) = due.checked_sub(self.start.elapsed()) else { return Some(due) };
             state = self.ended.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0;
         }
-        None
     }
 
     /// Has `workers` serve requests until `meanwhile` returns, or calls the function that it is given.
@@ -136,8 +151,11 @@ impl Stream {
                     self.take_backlog(&mut dues);
                 }
                 request(&mut worker)?;
-                let (now, mut state) = (self.start.elapsed(), locked(&self.state));
-                dues.into_iter().for_each(|due| state.latency.record((now - due).as_nanos() as u64));
+                let now = self.start.elapsed();
+                let mut state = locked(&self.state);
+                for due in dues {
+                    state.latency.record((now - due).as_nanos() as u64);
+                }
                 state.last_served = now;
             }
             Ok(())
@@ -153,7 +171,7 @@ impl Stream {
 }
 
 impl Foreground {
-    /// With no rates yet.
+    /// The caller sets `per_second` afterwards, when it knows what the disk sustains.
     pub fn new(volume: &Volume, log: Option<Log>) -> Result<Self> {
         volume.supports(Io::Direct).map_err(|error| {
             exit::refusal!(
@@ -174,17 +192,17 @@ impl Foreground {
     }
 
     fn reads(&self, per_second: u64, arrivals: Arrivals, meanwhile: impl FnOnce(&dyn Fn())) -> Result<StreamTrial> {
-        let (blocks, order) =
-            (Blocks::new(&self.spans, self.block_size), Order { pattern: Pattern::Random, run_length: 1, threads: 1 });
-
+        let blocks = Blocks::new(&self.spans, self.block_size);
+        let order = Order { pattern: Pattern::Random, run_length: 1, threads: 1 };
         let plan = Mutex::new(Plan::new(&blocks, order, Some(limits::COUNT), !arrivals.seed(), 0));
-        // Enough that requests wait for the disk, not for a worker, up to a latency of 125 ms.
-        let buffers = (0..(per_second / 8).clamp(32, 512)).map(|_| MmapMut::map_anon(self.block_size as usize));
+        let mut buffers = Vec::new();
+        for _ in 0..(per_second / READS_PER_WORKER).clamp(FEWEST_WORKERS, MOST_WORKERS) {
+            buffers.push(MmapMut::map_anon(self.block_size as usize)?);
+        }
         let read = |buffer: &mut MmapMut| {
             let request = locked(&plan).next().unwrap_or_default();
             self.files[request.file].read_at(buffer, request.offset).map(drop)
         };
-        let buffers = buffers.collect::<io::Result<_>>()?;
         Stream::new(per_second, arrivals).run(buffers, read, meanwhile).context("a read of the foreground failed")
     }
 
@@ -203,25 +221,22 @@ impl Foreground {
 
     /// Runs until `meanwhile` returns.
     pub fn run(&self, seed: u64, meanwhile: &dyn Fn()) -> Result<Streams<StreamTrial>> {
-        let (arrivals, mut commits) = (Arrivals::Random(seed), None);
-        let reads = self.reads(self.per_second.reads, arrivals, |end_reads| {
-            match self.log.as_ref().zip(self.per_second.commits) {
-                Some((log, per_second)) => {
-                    // Reads that came while the last commits were served would meet no scan.
-                    commits = Some(Self::commits(log, per_second, Arrivals::Grouped(seed.rotate_left(32)), |_| {
-                        meanwhile();
-                        end_reads()
-                    }))
-                }
-                None => meanwhile(),
-            }
+        let mut commits = None;
+        let reads = self.reads(self.per_second.reads, Arrivals::Random(seed), |end_reads| {
+            let (Some(log), Some(per_second)) = (&self.log, self.per_second.commits) else { return meanwhile() };
+            commits = Some(Self::commits(log, per_second, Arrivals::Grouped(seed.rotate_left(32)), |_| {
+                meanwhile();
+                // Reads that came while the last commits were served would meet no scan.
+                end_reads()
+            }));
         })?;
         Ok(Streams { reads, commits: commits.transpose()? })
     }
 
     /// A trial without a scan.
     pub fn alone(self: &Arc<Self>, time: Duration, seed: u64) -> Result<Trial> {
-        let (shared, start) = (Arc::clone(self), Instant::now());
+        let shared = Arc::clone(self);
+        let start = Instant::now();
         let foreground = interrupt::abandonable(move || shared.run(seed, &|| std::thread::sleep(time)))?;
         Ok(Trial { seconds: start.elapsed().as_secs_f64(), foreground: Some(foreground), ..Trial::default() })
     }
@@ -229,17 +244,13 @@ impl Foreground {
     /// The requests a second that the idle disk sustains when it is offered these, each kind by itself.
     pub fn sustained(self, offered: Streams<u64>) -> Result<(Self, Streams<f64>)> {
         interrupt::abandonable(move || {
-            let (wait, rate) = (
-                |_: &dyn Fn()| std::thread::sleep(CAPACITY_TRIAL),
-                |trial: StreamTrial| trial.requests as f64 / trial.seconds,
-            );
+            let wait = |_: &dyn Fn()| std::thread::sleep(CAPACITY_TRIAL);
+            let rate = |trial: StreamTrial| trial.requests as f64 / trial.seconds;
             let reads = rate(self.reads(offered.reads, Arrivals::Even, wait)?);
-            let commits = self
-                .log
-                .as_ref()
-                .zip(offered.commits)
-                .map(|(log, offered)| Self::commits(log, offered, Arrivals::Even, wait));
-            let commits = commits.transpose()?.map(rate);
+            let mut commits = None;
+            if let (Some(log), Some(offered)) = (&self.log, offered.commits) {
+                commits = Some(rate(Self::commits(log, offered, Arrivals::Even, wait)?));
+            }
             Ok((self, Streams { reads, commits }))
         })
     }

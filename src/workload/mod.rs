@@ -3,6 +3,7 @@
 pub mod commit;
 pub mod foreground;
 pub mod place;
+mod portions;
 pub mod query;
 pub mod range;
 pub mod read;
@@ -10,6 +11,11 @@ pub mod updates;
 pub mod write;
 
 use std::io;
+
+/// How much a running total has grown, if both readings were taken.
+fn growth(now: Option<u64>, before: Option<u64>) -> Option<u64> {
+    Some(now?.saturating_sub(before?))
+}
 
 /// Gives each of `workers` a thread, and waits for them all once `meanwhile` has returned.
 fn on_threads<W: Send>(
@@ -20,9 +26,11 @@ fn on_threads<W: Send>(
     std::thread::scope(|scope| {
         let spawn = |worker| std::thread::Builder::new().spawn_scoped(scope, || work(worker));
         let threads: io::Result<Vec<_>> = workers.into_iter().map(spawn).collect();
+        // It runs even if a thread could not start, because it is what tells the others to stop.
         meanwhile();
-        threads?
-            .into_iter()
-            .try_for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        for thread in threads? {
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        }
+        Ok(())
     })
 }

@@ -15,6 +15,9 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+/// The file is filled in multiples of this, since the cache has no smaller page.
+const SMALLEST_FILL: u64 = 4096;
+
 /// A directory that may hold the file.
 #[derive(Clone)]
 pub struct Place {
@@ -50,7 +53,7 @@ impl Place {
         Ok(place)
     }
 
-    /// As cases and records name it.
+    /// The name that cases and records give it.
     pub fn name(&self) -> String {
         self.directory.display().to_string()
     }
@@ -68,9 +71,12 @@ impl Place {
 
     pub fn admit_direct(&self, block_size: u64) -> Result<()> {
         let file = self.create()?;
-        let alignment =
-            rustix::fs::fcntl_setfl(&file, OFlags::DIRECT).ok().and_then(|()| self.filesystem.direct_alignment(&file));
-        volume::check_aligned(block_size, alignment.ok_or_else(|| volume::no_direct_io(&self.filesystem))?)
+        if rustix::fs::fcntl_setfl(&file, OFlags::DIRECT).is_ok()
+            && let Some(alignment) = self.filesystem.direct_alignment(&file)
+        {
+            return volume::check_aligned(block_size, alignment);
+        }
+        Err(volume::no_direct_io(&self.filesystem))
     }
 
     pub fn facts(&self) -> FilesystemFacts {
@@ -95,7 +101,7 @@ impl Place {
         let mut file = self.create()?;
         // The size of the first write sets the size of the cached folio, and a later write dirties a
         // whole folio. Larger writes here would make the trial write back more than it changes.
-        let mut block = vec![0; block_size.next_multiple_of(4096) as usize];
+        let mut block = vec![0; block_size.next_multiple_of(SMALLEST_FILL) as usize];
         let mut random = fastrand::Rng::with_seed(!seed);
         for offset in (0..bytes).step_by(block.len()) {
             interrupt::check()?;
@@ -113,7 +119,7 @@ impl Place {
         WritebackRules {
             expiry_seconds: read_value::<f64>("/proc/sys/vm/dirty_expire_centisecs")
                 .map(|centiseconds| centiseconds / 100.0),
-            strict_device_bytes: bdi("max_bytes").filter(|_| bdi("strict_limit") == Some(1)),
+            strict_device_bytes: if bdi("strict_limit") == Some(1) { bdi("max_bytes") } else { None },
             stable_writes: self.filesystem.disks.iter().filter_map(stable).max().map(|flag| flag == 1),
             journal_commit_seconds: self.filesystem.journal_commit_seconds,
         }

@@ -74,11 +74,18 @@ fn open(connector: &Connector, table: &Table, set: &BTreeMap<String, String>) ->
 
 /// Every node of a plan that EXPLAIN gave.
 pub(super) fn nodes(node: &Value) -> Vec<&Value> {
-    node["Plans"].as_array().into_iter().flatten().flat_map(nodes).chain([node]).collect()
+    let mut all = Vec::new();
+    if let Some(children) = node["Plans"].as_array() {
+        for child in children {
+            all.extend(nodes(child));
+        }
+    }
+    all.push(node);
+    all
 }
 
 /// Starts the transaction and checks the plan. Tells whether it has parallel workers.
-fn plan(session: &mut Session, table: &Table) -> Result<bool> {
+fn check_plan(session: &mut Session, table: &Table) -> Result<bool> {
     let explained: Value = session.query(EXPLAIN)?;
     let nodes = nodes(&explained[0]["Plan"]);
     for leaf in nodes.iter().filter(|node| node["Plans"].is_null()) {
@@ -111,7 +118,8 @@ pub(super) fn make_cold(volume: &Arc<Volume>, io: Io) -> Result<(Reserve, DataSt
             &ReadSettings { io, ..ReadSettings::default() },
             true,
         )?;
-        Ok((Reserve::take(data.extent_bytes.filter(|_| io == Io::Buffered).unwrap_or(0)), data))
+        let to_be_cached = if io == Io::Buffered { data.extent_bytes.unwrap_or(0) } else { 0 };
+        Ok((Reserve::take(to_be_cached), data))
     })
 }
 
@@ -126,15 +134,17 @@ pub fn check(connector: &Connector, table: &Table, set: &BTreeMap<String, String
             "the server would cut io_combine_limit down to io_max_combine_limit, which only a restart can raise; use smaller values, or --scratch"
         );
     }
-    if let Some((name, tablespace)) = set.keys().find_map(|name| Some((name, table.overridden_by(name)?))) {
-        refuse!(
-            "the tablespace {tablespace} has its own {name}, which would override --set; reset it with ALTER TABLESPACE, or use --scratch"
-        );
+    for name in set.keys() {
+        if let Some(tablespace) = table.overridden_by(name) {
+            refuse!(
+                "the tablespace {tablespace} has its own {name}, which would override --set; reset it with ALTER TABLESPACE, or use --scratch"
+            );
+        }
     }
     setting::read_back(&mut session, set)?;
-    plan(&mut session, table)
-        .map(drop)
-        .map_err(|error| refused(error, "connect as a role that may read every row of the table"))
+    check_plan(&mut session, table)
+        .map_err(|error| refused(error, "connect as a role that may read every row of the table"))?;
+    Ok(())
 }
 
 /// `set` holds the settings to apply to the connection.
@@ -152,13 +162,16 @@ pub fn measure(
     }
     let in_effect = setting::read_back(&mut session, &settings.server)?;
     let (reserve, data) = make_cold(volume, settings.io)?;
-    let parallel = plan(&mut session, table)?;
+    let parallel = check_plan(&mut session, table)?;
     let before: Progress = session.query(PROGRESS)?;
 
     let counters = Counters::new(&volume.filesystems);
-    let (census, snapshot, start) = (backend.census(parallel), counters.start(), Instant::now());
+    let census = backend.census(parallel);
+    let snapshot = counters.start();
+    let start = Instant::now();
     let tuples = reserve.spend_on(|| session.query(COUNT)).0.context("the server's query failed")?;
-    let (seconds, counted) = (start.elapsed().as_secs_f64(), counters.since(&snapshot));
+    let seconds = start.elapsed().as_secs_f64();
+    let counted = counters.since(&snapshot);
     let (used, busiest_thread_seconds) = census.and_then(|census| backend.used_since(&census, parallel)).unzip();
 
     let after: Progress = session.query(PROGRESS)?;
@@ -187,13 +200,13 @@ pub fn measure(
         user_seconds: used.map(|used| used.user_seconds),
         system_seconds: used.map(|used| used.system_seconds),
         busiest_thread_seconds,
-        device_bytes: used.filter(|_| counters.sees_storage).map(|used| used.read_bytes),
+        device_bytes: if counters.sees_storage { used.map(|used| used.read_bytes) } else { None },
         features,
         counts: Counts::Query {
-            tuples: Some(tuples).filter(|_| table.access != Access::Prewarm),
+            tuples: if table.access == Access::Prewarm { None } else { Some(tuples) },
             data: DataState {
                 changed_files: volume.dataset.files.iter().filter(|file| file.changed()).count() as u64,
-                readahead: volume.readahead().filter(|_| settings.io != Io::Direct),
+                readahead: if settings.io == Io::Direct { None } else { volume.readahead() },
                 primed_bytes: reserve.bytes,
                 free_bytes: reserve.free_before,
                 ..data
@@ -201,7 +214,7 @@ pub fn measure(
             server: ServerTrial {
                 buffer_hit_bytes: hit_share.is_finite().then_some((hit_share * before.bytes as f64) as u64),
                 dirtied_bytes: used.map(|used| used.written_bytes),
-                wal_bytes: after.wal.zip(before.wal).map(|(after, before)| after.saturating_sub(before)),
+                wal_bytes: super::growth(after.wal, before.wal),
                 in_effect,
                 ..ServerTrial::default()
             },

@@ -8,7 +8,7 @@ use crate::postgres::setting;
 use crate::record::{Counts, PlannerChoice, ServerTrial, Trial};
 use crate::settings::{KeyRange, QueryPlan, QuerySettings, Task};
 use crate::volume::Volume;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -25,18 +25,21 @@ pub struct KeyedTable {
 
 fn chosen_plan(session: &mut Session, query: &str) -> Result<QueryPlan> {
     let explained: Value = session.query(&format!("EXPLAIN (FORMAT JSON) {query}"))?;
-    let plan = |node: &&Value| match node["Node Type"].as_str()? {
-        "Seq Scan" => Some(QueryPlan::Sequential),
-        "Index Scan" => Some(QueryPlan::Index),
-        "Bitmap Heap Scan" => Some(QueryPlan::Bitmap),
-        _ => None,
-    };
-    nodes(&explained[0]["Plan"]).iter().find_map(plan).context("the planner chose a plan that seqscan does not know")
+    for node in nodes(&explained[0]["Plan"]) {
+        match node["Node Type"].as_str() {
+            Some("Seq Scan") => return Ok(QueryPlan::Sequential),
+            Some("Index Scan") => return Ok(QueryPlan::Index),
+            Some("Bitmap Heap Scan") => return Ok(QueryPlan::Bitmap),
+            _ => {}
+        }
+    }
+    bail!("the planner chose a plan that seqscan does not know")
 }
 
 impl KeyedTable {
     fn query(&self, KeyRange { keys, share }: KeyRange) -> String {
-        let (first, count) = (self.rows / 3, (share * self.rows as f64).ceil() as u64);
+        let first = self.rows / 3;
+        let count = (share * self.rows as f64).ceil() as u64;
         format!("SELECT count(payload) FROM {TABLE} WHERE {} BETWEEN {first} AND {};", column(keys), first + count - 1)
     }
 
@@ -46,24 +49,27 @@ impl KeyedTable {
         Ok(session)
     }
 
+    /// The plan that the planner picks for each query, at each value of `random_page_cost`.
     pub fn choices(&self, queries: impl Iterator<Item = KeyRange>, costs: &[f64]) -> Result<Vec<PlannerChoice>> {
         let mut session = self.session()?;
-        let mut plan_at = |rows, cost: f64| {
-            session.run(&format!("SET random_page_cost = {cost};"))?;
-            Ok((cost, chosen_plan(&mut session, &self.query(rows))?))
-        };
-        queries
-            .map(|rows| {
-                Ok(PlannerChoice { rows, plans: costs.iter().map(|&cost| plan_at(rows, cost)).collect::<Result<_>>()? })
-            })
-            .collect()
+        let mut choices = Vec::new();
+        for rows in queries {
+            let mut plans = Vec::new();
+            for &cost in costs {
+                session.run(&format!("SET random_page_cost = {cost};"))?;
+                plans.push((cost, chosen_plan(&mut session, &self.query(rows))?));
+            }
+            choices.push(PlannerChoice { rows, plans });
+        }
+        Ok(choices)
     }
 
     /// The query is cancelled after `patience`.
     pub fn measure(&mut self, settings: &QuerySettings, patience: Option<Duration>) -> Result<Trial> {
         let Task::Range { rows, plan } = settings.task else { unreachable!("only ranges are given to a keyed table") };
         self.cluster.restart(&settings.server)?;
-        let (mut session, query) = (self.session()?, self.query(rows));
+        let mut session = self.session()?;
+        let query = self.query(rows);
         let switches =
             [("seqscan", QueryPlan::Sequential), ("indexscan", QueryPlan::Index), ("bitmapscan", QueryPlan::Bitmap)];
         session.run(&switches.map(|(name, own)| format!("SET enable_{name} = {};", own == plan)).concat())?;
@@ -77,9 +83,11 @@ impl KeyedTable {
             let start = Instant::now();
             (session.query::<u64>(&query), start.elapsed().as_secs_f64())
         };
-        let (tuples, seconds) = match reserve.spend_on(timed).0 {
-            (Err(error), seconds) if error.to_string().contains("statement timeout") => (None, seconds),
-            (tuples, seconds) => (Some(tuples.context("the server's query failed")?), seconds),
+        let ((answer, seconds), _) = reserve.spend_on(timed);
+        let tuples = match answer {
+            // The words are the server's own.
+            Err(error) if error.to_string().contains("statement timeout") => None,
+            answer => Some(answer.context("the server's query failed")?),
         };
         let server = ServerTrial { in_effect, timed_out: tuples.is_none(), ..ServerTrial::default() };
         Ok(Trial { seconds, counts: Counts::Query { data, tuples, server }, ..Trial::default() })

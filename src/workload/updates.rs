@@ -14,7 +14,10 @@ use std::time::{Duration, SystemTime};
 /// The checkpoints are read from the server's log, which takes these.
 pub const LOGGING: [(&str, &str); 4] =
     [("log_checkpoints", "on"), ("log_line_prefix", "%n "), ("log_min_messages", "warning"), ("lc_messages", "C")];
+/// The record keeps the slowest update in each of this many intervals, which is enough for a chart.
 const INTERVALS: usize = 200;
+/// The background processes report what they wrote only now and then, and this is long enough for them to do so.
+const REPORTING_DELAY: Duration = Duration::from_millis(600);
 
 const WRITTEN_BEFORE_17: &str = "
     SELECT json_build_object('backend', buffers_backend, 'bgwriter', buffers_clean, 'checkpointer', buffers_checkpoint) FROM pg_stat_bgwriter;";
@@ -30,16 +33,22 @@ fn buffers_written(cluster: &Cluster) -> Result<BuffersWritten> {
     session.query(if version < 170_000 { WRITTEN_BEFORE_17 } else { WRITTEN })
 }
 
-/// Times are seconds after `start`, which is in seconds since 1970. One that is still going on ends with the trial.
+/// When each checkpoint of the trial began and ended, in seconds after `start`, which is in seconds since 1970. One that
+/// is still going on ends with the trial.
 fn checkpoints(log: &str, start: f64, seconds: f64) -> Vec<(f64, f64)> {
     let mut all: Vec<(f64, f64)> = Vec::new();
-    for (at, line) in log.lines().filter_map(|line| Some((line.split(' ').next()?.parse::<f64>().ok()? - start, line)))
-    {
-        match all.last_mut() {
-            _ if !(0.0..seconds).contains(&at) => {}
-            Some(last) if line.contains("checkpoint complete") => last.1 = at,
-            _ if line.contains("checkpoint starting") => all.push((at, seconds)),
-            _ => {}
+    for line in log.lines() {
+        let Some(Ok(logged)) = line.split(' ').next().map(str::parse::<f64>) else { continue };
+        let at = logged - start;
+        if !(0.0..seconds).contains(&at) {
+            continue;
+        }
+        if line.contains("checkpoint starting") {
+            all.push((at, seconds));
+        } else if line.contains("checkpoint complete")
+            && let Some((_, end)) = all.last_mut()
+        {
+            *end = at;
         }
     }
     all
@@ -54,8 +63,11 @@ fn transaction(line: &str) -> Option<(u64, f64)> {
 
 pub fn measure(cluster: &mut Cluster, rows: u64, settings: &QuerySettings, time: Duration, seed: u64) -> Result<Trial> {
     let Task::Updates { rate, clients } = settings.task else { unreachable!("only updates are given to pgbench") };
-    let direct = (settings.io == Io::Direct).then(|| ("debug_io_direct".into(), "data".into()));
-    cluster.restart(&settings.server.clone().into_iter().chain(direct).collect())?;
+    let mut server = settings.server.clone();
+    if settings.io == Io::Direct {
+        server.insert("debug_io_direct".into(), "data".into());
+    }
+    cluster.restart(&server)?;
     let in_effect = setting::read_back(&mut cluster.connector().connect(&[])?, &settings.server)?;
     let before = buffers_written(cluster)?;
 
@@ -70,21 +82,26 @@ pub fn measure(cluster: &mut Cluster, rows: u64, settings: &QuerySettings, time:
     ];
     let start = SystemTime::UNIX_EPOCH.elapsed()?.as_secs_f64();
     let log = cluster.pgbench(&script, &flags)?;
-    // The background processes report what they wrote only now and then.
-    interrupt::sleep(Duration::from_millis(600))?;
+    interrupt::sleep(REPORTING_DELAY)?;
     let buffers_written = buffers_written(cluster)?.combine(before, u64::saturating_sub);
 
-    let (mut latency, mut slowest, interval) = (LatencyMeter::default(), [0; INTERVALS], seconds / INTERVALS as f64);
+    let interval = seconds / INTERVALS as f64;
+    let mut latency = LatencyMeter::default();
+    let mut slowest_us = [0; INTERVALS];
     for line in BufReader::new(log).lines() {
         let line = line?;
         let (us, scheduled) =
             transaction(&line).with_context(|| format!("pgbench logged a transaction that failed: {line}"))?;
         latency.record(us * 1000);
-        let worst = &mut slowest[(((scheduled - start) / interval) as usize).min(INTERVALS - 1)];
+        let worst = &mut slowest_us[(((scheduled - start) / interval) as usize).min(INTERVALS - 1)];
         *worst = us.max(*worst);
     }
-    let slowest =
-        (0..).zip(slowest).filter(|&(_, us)| us > 0).map(|(at, us)| (f64::from(at) * interval, us as f64)).collect();
+    let mut slowest = Vec::new();
+    for (index, us) in slowest_us.into_iter().enumerate() {
+        if us > 0 {
+            slowest.push((index as f64 * interval, us as f64));
+        }
+    }
     let updates = UpdateTrial { buffers_written, checkpoints: checkpoints(&cluster.log()?, start, seconds), slowest };
     let server = ServerTrial { in_effect, updates: Some(updates), ..ServerTrial::default() };
     Ok(Trial {

@@ -5,11 +5,11 @@ use crate::settings::Flush;
 use crate::sys::start_writeback;
 use std::fs::File;
 use std::io;
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{Scope, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
-/// The background thread passes over the file in this many steps, one for each pause: once a second.
+/// The background thread passes over the file in this many steps, with a pause before each. A pass takes a second.
 const STEPS: u64 = 50;
 const PAUSE: Duration = Duration::from_millis(20);
 
@@ -30,20 +30,26 @@ fn timed(calls: &mut LatencyMeter, call: impl FnOnce() -> io::Result<()>) -> io:
     Ok(())
 }
 
+/// Starts the write-back of one part of the file after another, until the sender of `stopped` is dropped.
+fn sweep(file: &File, file_bytes: u64, stopped: Receiver<()>) -> io::Result<LatencyMeter> {
+    let mut calls = LatencyMeter::default();
+    let step_bytes = file_bytes.div_ceil(STEPS);
+    let mut step = 0;
+    while stopped.recv_timeout(PAUSE) == Err(RecvTimeoutError::Timeout) {
+        let start = step * step_bytes;
+        timed(&mut calls, || start_writeback(file, start..start + step_bytes))?;
+        step = (step + 1) % STEPS;
+    }
+    Ok(calls)
+}
+
 impl<'scope> Flusher<'scope> {
     pub fn new(scope: &'scope Scope<'scope, '_>, file: &'scope File, file_bytes: u64, strategy: Flush) -> Self {
-        let background = (strategy == Flush::Background).then(|| {
-            let (running, stopped) = mpsc::channel::<()>();
-            let sweep = move || {
-                let (mut calls, step) = (LatencyMeter::default(), file_bytes.div_ceil(STEPS));
-                let starts = (0..STEPS).map(|number| number * step).cycle();
-                for start in starts.take_while(|_| stopped.recv_timeout(PAUSE) == Err(RecvTimeoutError::Timeout)) {
-                    timed(&mut calls, || start_writeback(file, start..start + step))?;
-                }
-                Ok(calls)
-            };
-            (running, scope.spawn(sweep))
-        });
+        let mut background = None;
+        if strategy == Flush::Background {
+            let (running, stopped) = mpsc::channel();
+            background = Some((running, scope.spawn(move || sweep(file, file_bytes, stopped))));
+        }
         Self { file, file_bytes, strategy, unflushed: 0, calls: LatencyMeter::default(), background }
     }
 

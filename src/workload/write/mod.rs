@@ -52,8 +52,10 @@ fn run(place: &Place, settings: &WriteSettings, workload: Workload, bounds: Boun
     let monitor = Monitor::new(&file, &counters, workload.stall);
     let mut timeline = Timeline::new(workload, &monitor);
 
-    let (counted, flushes, states, final_sync_seconds) = std::thread::scope(|scope| -> Result<_> {
-        let (snapshot, cpu_before, start) = (counters.start(), thread_cpu_seconds(), Instant::now());
+    std::thread::scope(|scope| {
+        let snapshot = counters.start();
+        let cpu_before = thread_cpu_seconds();
+        let start = Instant::now();
         let watcher = monitor.watch(scope, start);
         let mut flusher = Flusher::new(scope, &file, bytes, settings.flush);
         writer.overwrite(bytes, bounds, start, &mut timeline, &mut flusher)?;
@@ -66,36 +68,34 @@ fn run(place: &Place, settings: &WriteSettings, workload: Workload, bounds: Boun
         file.sync_all().context("the final fsync failed")?;
         let final_sync_seconds = start.elapsed().as_secs_f64() - seconds;
         let device = counters.since(&snapshot).device;
-        Ok((
-            Trial { seconds, busiest_thread_seconds, device, ..counted },
-            flushes,
-            watcher.finish(),
-            final_sync_seconds,
-        ))
-    })?;
+        let states = watcher.finish();
 
-    let (meter, stalls, write) = timeline.finish();
-    let latency = meter.latency.summary();
-    Ok(Trial {
-        bytes: meter.bytes(),
-        requests: Some(meter.latency.count()),
-        latency,
-        achieved_depth: latency.map(|_| meter.latency.total_seconds() / counted.seconds),
-        series: Some(meter.series()),
-        features,
-        histogram: meter.latency.packed(),
-        counts: Counts::Write {
-            stalls,
-            write: WriteTrial {
-                final_sync_seconds,
-                sync_latency: flushes.summary(),
-                sync_histogram: flushes.packed(),
-                flush: Some(settings.flush),
-                states,
-                rules: place.writeback_rules(),
-                ..write
+        let (meter, stalls, write) = timeline.finish();
+
+        Ok(Trial {
+            bytes: meter.bytes(),
+            requests: Some(meter.latency.count()),
+            seconds,
+            busiest_thread_seconds,
+            device,
+            latency: meter.latency.summary(),
+            achieved_depth: meter.latency.mean_in_flight(seconds),
+            series: Some(meter.series()),
+            features,
+            histogram: meter.latency.packed(),
+            counts: Counts::Write {
+                stalls,
+                write: WriteTrial {
+                    final_sync_seconds,
+                    sync_latency: flushes.summary(),
+                    sync_histogram: flushes.packed(),
+                    flush: Some(settings.flush),
+                    states,
+                    rules: place.writeback_rules(),
+                    ..write
+                },
             },
-        },
-        ..counted
+            ..counted
+        })
     })
 }

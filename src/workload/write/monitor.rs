@@ -6,18 +6,27 @@
 use crate::host::cache::cachestat;
 use crate::host::counters::Counters;
 use crate::record::KernelState;
+use crate::workload::growth;
 use procfs::process::Process;
 use procfs::{Current, IoPressure};
 use std::fs::File;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{Scope, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
+/// When the timeline has this many states, every other one is dropped and the time between two is doubled.
 const STATES_LISTED: usize = 256;
 const FIRST_PACE: Duration = Duration::from_millis(100);
+/// The watcher wakes four times within the length of a stall, but within these bounds, so that it is neither a load
+/// nor late for the timeline.
+const SHORTEST_TICK: Duration = Duration::from_millis(1);
+const LONGEST_TICK: Duration = Duration::from_millis(25);
+/// Counting a large file's pages is slow, and must not become the load. So the next look is at least this many times
+/// as far off as the last one took.
+const REST_PER_LOOK: u32 = 50;
 const NOT_WAITING: u64 = u64::MAX;
 
 pub struct Monitor<'a> {
@@ -25,6 +34,7 @@ pub struct Monitor<'a> {
     counters: &'a Counters,
     stall: Duration,
     writer_tid: i32,
+    /// When the write in progress was issued, in nanoseconds, or `NOT_WAITING`.
     waiting_since: AtomicU64,
     seen: Mutex<Seen>,
 }
@@ -35,7 +45,7 @@ struct Seen {
     latest: Option<KernelState>,
     /// When the sleeping watcher should wake.
     alarm: Option<f64>,
-    /// The last time that it woke far too late: from its alarm to its waking.
+    /// This runs from the alarm to the waking, for the last time that the watcher woke far too late.
     overslept: Range<f64>,
 }
 
@@ -58,6 +68,16 @@ struct Totals {
     first_written: Option<u64>,
 }
 
+/// Whether a thread was found asleep in the kernel, not running.
+fn is_asleep(waiting_in: Option<&str>) -> bool {
+    waiting_in.is_some_and(|function| function != KernelState::RUNNING)
+}
+
+/// The kernel function in which a thread of this process sleeps, if the kernel shows it.
+fn sleeping_function(tid: i32) -> Option<String> {
+    crate::host::read_value::<String>(format!("/proc/self/task/{tid}/wchan")).filter(|name| name != "0")
+}
+
 impl<'a> Monitor<'a> {
     /// Must be called on the writer's thread.
     pub fn new(file: &'a File, counters: &'a Counters, stall: Duration) -> Self {
@@ -77,72 +97,89 @@ impl<'a> Monitor<'a> {
     /// The best state for a stall that has just ended.
     pub fn evidence(&self, stall: Range<f64>) -> Option<KernelState> {
         let seen = self.seen();
-        let state = seen.latest.clone()?;
+        let mut state = seen.latest.clone()?;
         let overlap = |from: f64, until: f64| (until.min(stall.end) - from.max(stall.start)).max(0.0);
         let missed = overlap(seen.overslept.start, seen.overslept.end)
             + seen.alarm.map_or(0.0, |alarm| overlap(alarm, stall.end));
         // Where an earlier write slept says nothing about this one.
-        let waiting_in = state.waiting_in.filter(|_| state.at_seconds >= stall.start);
-        let slept = waiting_in.as_deref().is_some_and(|function| function != KernelState::RUNNING);
-        let paused = !slept && missed > (stall.end - stall.start) / 2.0;
-        Some(KernelState { waiting_in: if paused { Some(KernelState::PAUSED.into()) } else { waiting_in }, ..state })
+        if state.at_seconds < stall.start {
+            state.waiting_in = None;
+        }
+        // If the watcher too stood still for most of the stall, the whole process or machine was paused.
+        if !is_asleep(state.waiting_in.as_deref()) && missed > (stall.end - stall.start) / 2.0 {
+            state.waiting_in = Some(KernelState::PAUSED.into());
+        }
+        Some(state)
     }
 
     pub fn watch<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>, start: Instant) -> Watcher<'scope> {
-        let (running, stopped) = mpsc::channel::<()>();
-        let tick = (self.stall / 4).clamp(Duration::from_millis(1), Duration::from_millis(25));
-        let watch = move || {
-            let (mut states, mut totals) = (Vec::new(), Totals::default());
-            let (mut pace, mut due, mut explained) = (FIRST_PACE, Duration::ZERO, NOT_WAITING);
-            loop {
-                let (since, now) = (self.waiting_since.load(Ordering::Relaxed), start.elapsed());
-                let blocked = now.saturating_sub(Duration::from_nanos(since)) >= self.stall / 4;
-                let unexplained = blocked && since != explained;
-                if unexplained || now >= due {
-                    let waiting_in = unexplained.then(|| self.waiting_in()).flatten();
-                    let state = self.state(now.as_secs_f64(), &mut totals);
-                    if waiting_in.as_deref().is_some_and(|function| function != KernelState::RUNNING) {
-                        explained = since;
-                    }
-                    if unexplained || !blocked {
-                        self.seen().latest = Some(KernelState { waiting_in, ..state.clone() });
-                    }
-                    if now >= due {
-                        states.push(state);
-                        // Counting a large file's pages is slow, and must not become the load.
-                        due = now + pace.max(50 * (start.elapsed() - now));
-                    }
+        let (running, stopped) = mpsc::channel();
+        Watcher(running, scope.spawn(move || self.watch_until(&stopped, start)))
+    }
+
+    /// The watcher's loop. It returns the timeline when the sender of `stopped` is dropped.
+    fn watch_until(&self, stopped: &Receiver<()>, start: Instant) -> Vec<KernelState> {
+        let mut states = Vec::new();
+        let mut totals = Totals::default();
+        let mut pace = FIRST_PACE;
+        let mut due = Duration::ZERO;
+        // This is the start of the last write that was found asleep, which needs no second look.
+        let mut explained = NOT_WAITING;
+        loop {
+            let since = self.waiting_since.load(Ordering::Relaxed);
+            let now = start.elapsed();
+            let blocked = now.saturating_sub(Duration::from_nanos(since)) >= self.stall / 4;
+            let unexplained = blocked && since != explained;
+            if unexplained || now >= due {
+                let waiting_in = if unexplained { self.waiting_in() } else { None };
+                let state = self.state(now.as_secs_f64(), &mut totals);
+                if is_asleep(waiting_in.as_deref()) {
+                    explained = since;
                 }
-                if states.len() == STATES_LISTED {
-                    (states, pace) = (states.into_iter().step_by(2).collect(), 2 * pace);
+                // The state that explains a stall is kept until the stall ends.
+                if unexplained || !blocked {
+                    self.seen().latest = Some(KernelState { waiting_in, ..state.clone() });
                 }
-                let alarm = (start.elapsed() + tick).as_secs_f64();
-                self.seen().alarm = Some(alarm);
-                if stopped.recv_timeout(tick) != Err(RecvTimeoutError::Timeout) {
-                    return states;
-                }
-                let (woke, mut seen) = (start.elapsed().as_secs_f64(), self.seen());
-                seen.alarm = None;
-                if woke - alarm > tick.as_secs_f64() {
-                    seen.overslept = alarm..woke;
+                if now >= due {
+                    states.push(state);
+                    due = now + pace.max(REST_PER_LOOK * (start.elapsed() - now));
                 }
             }
-        };
-        Watcher(running, scope.spawn(watch))
+            if states.len() == STATES_LISTED {
+                states = states.into_iter().step_by(2).collect();
+                pace *= 2;
+            }
+            if !self.sleep_one_tick(stopped, start) {
+                return states;
+            }
+        }
+    }
+
+    /// Notes whether the watcher woke far too late. Returns false if it is to stop.
+    fn sleep_one_tick(&self, stopped: &Receiver<()>, start: Instant) -> bool {
+        let tick = (self.stall / 4).clamp(SHORTEST_TICK, LONGEST_TICK);
+        let alarm = (start.elapsed() + tick).as_secs_f64();
+        self.seen().alarm = Some(alarm);
+        if stopped.recv_timeout(tick) != Err(RecvTimeoutError::Timeout) {
+            return false;
+        }
+        let woke = start.elapsed().as_secs_f64();
+        let mut seen = self.seen();
+        seen.alarm = None;
+        if woke - alarm > tick.as_secs_f64() {
+            seen.overslept = alarm..woke;
+        }
+        true
     }
 
     /// Where the write sleeps: in a busy io_uring worker if there is one, else in the writer.
     fn waiting_in(&self) -> Option<String> {
         let mut own = None;
         for stat in Process::myself().ok()?.tasks().ok()?.flatten().filter_map(|task| task.stat().ok()) {
-            let function = || {
-                crate::host::read_value::<String>(format!("/proc/self/task/{}/wchan", stat.pid))
-                    .filter(|name| name != "0")
-            };
             if stat.pid == self.writer_tid {
-                own = if stat.state == 'R' { Some(KernelState::RUNNING.into()) } else { function() };
+                own = if stat.state == 'R' { Some(KernelState::RUNNING.into()) } else { sleeping_function(stat.pid) };
             } else if stat.comm.starts_with("iou-wrk") && stat.state == 'D' {
-                return function();
+                return sleeping_function(stat.pid);
             }
         }
         own
@@ -167,7 +204,7 @@ impl<'a> Monitor<'a> {
             first_written: totals.first_written.or(written),
         };
         let before = std::mem::replace(totals, now);
-        let waited = io_wait_us.zip(before.io_wait_us).map(|(now, before)| now.saturating_sub(before) as f64 / 1e6);
+        let waited = growth(io_wait_us, before.io_wait_us).map(|us| us as f64 / 1e6);
         KernelState {
             at_seconds,
             dirty_bytes: bytes("nr_dirty"),
@@ -176,7 +213,7 @@ impl<'a> Monitor<'a> {
             threshold_bytes: bytes("nr_dirty_threshold"),
             file_dirty_bytes: file.as_ref().map(|stat| stat.dirty * page),
             file_writeback_bytes: file.map(|stat| stat.writeback * page),
-            device_written_bytes: written.zip(totals.first_written).map(|(now, first)| now.saturating_sub(first)),
+            device_written_bytes: growth(written, totals.first_written),
             io_pressure: waited.map(|waited| (waited / (at_seconds - before.at_seconds)).min(1.0)),
             reclaim_stalls: before.reclaim_stalls.map_or(0, |before| reclaim_stalls.saturating_sub(before)),
             waiting_in: None,

@@ -5,6 +5,7 @@ use crate::meter::Meter;
 use crate::record::{Stall, WriteTrial};
 use std::time::Duration;
 
+// A record lists no more than these, so that it stays small however long the trial.
 const STALLS_LISTED: usize = 200;
 const INTERVALS_LISTED: usize = 512;
 
@@ -86,17 +87,20 @@ impl<'a> Timeline<'a> {
             state,
             ..Stall::default()
         });
-        let shortest =
-            (0..self.stalls.len()).min_by(|&a, &b| self.stalls[a].seconds.total_cmp(&self.stalls[b].seconds));
-        if let Some(shortest) = shortest.filter(|_| self.stalls.len() > STALLS_LISTED) {
+        if self.stalls.len() > STALLS_LISTED
+            && let Some(shortest) =
+                (0..self.stalls.len()).min_by(|&a, &b| self.stalls[a].seconds.total_cmp(&self.stalls[b].seconds))
+        {
             self.stalls.remove(shortest);
         }
     }
 
     /// A full list keeps the slower of each two entries, so that no spike is averaged away.
     fn end_interval(&mut self, now: u64) {
-        let (took, write) = (seconds(now - self.interval_start), &mut self.write);
-        (self.interval_start, self.blocks_in_interval) = (now, 0);
+        let took = seconds(now - self.interval_start);
+        self.interval_start = now;
+        self.blocks_in_interval = 0;
+        let write = &mut self.write;
         if self.intervals == INTERVALS_LISTED as u64 * write.intervals_per_entry {
             write.interval_seconds = write.interval_seconds.chunks(2).map(|pair| pair[0].max(pair[1])).collect();
             write.intervals_per_entry *= 2;

@@ -4,9 +4,10 @@ use super::flush::Flusher;
 use super::timeline::Timeline;
 use crate::dataset::Span;
 use crate::engine::clock;
+use crate::exit::refuse;
 use crate::interrupt;
 use crate::plan::{Blocks, Plan, Request};
-use crate::settings::{Bounds, WriteSettings};
+use crate::settings::{Bounds, Engine, WriteSettings};
 use crate::sys::{Buffers, Direction, Features, Queue, Ring, Transfer};
 use crate::units::MIB;
 use anyhow::Result;
@@ -20,7 +21,11 @@ use std::time::Instant;
 /// Blocks come from this much random data in turn, so that no compressor sees one twice.
 const POOL: u64 = 4 * MIB;
 
-enum Device {
+/// Storage that deduplicates compares pieces of this size, or larger.
+const PIECE: usize = 4096;
+
+/// How the writes reach the kernel.
+enum Route {
     Sync(Buffers),
     Ring(Box<Ring>),
 }
@@ -29,31 +34,64 @@ pub struct Writer<'a> {
     file: &'a File,
     settings: &'a WriteSettings,
     seed: u64,
-    device: Device,
+    route: Route,
     free: VecDeque<usize>,
 }
 
-/// Makes each 4 KiB unlike any written before, against deduplication.
+/// A write that the ring has been given.
+#[derive(Clone, Copy, Default)]
+struct Write {
+    request: Request,
+    /// The bytes written so far.
+    done: usize,
+    issued: u64,
+}
+
+impl Write {
+    /// What is left to write, from the buffer in `slot`.
+    fn rest(&self, slot: usize) -> Transfer {
+        Transfer {
+            direction: Direction::Write,
+            slot,
+            skip: self.done,
+            len: self.request.len - self.done,
+            file: 0,
+            offset: self.request.offset + self.done as u64,
+        }
+    }
+}
+
+/// Makes each piece of a block unlike any written before, so that storage cannot deduplicate it.
 pub fn stamp(block: &mut [u8], number: u64) {
-    block.chunks_mut(4096).filter_map(|part| part.first_chunk_mut()).for_each(|start| *start = number.to_ne_bytes());
+    for piece in block.chunks_mut(PIECE) {
+        if let Some(start) = piece.first_chunk_mut() {
+            *start = number.to_ne_bytes();
+        }
+    }
 }
 
 impl<'a> Writer<'a> {
     pub fn new(file: &'a File, settings: &'a WriteSettings, seed: u64, features: &mut Features) -> Result<Self> {
         let block_size = settings.block_size as usize;
-        let slots = (POOL as usize / block_size.next_multiple_of(4096)).max(settings.depth as usize);
+        let slots = (POOL as usize / block_size.next_multiple_of(PIECE)).max(settings.depth as usize);
         let mut buffers = Buffers::new(slots, slots, block_size, features)?;
         let mut random = fastrand::Rng::with_seed(seed);
-        (0..slots).for_each(|slot| random.fill(buffers.slot(slot)));
-        let device = match settings.engine.is_queued() {
-            false => Device::Sync(buffers),
-            true => {
+        for slot in 0..slots {
+            random.fill(buffers.slot(slot));
+        }
+        let route = match settings.engine {
+            Engine::Sync => Route::Sync(buffers),
+            // An engine that has no loop here must not be measured with another's, under its own name.
+            Engine::TokioUring | Engine::Libaio => {
+                refuse!("seqscan cannot write with {}; use --engine sync or uring", settings.engine.abilities().label)
+            }
+            Engine::Uring => {
                 let mut ring = Ring::new(buffers, Buffers::footprint(slots, block_size) as u64, 1, false, features)?;
                 ring.set_file(0, file.as_fd())?;
-                Device::Ring(ring.into())
+                Route::Ring(ring.into())
             }
         };
-        Ok(Self { file, settings, seed, device, free: (0..slots).collect() })
+        Ok(Self { file, settings, seed, route, free: (0..slots).collect() })
     }
 
     pub fn overwrite(
@@ -65,15 +103,19 @@ impl<'a> Writer<'a> {
         flusher: &mut Flusher,
     ) -> Result<()> {
         let spans = [Span { file: 0, start: 0, end: bytes }];
-        let (settings, seed, blocks) = (self.settings, self.seed, Blocks::new(&spans, self.settings.block_size));
+        let Self { settings, seed, .. } = *self;
+        let blocks = Blocks::new(&spans, settings.block_size);
         let passes = (0u64..).flat_map(|pass| Plan::new(&blocks, settings.order(), None, seed.wrapping_add(pass), 0));
         let mut requests = (0..bounds.count.unwrap_or(u64::MAX)).zip(passes);
         let deadline = bounds.time.map_or(u64::MAX, |time| time.as_nanos() as u64);
         let mut next = |now: u64| {
-            requests.next().filter(|&(number, _)| (now < deadline || number == 0) && interrupt::received().is_none())
+            let (number, request) = requests.next()?;
+            // The deadline waits for one write, so that even the shortest trial measures something.
+            let timed_out = now >= deadline && number > 0;
+            if timed_out || interrupt::received().is_some() { None } else { Some((number, request)) }
         };
-        match &mut self.device {
-            Device::Sync(buffers) => {
+        match &mut self.route {
+            Route::Sync(buffers) => {
                 let mut now = 0;
                 while let Some((number, request)) = next(now) {
                     let block = &mut buffers.slot(number as usize % buffers.slots())[..request.len];
@@ -87,7 +129,7 @@ impl<'a> Writer<'a> {
                 }
                 Ok(())
             }
-            Device::Ring(ring) => {
+            Route::Ring(ring) => {
                 through_ring(ring, &mut self.free, settings.depth as usize, next, start, timeline, flusher)
             }
         }
@@ -103,16 +145,8 @@ fn through_ring(
     timeline: &mut Timeline,
     flusher: &mut Flusher,
 ) -> Result<()> {
-    let transfer = |slot, request: &Request, skip: usize| Transfer {
-        direction: Direction::Write,
-        slot,
-        skip,
-        len: request.len - skip,
-        file: 0,
-        offset: request.offset + skip as u64,
-    };
-    // For each slot: its request, the bytes written so far, and when it was issued.
-    let mut writes = vec![(Request::default(), 0, 0); free.len()];
+    // This holds the write in each slot.
+    let mut writes = vec![Write::default(); free.len()];
     loop {
         let issued = clock(start);
         while ring.in_flight() < depth
@@ -120,8 +154,8 @@ fn through_ring(
             && let Some(slot) = free.pop_front()
         {
             stamp(&mut ring.buffer(slot)[..request.len], number);
-            writes[slot] = (request, 0, issued);
-            ring.push(transfer(slot, &request, 0));
+            writes[slot] = Write { request, done: 0, issued };
+            ring.push(writes[slot].rest(slot));
         }
         if ring.in_flight() == 0 {
             return Ok(());
@@ -130,22 +164,58 @@ fn through_ring(
         ring.enter(1, None)?;
         let mut now = clock(start);
         while let Some((slot, result)) = ring.pop() {
-            let (request, done, issued) = &mut writes[slot];
-            *done += match result {
-                Ok(0) => Err(io::Error::from(ErrorKind::WriteZero))?,
-                Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => 0,
-                result => result?,
-            };
-            if *done < request.len {
+            let write = &mut writes[slot];
+            match result {
+                Ok(0) => return Err(io::Error::from(ErrorKind::WriteZero).into()),
+                Ok(bytes) => write.done += bytes,
+                Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => {}
+                Err(error) => return Err(error.into()),
+            }
+            if write.done < write.request.len {
                 interrupt::check()?;
-                ring.push(transfer(slot, request, *done));
+                ring.push(write.rest(slot));
             } else {
                 free.push_back(slot);
                 let written = now;
-                if flusher.wrote(request.len)? {
+                if flusher.wrote(write.request.len)? {
                     now = clock(start);
                 }
-                timeline.record(request.len, *issued, written, now);
+                timeline.record(write.request.len, write.issued, written, now);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::settings::{Flush, Io, Pattern};
+    use clap::ValueEnum;
+
+    #[test]
+    fn exactly_the_engines_that_claim_to_write_get_a_writer() {
+        let file = tempfile::tempfile().unwrap();
+        for &engine in Engine::value_variants() {
+            let settings = WriteSettings {
+                engine,
+                io: Io::Buffered,
+                block_size: 8192,
+                depth: 1,
+                pattern: Pattern::Random,
+                run_length: 1,
+                flush: Flush::None,
+                directory: String::new(),
+            };
+            let abilities = engine.abilities();
+            match Writer::new(&file, &settings, 1, &mut Features::default()) {
+                Ok(writer) => {
+                    assert!(abilities.writes, "{engine:?}");
+                    assert_eq!(matches!(writer.route, Route::Ring(_)), engine == Engine::Uring);
+                }
+                Err(error) => {
+                    assert!(!abilities.writes, "{engine:?}: {error}");
+                    assert!(error.to_string().starts_with(&format!("seqscan cannot write with {}", abilities.label)));
+                }
             }
         }
     }
