@@ -14,7 +14,7 @@ use tokio_uring::buf::{BoundedBuf, IoBufMut, Slice};
 use tokio_uring::fs::File;
 use tokio_uring::{BufResult, Runtime};
 
-/// The ring has room for three doublings of the depth, which is as far as one trial usually widens it.
+/// A ring may count as locked memory, so it has room for only three doublings of the first depth.
 const RING_GROWTH: u32 = 8;
 
 /// What the futures of one thread share.

@@ -29,6 +29,11 @@ impl Section {
     pub fn detail(heading: impl Into<String>, blocks: impl IntoIterator<Item = Block>) -> Self {
         Self { detail: true, ..Self::main(heading, blocks) }
     }
+
+    /// A section without blocks, which the document leaves out.
+    pub fn empty() -> Self {
+        Self::main("", [])
+    }
 }
 
 pub enum Block {
@@ -62,7 +67,9 @@ impl Table {
         let cells: Vec<_> = cells.into_iter().collect();
         if cells.iter().any(Option::is_some) {
             self.header.push(header.into());
-            self.rows.iter_mut().zip(cells).for_each(|(row, cell)| row.push(cell.unwrap_or_else(|| "–".into())));
+            for (row, cell) in self.rows.iter_mut().zip(cells) {
+                row.push(cell.unwrap_or_else(|| "–".into()));
+            }
         }
         self
     }
@@ -84,8 +91,8 @@ pub enum Chart {
         rows: Axis,
         cells: Vec<Vec<Option<f64>>>,
     },
-    /// A value at each moment, over some spans' starts and lengths, in seconds. `names` are the value's unit, then
-    /// what the line and the spans are.
+    /// A line gives a value at each moment. Behind it lie spans, each with a start and a length in seconds. `names` are
+    /// the value's unit, then what the line and the spans are.
     Timeline {
         seconds: f64,
         names: [&'static str; 3],

@@ -10,8 +10,9 @@ use crate::settings::{Bounds, Cache, Engine, Hint, Io, Pattern, ReadSettings, Wo
 use crate::units::{counted, size_text};
 use anyhow::Result;
 
+/// A block is not made smaller than this to fit the data, since direct I/O may need that much.
 const SMALLEST_BLOCK: u64 = 4096;
-/// Within the usual limit on open files.
+/// A job names about this many files at most, which is within the usual limit on open files.
 const MOST_NAMES: u64 = 500;
 
 /// One job for each case, to run one after another.
@@ -36,20 +37,18 @@ pub fn job_file<'a>(
         lines.extend([String::new(), format!("; {}", full_label(&case.clone().into())), format!("[case-{number}]")]);
         let (case, spans, remarks) = fitted(dataset, case)?;
         let listed = if case.pattern == Pattern::Random { weighted(&spans) } else { spans.clone() };
-        lines.extend(
-            remarks
-                .into_iter()
-                .chain(files(dataset, &listed)?)
-                .chain(share(&spans, &case, bounds))
-                .chain(options(&case)),
-        );
-        let first = |bytes| {
-            filesystems
-                .iter()
-                .map(move |filesystem| format!("; first run: {}", printable(&set_readahead(filesystem, bytes))))
-        };
-        lines.extend(case.readahead.chosen().into_iter().flat_map(first));
-        lines.extend(bounds.time.map(|time| format!("runtime={}ms", time.as_millis().max(1))));
+        lines.extend(remarks);
+        lines.extend(files(dataset, &listed)?);
+        lines.extend(share(&spans, &case, bounds));
+        lines.extend(options(&case));
+        if let Some(bytes) = case.readahead.chosen() {
+            for filesystem in filesystems {
+                lines.push(format!("; first run: {}", printable(&set_readahead(filesystem, bytes))));
+            }
+        }
+        if let Some(time) = bounds.time {
+            lines.push(format!("runtime={}ms", time.as_millis().max(1)));
+        }
     }
     Ok(lines.join("\n") + "\n")
 }
@@ -66,30 +65,33 @@ fn fitted(dataset: &Dataset, case: &ReadSettings) -> Result<(ReadSettings, Vec<S
     let block_size = if largest < case.block_size { 1 << largest.ilog2() } else { case.block_size };
     let (spans, small): (Vec<Span>, Vec<Span>) =
         dataset.spans.iter().partition(|span| span.bytes() >= block_size * u64::from(case.threads));
-    let remarks = [
-        (block_size < case.block_size)
-            .then(|| "; the block is smaller than seqscan's, so that it fits in the data".into()),
-        (!small.is_empty()).then(|| {
-            format!(
-                "; fio cannot read a file that is smaller than a block: left out {}, {}",
-                counted(small.len() as u64, "file"),
-                size_text(total_bytes(&small))
-            )
-        }),
-    ];
-    Ok((ReadSettings { block_size, ..case.clone() }, spans, remarks.into_iter().flatten().collect()))
+    let mut remarks = Vec::new();
+    if block_size < case.block_size {
+        remarks.push("; the block is smaller than seqscan's, so that it fits in the data".into());
+    }
+    if !small.is_empty() {
+        remarks.push(format!(
+            "; fio cannot read a file that is smaller than a block: left out {}, {}",
+            counted(small.len() as u64, "file"),
+            size_text(total_bytes(&small))
+        ));
+    }
+    Ok((ReadSettings { block_size, ..case.clone() }, spans, remarks))
 }
 
 /// fio picks each of its files equally often, so a file is named once for each equal share of the data that it has.
 fn weighted(spans: &[Span]) -> Vec<Span> {
     let smallest = spans.iter().map(Span::bytes).min().unwrap_or(1);
-    let (share, mut before) = (smallest.max(total_bytes(spans) / MOST_NAMES), 0);
-    let mut names = |span: &Span| {
-        let first = (before + share / 2) / share;
-        before += span.bytes();
-        std::iter::repeat_n(*span, ((before + share / 2) / share - first) as usize)
-    };
-    spans.iter().flat_map(&mut names).collect()
+    let share = smallest.max(total_bytes(spans) / MOST_NAMES);
+    let mut named = Vec::new();
+    let mut bytes_so_far = 0;
+    for span in spans {
+        // The running total is rounded, not each file's part, so that the errors do not add up.
+        bytes_so_far += span.bytes();
+        let names_so_far = (bytes_so_far + share / 2) / share;
+        named.resize(names_so_far as usize, *span);
+    }
+    named
 }
 
 fn files(dataset: &Dataset, spans: &[Span]) -> Result<Vec<String>> {
@@ -119,19 +121,28 @@ fn share(spans: &[Span], case: &ReadSettings, bounds: Bounds) -> Vec<String> {
             } else {
                 "sequential".into()
             };
-            let parts = (threads > 1)
-                .then(|| ["size", "offset_increment"].map(|option| format!("{option}={}%", (100 / threads).max(1))));
-            [format!("file_service_type={order}")].into_iter().chain(parts.into_iter().flatten()).collect()
+            let mut lines = vec![format!("file_service_type={order}")];
+            if threads > 1 {
+                let percent = (100 / threads).max(1);
+                lines.push(format!("size={percent}%"));
+                lines.push(format!("offset_increment={percent}%"));
+            }
+            lines
         }
     };
     lines.push(format!("numjobs={threads}"));
-    lines.extend(case.max_rate.map(|rate| format!("rate={}", rate / threads)));
-    // A file that is named several times must not be read as many times over.
-    let one_pass = (case.pattern == Pattern::Random && spans.len() > 1)
-        .then(|| total_bytes(spans) / case.block_size / case.run_length);
-    lines.extend(bounds.count.or(one_pass).map(|runs| {
-        format!("io_size={}", (runs.saturating_mul(case.run_length) / threads).max(1).saturating_mul(case.block_size))
-    }));
+    if let Some(rate) = case.max_rate {
+        lines.push(format!("rate={}", rate / threads));
+    }
+    let mut runs = bounds.count;
+    if runs.is_none() && case.pattern == Pattern::Random && spans.len() > 1 {
+        // A file that is named several times must not be read as many times over.
+        runs = Some(total_bytes(spans) / case.block_size / case.run_length);
+    }
+    if let Some(runs) = runs {
+        let blocks_each = (runs.saturating_mul(case.run_length) / threads).max(1);
+        lines.push(format!("io_size={}", blocks_each.saturating_mul(case.block_size)));
+    }
     lines
 }
 

@@ -34,5 +34,13 @@ pub fn render(record: &Record, format: Format) -> Result<String> {
 
 /// Names from outside can hold line breaks and escape codes, which must not act.
 pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+    let mut shown = String::new();
+    for c in text.chars() {
+        if c.is_control() {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
 }

@@ -9,12 +9,19 @@ pub fn sections(record: &Record) -> Vec<Section> {
 }
 
 fn section(advice: &Advice) -> Section {
-    let (setting, value) = (&advice.setting, advice.value.as_deref().unwrap_or_default());
+    let setting = &advice.setting;
+    let value = advice.value.as_deref().unwrap_or_default();
     let heading = match advice.effect {
         Some(effect) => format!("To set {setting} to {value} (tried here: {} as fast)", words::times(effect.ratio)),
         None => format!("To set {setting} to {value} (an estimate, not tried)"),
     };
-    let apply = [Block::Code(advice.apply.clone())].into_iter().chain(advice.note.clone().map(Block::Text));
-    let undo = [Block::Text("To undo it:".into()), Block::Code(advice.undo.clone())];
-    Section::main(heading, apply.chain(undo.into_iter().filter(|_| !advice.undo.is_empty())))
+    let mut blocks = vec![Block::Code(advice.apply.clone())];
+    if let Some(note) = &advice.note {
+        blocks.push(Block::Text(note.clone()));
+    }
+    if !advice.undo.is_empty() {
+        blocks.push(Block::Text("To undo it:".into()));
+        blocks.push(Block::Code(advice.undo.clone()));
+    }
+    Section::main(heading, blocks)
 }

@@ -1,33 +1,36 @@
 //! The charts of `checkup`, which its parts supply.
 
 use super::evidence::Rows;
-use crate::analysis::labels::full_label;
-use crate::record::Part;
-use crate::record::{Record, Role};
-use crate::report::document::{Block, Section};
+use crate::record::{Part, Record, Role};
+use crate::report::document::Section;
+
+/// The parts that have a chart, in the order in which they are shown.
+const SHOWN: [Part; 5] = [Part::Scans, Part::Readahead, Part::RandomReads, Part::DuringScan, Part::Commits];
 
 pub fn sections(record: &Record) -> Vec<Section> {
-    let section = |heading: &str, command, blocks: &dyn Fn(&Record) -> Vec<Block>| {
-        Section::detail(heading, record.finished(command).map(blocks).unwrap_or_default())
-    };
-    vec![
-        section("Table scans, by each way of reading", Part::Scans, &|bench| vec![Rows::new(&bench.cases).rate_bars()]),
-        section("Table scans, by readahead", Part::Readahead, &|tune| {
-            let tried = Rows::new(tune.playing(Role::ReadaheadScreening).filter(|case| case.rate().is_some()));
-            super::curves::rate_charts(&tried, &[])
-        }),
-        section("How long a random read takes", Part::RandomReads, &|random| {
-            vec![Rows::new(&random.cases).distribution("ms per read", |trial| trial.histogram.as_ref())]
-        }),
-        section("How long a random read takes during a scan", Part::DuringScan, &|impact| {
-            let rows = Rows {
-                labels: impact.cases.iter().map(|case| full_label(&case.settings)).collect(),
-                ..Rows::new(&impact.cases)
-            };
-            vec![rows.distribution("ms per read", |trial| trial.foreground.as_ref()?.reads.histogram.as_ref())]
-        }),
-        section("How long a commit takes", Part::Commits, &|commit| {
-            vec![Rows::new(&commit.cases).distribution("ms per commit", |trial| trial.histogram.as_ref())]
-        }),
-    ]
+    SHOWN.into_iter().filter_map(|part| Some(section(part, record.finished(part)?))).collect()
+}
+
+/// `record` is the part's own.
+fn section(part: Part, record: &Record) -> Section {
+    match part {
+        Part::Scans => Section::detail("Table scans, by each way of reading", [Rows::new(&record.cases).rate_bars()]),
+        Part::Readahead => {
+            let tried = Rows::new(record.playing(Role::ReadaheadScreening).filter(|case| case.rate().is_some()));
+            Section::detail("Table scans, by readahead", super::curves::rate_charts(&tried, &[]))
+        }
+        Part::RandomReads => {
+            let chart = Rows::new(&record.cases).distribution("ms per read", |trial| trial.histogram.as_ref());
+            Section::detail("How long a random read takes", [chart])
+        }
+        Part::DuringScan => {
+            let rows = Rows::with_full_labels(&record.cases);
+            let chart = rows.distribution("ms per read", |trial| trial.foreground.as_ref()?.reads.histogram.as_ref());
+            Section::detail("How long a random read takes during a scan", [chart])
+        }
+        Part::Commits => {
+            let chart = Rows::new(&record.cases).distribution("ms per commit", |trial| trial.histogram.as_ref());
+            Section::detail("How long a commit takes", [chart])
+        }
+    }
 }

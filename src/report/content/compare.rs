@@ -3,15 +3,14 @@
 use super::machine;
 use crate::analysis::candidates::{self, headline_case};
 use crate::analysis::{forecast, labels, words};
-use crate::command::Command;
-use crate::record::{Candidate, Checkup, Figure, KnownLatency, Ranks, Record};
+use crate::record::{Candidate, Case, Checkup, Figure, Kind, KnownLatency, Ranks, Record};
 use crate::report::document::{Block, Chart, Section, Table};
 use crate::stats::Estimate;
 use crate::units::{figure, money, seconds_text};
 
-const CASE_BY_CASE: &str = "Case by case";
-const DIFFERENCES: &str = "What differs between the hosts";
+const MB_PER_TB: f64 = 1e6;
 
+/// The candidates that are compared.
 struct Field<'a> {
     all: &'a [Candidate],
     /// Each candidate with a name that no other has.
@@ -36,7 +35,8 @@ pub fn sections(record: &Record) -> Vec<Section> {
         entries: candidates::names(all).into_iter().zip(all).collect(),
         currency: all.iter().find_map(|candidate| candidate.stated_price.as_ref()?.currency.as_deref()),
     };
-    let (best, plain): (Rate, Rate) = (|candidate| candidate.mb_per_s, |candidate| candidate.read_mb_per_s);
+    let best: Rate = |candidate| candidate.mb_per_s;
+    let plain: Rate = |candidate| candidate.read_mb_per_s;
     let mut ways: Vec<&str> = all.iter().filter_map(headline_case).map(candidates::activity).collect();
     ways.dedup();
     let way = if let [way] = ways[..] { way } else { "each by its own figure" };
@@ -45,17 +45,66 @@ pub fn sections(record: &Record) -> Vec<Section> {
         field.by_speed("By speed, plain read(2)", |ranks| ranks.read_speed, plain),
         field.by_price(&format!("By price, {way}"), |ranks| ranks.price, best),
         field.by_price("By price, plain read(2)", |ranks| ranks.read_price, plain),
-        field.case_by_case(),
-        field.differences(),
     ];
+    // If the best way is plain read(2), each ranking would be shown twice.
     sections.dedup_by(|a, b| a.heading == b.heading);
     if all.iter().any(|candidate| candidate.record.as_ref().is_some_and(|record| record.checkup.is_some())) {
-        // The figures side by side say what these would.
-        sections.retain(|section| section.heading != CASE_BY_CASE);
-        sections.iter_mut().filter(|section| section.heading != DIFFERENCES).for_each(|section| section.detail = true);
+        // The figures side by side say what the rankings and the cases would.
+        for section in &mut sections {
+            section.detail = true;
+        }
         sections.insert(0, field.figure_by_figure(record.run.table_bytes));
+    } else {
+        sections.push(field.case_by_case());
     }
+    sections.push(field.differences());
     sections
+}
+
+/// Only the cases of `bench` have names that mean the same in every record.
+fn case_label(record: &Record, case: &Case) -> String {
+    let name = match record.kind() {
+        Kind::Bench => case.name.as_ref(),
+        Kind::Scan
+        | Kind::RandomReads
+        | Kind::Tune
+        | Kind::PageCost
+        | Kind::Planner
+        | Kind::Write
+        | Kind::ServerScan
+        | Kind::Updates
+        | Kind::Commit
+        | Kind::Impact
+        | Kind::Checkup
+        | Kind::Compare => None,
+    };
+    match name {
+        Some(name) => name.to_string(),
+        None => labels::full_label(&case.settings),
+    }
+}
+
+/// Sets each case of a candidate beside the one that matches it in the first record.
+fn pairs_table(first_name: &str, first: &Record, name: &str, candidate: &Candidate) -> Table {
+    let pairs = &candidate.matches;
+    let baselines: Vec<&Case> = pairs.iter().map(|pair| &first.cases[pair.baseline_case]).collect();
+    let headline = |case: &Case| case.summary.headline.map(words::estimate);
+    Table::new(Figure::headline(&baselines[0].settings).unit, baselines.iter().map(|case| case_label(first, case)))
+        .column(first_name, baselines.iter().map(|case| headline(case)))
+        .column(name, pairs.iter().map(|pair| headline(&candidate.record.as_ref()?.cases[pair.case])))
+        .column("ratio", pairs.iter().map(|pair| Some(words::brief(pair.versus_baseline))))
+}
+
+fn p50(latency: Option<KnownLatency>) -> Option<String> {
+    Some(words::microseconds(latency?.p50_us))
+}
+
+fn p99(latency: Option<KnownLatency>) -> Option<String> {
+    latency?.p99_us.map(words::microseconds)
+}
+
+fn best_scan_time(record: Option<&Record>, table_bytes: Option<u64>) -> Option<String> {
+    Some(seconds_text(forecast::of(record?, table_bytes?)?.best))
 }
 
 impl Field<'_> {
@@ -70,52 +119,49 @@ impl Field<'_> {
 
     fn by_speed(&self, heading: &str, rank: Rank, rate: Rate) -> Section {
         let ranked = self.ranked(rank, rate);
-        let table = Table {
-            bars: ranked.iter().map(|entry| entry.2.mean).collect(),
-            ..Table::new("", ranked.iter().map(|entry| entry.0.clone()))
+        if ranked.is_empty() {
+            return Section::main(heading, []);
         }
-        .column("MB/s (95%)", ranked.iter().map(|entry| Some(words::estimate(entry.2))))
-        .column("1 TB in", ranked.iter().map(|entry| Some(seconds_text(1e6 / entry.2.mean))));
-        let chart =
-            Chart::Bars { unit: "MB/s".into(), bars: ranked.iter().map(|entry| (entry.0.clone(), entry.2)).collect() };
-        Section::main(heading, [Block::Chart(chart), Block::Table(table)].into_iter().filter(|_| !ranked.is_empty()))
+        let bars: Vec<(String, Estimate)> = ranked.into_iter().map(|(name, _, rate)| (name, rate)).collect();
+        let mut table = Table::new("", bars.iter().map(|(name, _)| name.clone()))
+            .column("MB/s (95%)", bars.iter().map(|(_, rate)| Some(words::estimate(*rate))))
+            .column("1 TB in", bars.iter().map(|(_, rate)| Some(seconds_text(MB_PER_TB / rate.mean))));
+        table.bars = bars.iter().map(|(_, rate)| rate.mean).collect();
+        Section::main(heading, [Block::Chart(Chart::Bars { unit: "MB/s".into(), bars }), Block::Table(table)])
     }
 
     fn by_price(&self, heading: &str, rank: Rank, rate: Rate) -> Section {
         let ranked = self.ranked(rank, |candidate| price_per_rate(candidate, rate));
         let interval = |per: Estimate| Some(format!("{}–{}", figure(per.low?), per.high.map_or("∞".into(), figure)));
-        let table = Table::new("", ranked.iter().map(|entry| entry.0.clone()))
-            .column(&words::price_unit(self.currency), ranked.iter().map(|entry| Some(figure(entry.2.mean))))
-            .column("95%", ranked.iter().map(|entry| interval(entry.2)))
-            .column("price", ranked.iter().map(|entry| entry.1.price.map(|price| money(price, self.currency))));
-        let points =
-            ranked.iter().filter_map(|entry| Some((entry.0.clone(), entry.1.price?, rate(entry.1)?))).collect();
-        let chart = Chart::Prices {
-            unit: format!("price{}", self.currency.map(|sign| format!(" ({sign})")).unwrap_or_default()),
-            points,
+        if ranked.is_empty() {
+            return Section::main(heading, []);
+        }
+        let price = |candidate: &Candidate| candidate.price.map(|price| money(price, self.currency));
+        let table = Table::new("", ranked.iter().map(|(name, ..)| name.clone()))
+            .column(&words::price_unit(self.currency), ranked.iter().map(|(.., per)| Some(figure(per.mean))))
+            .column("95%", ranked.iter().map(|(.., per)| interval(*per)))
+            .column("price", ranked.iter().map(|(_, candidate, _)| price(candidate)));
+        let points = ranked
+            .iter()
+            .filter_map(|(name, candidate, _)| Some((name.clone(), candidate.price?, rate(candidate)?)))
+            .collect();
+        let unit = match self.currency {
+            Some(sign) => format!("price ({sign})"),
+            None => "price".into(),
         };
-        Section::main(heading, [Block::Chart(chart), Block::Table(table)].into_iter().filter(|_| !ranked.is_empty()))
+        Section::main(heading, [Block::Chart(Chart::Prices { unit, points }), Block::Table(table)])
     }
 
     fn figure_by_figure(&self, table_bytes: Option<u64>) -> Section {
         let cells = |candidate: &Candidate| {
             let record = candidate.record.as_deref();
             let checkup: Checkup = record.and_then(|record| record.checkup.clone()).unwrap_or_default();
-            let (p50, p99) = (
-                |of: Option<KnownLatency>| Some(words::microseconds(of?.p50_us)),
-                |of: Option<KnownLatency>| of?.p99_us.map(words::microseconds),
-            );
             let cost =
                 |per: Option<Estimate>, amount: f64| Some(money(amount * candidate.price? / per?.mean, self.currency));
             [
                 ("scans now, MB/s", candidate.read_mb_per_s.map(words::estimate)),
                 ("scans at best, MB/s", candidate.mb_per_s.map(words::estimate)),
-                (
-                    "the table's scan at best",
-                    record
-                        .zip(table_bytes)
-                        .and_then(|(record, bytes)| Some(seconds_text(forecast::of(record, bytes)?.best))),
-                ),
+                ("the table's scan at best", best_scan_time(record, table_bytes)),
                 ("IOPS", checkup.iops.map(words::estimate)),
                 ("random read, p50", p50(checkup.read_latency)),
                 ("random read, p99", p99(checkup.read_latency)),
@@ -129,65 +175,44 @@ impl Field<'_> {
         let all: Vec<_> = self.all.iter().map(cells).collect();
         let known: Vec<usize> =
             (0..all[0].len()).filter(|&row| all.iter().any(|cells| cells[row].1.is_some())).collect();
-        let table = Table::new("", known.iter().map(|&row| all[0][row].0.into()));
-        let table =
-            self.entries.iter().zip(&all).fold(table, |table, ((name, _), cells)| {
-                table.column(name, known.iter().map(|&row| cells[row].1.clone()))
-            });
+        let mut table = Table::new("", known.iter().map(|&row| all[0][row].0.into()));
+        for ((name, _), cells) in self.entries.iter().zip(&all) {
+            table = table.column(name, known.iter().map(|&row| cells[row].1.clone()));
+        }
         Section::main("Figure by figure", [Block::Table(table)])
     }
 
     fn case_by_case(&self) -> Section {
-        let first = self.entries.first().and_then(|(name, candidate)| Some((name, candidate.record.as_deref()?)));
-        let Some((first_name, first)) = first else { return Section::main("", []) };
-        let tables =
-            self.entries.iter().filter(|(_, candidate)| !candidate.matches.is_empty()).map(|(name, candidate)| {
-                let label = |at: usize| {
-                    first.cases[at]
-                        .name
-                        .as_ref()
-                        .map(ToString::to_string)
-                        .filter(|_| first.command == Command::Bench)
-                        .unwrap_or_else(|| labels::full_label(&first.cases[at].settings))
-                };
-                let own = |at: usize| candidate.record.as_ref()?.cases[at].summary.headline.map(words::estimate);
-                let table = Table::new(
-                    Figure::headline(&first.cases[candidate.matches[0].baseline_case].settings).unit,
-                    candidate.matches.iter().map(|pair| label(pair.baseline_case)),
-                )
-                .column(
-                    first_name,
-                    candidate
-                        .matches
-                        .iter()
-                        .map(|pair| first.cases[pair.baseline_case].summary.headline.map(words::estimate)),
-                )
-                .column(name, candidate.matches.iter().map(|pair| own(pair.case)))
-                .column("ratio", candidate.matches.iter().map(|pair| Some(words::brief(pair.versus_baseline))));
-                Block::Table(table)
-            });
-        Section { detail: self.entries.len() > 2, ..Section::main(CASE_BY_CASE, tables) }
+        let Some((first_name, first)) = self.entries.first() else { return Section::empty() };
+        let Some(first) = first.record.as_deref() else { return Section::empty() };
+        let mut tables = Vec::new();
+        for (name, candidate) in &self.entries {
+            if !candidate.matches.is_empty() {
+                tables.push(Block::Table(pairs_table(first_name, first, name, candidate)));
+            }
+        }
+        Section { detail: self.entries.len() > 2, ..Section::main("Case by case", tables) }
     }
 
     fn differences(&self) -> Section {
-        let hosts: Vec<_> = self
-            .entries
-            .iter()
-            .filter_map(|(name, candidate)| Some((name, machine::facts(candidate.record.as_deref()?))))
-            .collect();
-        let [(_, first), _, ..] = &hosts[..] else { return Section::main("", []) };
+        let mut hosts = Vec::new();
+        for (name, candidate) in &self.entries {
+            if let Some(record) = &candidate.record {
+                hosts.push((name, machine::facts(record)));
+            }
+        }
+        let [(_, first), _, ..] = &hosts[..] else { return Section::empty() };
         let differing: Vec<usize> =
             (0..first.len()).filter(|&at| hosts.iter().any(|(_, facts)| facts[at] != first[at])).collect();
-        let table = hosts
-            .iter()
-            .fold(Table::new("", differing.iter().map(|&at| first[at].0.to_string())), |table, (name, facts)| {
-                table.column(name, differing.iter().map(|&at| facts[at].1.clone()))
-            });
+        let mut table = Table::new("", differing.iter().map(|&at| first[at].0.to_string()));
+        for (name, facts) in &hosts {
+            table = table.column(name, differing.iter().map(|&at| facts[at].1.clone()));
+        }
         let block = if differing.is_empty() {
             Block::Text("Nothing that the records describe.".into())
         } else {
             Block::Table(table.prose())
         };
-        Section { detail: hosts.len() > 2, ..Section::main(DIFFERENCES, [block]) }
+        Section { detail: hosts.len() > 2, ..Section::main("What differs between the hosts", [block]) }
     }
 }

@@ -72,9 +72,11 @@ impl Dimension {
     fn families<'a>(&self, cases: &[&'a Case]) -> Vec<(Case, Vec<&'a Case>)> {
         let mut families: Vec<(Case, Vec<&Case>)> = Vec::new();
         for &case in cases.iter().filter(|case| (self.value)(&case.settings).is_some()) {
-            let mut settings = case.settings.read().map_or(case.settings.clone(), |read| {
-                ReadSettings { block_size: read.block_size, ..read.asked() }.into()
-            });
+            // What seqscan chose by itself does not set cases apart, except for the block size.
+            let mut settings = match case.settings.read() {
+                Some(read) => ReadSettings { block_size: read.block_size, ..read.asked() }.into(),
+                None => case.settings.clone(),
+            };
             (self.clear)(&mut settings);
             match families.iter_mut().find(|(family, _)| family.settings == settings) {
                 Some((_, members)) => members.push(case),
@@ -84,6 +86,12 @@ impl Dimension {
         families
     }
 
+    /// Whether some cases differ in this setting alone.
+    fn is_swept(&self, cases: &[&Case]) -> bool {
+        self.families(cases).iter().any(|(_, members)| self.values(members).len() > 1)
+    }
+
+    /// One line for each family.
     fn curves(&self, cases: &[&Case]) -> Curves {
         let values = self.values(cases);
         let x = self.axis(&values);
@@ -120,17 +128,19 @@ fn read_ceiling(cases: &[&Case]) -> Option<(String, f64)> {
 }
 
 fn heat_map(cases: &[&Case], across: Dimension, down: Dimension) -> Option<Chart> {
-    let (columns, rows) = (across.values(cases), down.values(cases));
+    let columns = across.values(cases);
+    let rows = down.values(cases);
     let mut cells = vec![vec![None; columns.len()]; rows.len()];
     for case in cases {
-        let Some((column, row)) = (across.value)(&case.settings).zip((down.value)(&case.settings)) else { continue };
+        let (Some(column), Some(row)) = ((across.value)(&case.settings), (down.value)(&case.settings)) else {
+            continue;
+        };
+        let cell = &mut cells[rows.binary_search(&row).ok()?][columns.binary_search(&column).ok()?];
         // Two cases in one cell mean that a third setting varies, which a map cannot show.
-        if cells[rows.binary_search(&row).ok()?][columns.binary_search(&column).ok()?]
-            .replace(case.summary.headline?.mean)
-            .is_some()
-        {
+        if cell.is_some() {
             return None;
         }
+        *cell = Some(case.summary.headline?.mean);
     }
     let named = |dimension: Dimension, values| Axis { name: dimension.name.into(), ..dimension.axis(values) };
     Some(Chart::Heat { columns: named(across, &columns), rows: named(down, &rows), cells })
@@ -140,20 +150,26 @@ fn heat_map(cases: &[&Case], across: Dimension, down: Dimension) -> Option<Chart
 /// `others` may supply the read(2) ceiling.
 pub fn rate_charts(rows: &Rows, others: &[&Case]) -> Vec<Block> {
     let cases = &rows.cases[..];
-    let swept = |dimension: &Dimension| {
-        dimension.families(cases).iter().any(|(_, members)| dimension.values(members).len() > 1)
-    };
-    let mut swept: Vec<Dimension> =
-        [READAHEAD, DEPTH, BLOCK_SIZE, THREADS, RUN_LENGTH, PREFETCH].into_iter().filter(swept).collect();
+    let mut swept = vec![READAHEAD, DEPTH, BLOCK_SIZE, THREADS, RUN_LENGTH, PREFETCH];
+    swept.retain(|dimension| dimension.is_swept(cases));
     swept.sort_by_key(|dimension| std::cmp::Reverse(dimension.values(cases).len()));
-    let curves = swept
-        .first()
-        .map(|dimension| dimension.curves(cases))
-        .filter(|curves| curves.lines.len() <= Curves::MOST_LINES);
-    let plotted = curves.iter().flat_map(|curves| &curves.lines).map(|(_, points)| points.len()).sum::<usize>();
-    let curves =
-        curves.map(|curves| Chart::Curves(Curves { ceiling: read_ceiling(&[cases, others].concat()), ..curves }));
-    let heat = swept.first_chunk().and_then(|&[across, down]| heat_map(cases, across, down));
-    let bars = (plotted < cases.len() && heat.is_none()).then(|| rows.rate_bars());
-    curves.into_iter().chain(heat).map(Block::Chart).chain(bars).collect()
+
+    let mut charts = Vec::new();
+    let mut cases_shown = 0;
+    if let Some(dimension) = swept.first() {
+        let mut curves = dimension.curves(cases);
+        if curves.lines.len() <= Curves::MOST_LINES {
+            cases_shown = curves.lines.iter().map(|(_, points)| points.len()).sum();
+            curves.ceiling = read_ceiling(&[cases, others].concat());
+            charts.push(Block::Chart(Chart::Curves(curves)));
+        }
+    }
+    if let [across, down, ..] = swept[..]
+        && let Some(heat) = heat_map(cases, across, down)
+    {
+        charts.push(Block::Chart(heat));
+    } else if cases_shown < cases.len() {
+        charts.push(rows.rate_bars());
+    }
+    charts
 }

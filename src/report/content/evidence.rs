@@ -5,7 +5,12 @@ use crate::analysis::{summary, words};
 use crate::record::{Case, Figure, KnownLatency, Latency, PackedHistogram, Record, Trial};
 use crate::report::document::{Axis, Block, Chart, Curves, Section, Table};
 use crate::stats::{Estimate, Verdict};
-use crate::units::{figure, size_text};
+use crate::units::{KIB, figure, size_text};
+
+/// A mean size of request is cut to whole KiB, after it has been rounded up to whole sectors.
+const SECTOR: u64 = 512;
+/// Seconds a byte, times this, are milliseconds a gigabyte.
+const TO_MS_PER_GB: f64 = 1e12;
 
 /// Cases as the rows of a table.
 pub struct Rows<'a> {
@@ -17,6 +22,13 @@ impl<'a> Rows<'a> {
     pub fn new(cases: impl IntoIterator<Item = &'a Case>) -> Self {
         let Named { cases, labels } = Named::new(cases);
         Self { cases, labels }
+    }
+
+    /// Each label gives all of a case's settings, not only those that set it apart.
+    pub fn with_full_labels(cases: &'a [Case]) -> Self {
+        let mut rows = Self::new(cases);
+        rows.labels = rows.cases.iter().map(|case| labels::full_label(&case.settings)).collect();
+        rows
     }
 
     pub fn cells(&self, cell: impl Fn(&Case) -> Option<String>) -> Vec<Option<String>> {
@@ -44,18 +56,21 @@ impl<'a> Rows<'a> {
 
     /// Adds what a case costs in CPU, and what holds it back.
     pub fn with_costs(&self, table: Table) -> Table {
-        table.column("CPU ms/GB", self.cells(|case| words::cpu_ms_per_gb(case).map(figure))).column(
-            "bottleneck",
-            self.cells(|case| {
-                case.rate()
-                    .map(|_| if case.summary.paced { "paced".into() } else { case.summary.bottleneck.to_string() })
-            }),
-        )
+        let bottleneck = |case: &Case| match case.rate() {
+            None => None,
+            Some(_) if case.summary.paced => Some("paced".into()),
+            Some(_) => Some(case.summary.bottleneck.to_string()),
+        };
+        table
+            .column("CPU ms/GB", self.cells(|case| words::cpu_ms_per_gb(case).map(figure)))
+            .column("bottleneck", self.cells(bottleneck))
     }
 
     pub fn request_cells(&self) -> Vec<Option<String>> {
         self.cells(|case| {
-            case.summary.device_request_bytes.map(|bytes| size_text((bytes as u64).next_multiple_of(512) / 1024 * 1024))
+            case.summary
+                .device_request_bytes
+                .map(|bytes| size_text((bytes as u64).next_multiple_of(SECTOR) / KIB * KIB))
         })
     }
 
@@ -75,24 +90,36 @@ impl<'a> Rows<'a> {
         self.bars(self.unit(), |case| case.summary.headline)
     }
 
-    /// Says what the labels leave out.
-    pub fn in_common(&self) -> Option<Block> {
-        let shared = labels::shared(&self.cases);
-        (self.cases.len() > 1 && !shared.is_empty()).then(|| Block::Text(format!("Every case: {shared}.")))
+    /// The rates as bars, then the table, then what its labels leave out.
+    pub fn bars_and_table(&self, table: Table) -> Vec<Block> {
+        let mut blocks = vec![self.rate_bars(), Block::Table(table)];
+        blocks.extend(self.in_common());
+        blocks
     }
 
-    /// For a table with a column of ratios.
-    pub fn footnotes(&self) -> impl Iterator<Item = Block> {
-        let open =
-            self.cases.iter().any(|case| case.versus_baseline.is_some_and(|gap| gap.verdict == Verdict::Undecided));
-        self.in_common()
-            .into_iter()
-            .chain(open.then(|| Block::Text("A ratio with a ? is undecided: it may be noise.".into())))
+    /// Says what the labels leave out, if anything.
+    fn in_common(&self) -> Vec<Block> {
+        let shared = labels::shared(&self.cases);
+        if self.cases.len() < 2 || shared.is_empty() {
+            return Vec::new();
+        }
+        vec![Block::Text(format!("Every case: {shared}."))]
+    }
+
+    /// The notes under a table that has a column of ratios.
+    pub fn footnotes(&self) -> Vec<Block> {
+        let mut notes = self.in_common();
+        if self.cases.iter().any(|case| case.versus_baseline.is_some_and(|gap| gap.verdict == Verdict::Undecided)) {
+            notes.push(Block::Text("A ratio with a ? is undecided: it may be noise.".into()));
+        }
+        notes
     }
 
     pub fn cpu_section(&self) -> Section {
         let pooled = |seconds: fn(&Trial) -> Option<f64>| {
-            self.cells(|case| case.ratio(|trial| Some((seconds(trial)? * 1e12, trial.bytes as f64))).map(figure))
+            self.cells(|case| {
+                case.ratio(|trial| Some((seconds(trial)? * TO_MS_PER_GB, trial.bytes as f64))).map(figure)
+            })
         };
         let table = self
             .table()
@@ -101,7 +128,7 @@ impl<'a> Rows<'a> {
             .column("whole machine ms/GB", pooled(|trial| trial.machine_cpu_seconds))
             .column("one core's ceiling, MB/s", self.cells(|case| case.summary.cpu_ceiling_mb_per_s.map(figure)));
         let bars = self.bars("CPU ms per GB", |case| {
-            let spread = case.estimate(|trial| Some(trial.cpu_seconds? * 1e12 / trial.bytes as f64))?;
+            let spread = case.estimate(|trial| Some(trial.cpu_seconds? * TO_MS_PER_GB / trial.bytes as f64))?;
             // The bar is the total over the total, as in the table, so its interval is moved with it.
             let mean = words::cpu_ms_per_gb(case)?;
             let scaled = |end: Option<f64>| end.map(|end| end * mean / spread.mean);
@@ -110,13 +137,14 @@ impl<'a> Rows<'a> {
         Section::detail("CPU per byte", [bars, Block::Table(table)])
     }
 
-    pub fn latency_columns(&self, table: Table, of: impl Fn(&Case) -> Option<Latency>) -> Table {
-        PERCENTILES.iter().fold(table, |table, (name, pick)| {
-            table.column(name, self.cells(|case| of(case).map(|latency| words::microseconds(pick(latency)))))
-        })
+    pub fn latency_columns(&self, mut table: Table, of: impl Fn(&Case) -> Option<Latency>) -> Table {
+        for (name, pick) in PERCENTILES {
+            table = table.column(name, self.cells(|case| of(case).map(|latency| words::microseconds(pick(latency)))));
+        }
+        table
     }
 
-    /// The same, with a dash for a percentile that had too few requests.
+    /// Adds the p50 and the p99, with a dash for a percentile that had too few requests.
     pub fn known_latency_columns(
         &self,
         table: Table,
@@ -132,39 +160,36 @@ impl<'a> Rows<'a> {
     /// How the latency of each case's requests is spread, for as many cases as can be told apart.
     pub fn distribution(&self, unit: &str, of: fn(&Trial) -> Option<&PackedHistogram>) -> Block {
         const QUANTILES: [f64; 8] = [0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99, 0.999];
-        let line = |(case, label): (&&Case, &String)| {
-            let times = summary::quantiles(case.trials.iter().filter_map(of), &QUANTILES);
-            (label.clone(), (0..).zip(times).map(|(x, us)| (f64::from(x), Estimate::exact(us / 1e3))).collect())
-        };
-        let ticks =
-            (0..).zip(QUANTILES).map(|(x, quantile)| (f64::from(x), format!("p{}", (quantile * 1e3).round() / 10.0)));
-        let lines = self.cases.iter().zip(&self.labels).take(Curves::MOST_LINES).map(line).collect();
-        let x = Axis { name: "percentile".into(), ticks: ticks.collect() };
+        let mut lines = Vec::new();
+        for (case, label) in self.cases.iter().zip(&self.labels).take(Curves::MOST_LINES) {
+            let times_us = summary::quantiles(case.trials.iter().filter_map(of), &QUANTILES);
+            lines.push((label.clone(), evenly_spaced(times_us.into_iter().map(|us| Estimate::exact(us / 1e3)))));
+        }
+        let names = QUANTILES.map(|quantile| format!("p{}", (quantile * 1e3).round() / 10.0));
+        let x = Axis { name: "percentile".into(), ticks: evenly_spaced(names) };
         Block::Chart(Chart::Curves(Curves { x, unit: unit.into(), log_y: true, lines, ceiling: None }))
     }
 
     pub fn latency_section(&self) -> Section {
-        let line = |(case, label): (&&Case, &String)| {
-            let latency = case.summary.latency?;
-            let points = (0..).zip(PERCENTILES).map(|(x, (_, pick))| (f64::from(x), Estimate::exact(pick(latency))));
-            Some((label.clone(), points.collect()))
-        };
-        let chart = Chart::Curves(Curves {
-            x: Axis {
-                name: "percentile".into(),
-                ticks: (0..).zip(PERCENTILES).map(|(x, (name, _))| (f64::from(x), name.into())).collect(),
-            },
-            unit: "µs per request".into(),
-            log_y: true,
-            lines: self.cases.iter().zip(&self.labels).filter_map(line).collect(),
-            ceiling: None,
-        });
+        let mut lines = Vec::new();
+        for (case, label) in self.cases.iter().zip(&self.labels) {
+            if let Some(latency) = case.summary.latency {
+                lines.push((label.clone(), evenly_spaced(PERCENTILES.map(|(_, pick)| Estimate::exact(pick(latency))))));
+            }
+        }
+        let x = Axis { name: "percentile".into(), ticks: evenly_spaced(PERCENTILES.map(|(name, _)| name.into())) };
+        let chart = Chart::Curves(Curves { x, unit: "µs per request".into(), log_y: true, lines, ceiling: None });
         let table = self
             .latency_columns(self.table(), |case| case.summary.latency)
             .column("in flight", self.cells(|case| case.summary.achieved_depth.map(figure)))
             .column("device request", self.request_cells());
         Section::detail("Latency", [Block::Chart(chart), Block::Table(table)])
     }
+}
+
+/// Puts the items at 0, 1, 2 and so on along an axis.
+fn evenly_spaced<T>(items: impl IntoIterator<Item = T>) -> Vec<(f64, T)> {
+    items.into_iter().enumerate().map(|(index, item)| (index as f64, item)).collect()
 }
 
 type Percentile = (&'static str, fn(Latency) -> f64);

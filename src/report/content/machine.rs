@@ -1,54 +1,92 @@
 //! Where a report was measured, and how to measure it again.
 
-use crate::command::Command;
-use crate::record::{Case, Code, FilesystemFacts, Record};
+use crate::record::{Case, Code, DiskFacts, FilesystemFacts, Kind, Record};
 use crate::report::document::{Block, Section, Table};
 use crate::settings::Cache;
 use crate::units::{counted, readahead_text, seconds_text, size_text};
 
+/// Lists the texts without repeating one. `None` if there are none.
 fn joined(texts: impl Iterator<Item = String>) -> Option<String> {
     let mut distinct: Vec<String> = Vec::new();
-    texts.for_each(|text| distinct.extend(Some(text).filter(|text| !distinct.contains(text))));
-    (!distinct.is_empty()).then(|| distinct.join(", "))
-}
-
-fn placed(filesystem: &FilesystemFacts) -> String {
-    let disks = joined(filesystem.devices.iter().map(|disk| disk.name.clone()));
-    format!("{}{}", filesystem.kind, disks.map(|disks| format!(" on {disks}")).unwrap_or_default())
-}
-
-pub fn context(record: &Record) -> String {
-    let filesystems = || record.machine.filesystems.iter();
-    let (files, size) = (counted(record.dataset.files, "file"), size_text(record.dataset.bytes));
-    let parts = match record.command {
-        Command::Compare => vec![
-            Some(counted(record.candidates.len() as u64, "candidate")),
-            Some(format!("prices over a lifetime of {}", seconds_text(record.run.lifetime_seconds))),
-        ],
-        Command::Write | Command::Commit => vec![
-            Some(record.label.clone()),
-            joined(
-                filesystems()
-                    .map(|filesystem| format!("{}, {} blocks", placed(filesystem), size_text(filesystem.block_size))),
-            ),
-            Some(format!("{size} test file")),
-        ],
-        _ => {
-            let cold = record.cases.iter().all(|case| case.settings.cache() == Cache::Cold)
-                && record.cases.iter().any(|case| case.rate().is_some());
-            let doubted = record.cases.iter().any(|case| case.warns(Code::NotCold) || case.warns(Code::SparseData));
-            vec![
-                Some(record.label.clone()),
-                joined(filesystems().map(placed)),
-                joined(filesystems().filter_map(|filesystem| filesystem.readahead.map(size_text)))
-                    .map(|value| format!("readahead {value}")),
-                Some(format!("{files}, {size}")),
-                cold.then(|| if doubted { "not cold" } else { "cold" }.into()),
-                record.run.measuring_seconds.filter(|_| record.command == Command::Checkup).map(seconds_text),
-            ]
+    for text in texts {
+        if !distinct.contains(&text) {
+            distinct.push(text);
         }
+    }
+    if distinct.is_empty() { None } else { Some(distinct.join(", ")) }
+}
+
+/// A filesystem and its disks, such as "xfs on nvme0n1".
+fn placed(filesystem: &FilesystemFacts) -> String {
+    match joined(filesystem.devices.iter().map(|disk| disk.name.clone())) {
+        Some(disks) => format!("{} on {disks}", filesystem.kind),
+        None => filesystem.kind.clone(),
+    }
+}
+
+/// The line under the title.
+pub fn context(record: &Record) -> String {
+    let parts = match record.kind() {
+        Kind::Compare => vec![
+            counted(record.candidates.len() as u64, "candidate"),
+            format!("prices over a lifetime of {}", seconds_text(record.run.lifetime_seconds)),
+        ],
+        Kind::Write | Kind::Commit => context_of_writes(record),
+        Kind::Checkup => {
+            let mut parts = context_of_reads(record);
+            if let Some(seconds) = record.run.measuring_seconds {
+                parts.push(seconds_text(seconds));
+            }
+            parts
+        }
+        Kind::Bench
+        | Kind::Scan
+        | Kind::RandomReads
+        | Kind::Tune
+        | Kind::PageCost
+        | Kind::Planner
+        | Kind::ServerScan
+        | Kind::Updates
+        | Kind::Impact => context_of_reads(record),
     };
-    parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+    parts.join(" · ")
+}
+
+fn context_of_writes(record: &Record) -> Vec<String> {
+    let with_blocks =
+        |filesystem: &FilesystemFacts| format!("{}, {} blocks", placed(filesystem), size_text(filesystem.block_size));
+    let mut parts = vec![record.label.clone()];
+    if let Some(filesystems) = joined(record.machine.filesystems.iter().map(with_blocks)) {
+        parts.push(filesystems);
+    }
+    parts.push(format!("{} test file", size_text(record.dataset.bytes)));
+    parts
+}
+
+fn context_of_reads(record: &Record) -> Vec<String> {
+    let filesystems = &record.machine.filesystems;
+    let mut parts = vec![record.label.clone()];
+    if let Some(filesystems) = joined(filesystems.iter().map(placed)) {
+        parts.push(filesystems);
+    }
+    if let Some(readahead) = joined(filesystems.iter().filter_map(|filesystem| filesystem.readahead.map(size_text))) {
+        parts.push(format!("readahead {readahead}"));
+    }
+    parts.push(format!("{}, {}", counted(record.dataset.files, "file"), size_text(record.dataset.bytes)));
+    let meant_to_be_cold = record.cases.iter().all(|case| case.settings.cache() == Cache::Cold);
+    if meant_to_be_cold && record.cases.iter().any(|case| case.rate().is_some()) {
+        let doubted = record.cases.iter().any(|case| case.warns(Code::NotCold) || case.warns(Code::SparseData));
+        parts.push(if doubted { "not cold" } else { "cold" }.into());
+    }
+    parts
+}
+
+fn kind_and_blocks(filesystem: &FilesystemFacts) -> String {
+    format!("{} ({} blocks)", filesystem.kind, size_text(filesystem.block_size))
+}
+
+fn name_and_model(disk: &DiskFacts) -> String {
+    format!("{} {}", disk.name, disk.model.as_deref().unwrap_or_default()).trim().into()
 }
 
 /// Each fact by name, in an order that is the same for every machine.
@@ -66,20 +104,8 @@ pub fn facts(record: &Record) -> Vec<(&'static str, Option<String>)> {
         ("memory", machine.memory_bytes.map(size_text)),
         ("virtualisation", machine.virtualisation.clone()),
         ("huge pages", machine.transparent_huge_pages.clone()),
-        (
-            "filesystem",
-            joined(
-                filesystems()
-                    .map(|filesystem| format!("{} ({} blocks)", filesystem.kind, size_text(filesystem.block_size))),
-            ),
-        ),
-        (
-            "device",
-            joined(
-                disks()
-                    .map(|disk| format!("{} {}", disk.name, disk.model.as_deref().unwrap_or_default()).trim().into()),
-            ),
-        ),
+        ("filesystem", joined(filesystems().map(kind_and_blocks))),
+        ("device", joined(disks().map(name_and_model))),
         ("scheduler", joined(disks().filter_map(|disk| disk.scheduler.clone()))),
         ("largest request", joined(disks().filter_map(|disk| disk.max_request_bytes.map(size_text)))),
         ("readahead", joined(filesystems().filter_map(|filesystem| filesystem.readahead.map(readahead_text)))),
@@ -94,37 +120,60 @@ pub fn facts(record: &Record) -> Vec<(&'static str, Option<String>)> {
 
 pub fn sections(record: &Record) -> Vec<Section> {
     let mut sections = Vec::new();
-    if record.command != Command::Compare {
-        let features = ("features used", joined(record.trials().flat_map(|trial| trial.features.used.iter().cloned())));
-        let all = facts(record).into_iter().chain([features, ("measured", Some(record.run.started.clone()))]);
-        let (names, values): (Vec<String>, Vec<_>) =
-            all.filter(|(_, value)| value.is_some()).map(|(name, value)| (name.into(), value)).unzip();
-        let is_virtual = record.machine.virtualisation.as_deref().is_some_and(|kind| kind != "none");
-        let caveat = is_virtual.then(|| {
-            Block::Text("The host of a virtual machine may cache its disk, and a guest cannot evict that.".into())
-        });
-        sections.push(Section::detail(
-            "The machine",
-            [Block::Table(Table::new("", names).column("", values).prose())].into_iter().chain(caveat),
-        ));
-    }
     let has_interval = |case: &Case| case.summary.headline.is_some_and(|rate| rate.high.is_some());
     if record.cases.iter().any(has_interval) {
         let text = "A figure such as 200 ±5 is a mean of repeated trials: the true one lies within that margin 19 times out of 20. \
                     With ±?, there were too few trials to know the margin. \
                     Two cases are the same if they were shown to lie within 5% of each other.";
-        sections.insert(0, Section::detail("How to read the figures", [Block::Text(text.into())]));
+        sections.push(Section::detail("How to read the figures", [Block::Text(text.into())]));
     }
+    match record.kind() {
+        // It measures no machine itself, and has a table of what differs between those of its records.
+        Kind::Compare => {}
+        Kind::Bench
+        | Kind::Scan
+        | Kind::RandomReads
+        | Kind::Tune
+        | Kind::PageCost
+        | Kind::Planner
+        | Kind::Write
+        | Kind::ServerScan
+        | Kind::Updates
+        | Kind::Commit
+        | Kind::Impact
+        | Kind::Checkup => sections.push(machine_section(record)),
+    }
+    sections.push(Section::detail("To repeat this run", [Block::Code(vec![command_line(record)])]));
+    sections
+}
+
+fn machine_section(record: &Record) -> Section {
+    let mut rows = facts(record);
+    rows.push(("features used", joined(record.trials().flat_map(|trial| trial.features.used.iter().cloned()))));
+    rows.push(("measured", Some(record.run.started.clone())));
+    rows.retain(|(_, value)| value.is_some());
+    let table = Table::new("", rows.iter().map(|(name, _)| name.to_string()))
+        .column("", rows.into_iter().map(|(_, value)| value));
+    let mut blocks = vec![Block::Table(table.prose())];
+    if record.machine.virtualisation.as_deref().is_some_and(|kind| kind != "none") {
+        blocks.push(Block::Text(
+            "The host of a virtual machine may cache its disk, and a guest cannot evict that.".into(),
+        ));
+    }
+    Section::detail("The machine", blocks)
+}
+
+/// The run's own command, with its seed.
+fn command_line(record: &Record) -> String {
+    let arguments = &record.run.arguments;
     let mut words: Vec<String> =
-        record.run.arguments.iter().map(|word| shlex::try_quote(word).unwrap_or_default().into()).collect();
+        arguments.iter().map(|word| shlex::try_quote(word).unwrap_or_default().into()).collect();
     // The seed goes straight after the command's name, where no `--` can precede it.
-    if let Some(seed) = record
-        .run
-        .seed
-        .filter(|_| words.len() >= 2 && !words.iter().any(|word| word.trim_start_matches('\'').starts_with("--seed")))
+    if let Some(seed) = record.run.seed
+        && words.len() >= 2
+        && !arguments.iter().any(|argument| argument.starts_with("--seed"))
     {
         words.insert(2, format!("--seed {seed}"));
     }
-    sections.push(Section::detail("To repeat this run", [Block::Code(vec![words.join(" ")])]));
-    sections
+    words.join(" ")
 }

@@ -17,8 +17,7 @@ mod write;
 
 use super::document::{Block, Document, Section};
 use crate::analysis::labels;
-use crate::record::Kind;
-use crate::record::{Case, Finding, Record};
+use crate::record::{Case, Finding, Kind, Record, Warning};
 
 pub fn document(record: &Record) -> Document {
     let evidence = match record.kind() {
@@ -35,32 +34,16 @@ pub fn document(record: &Record) -> Document {
         Kind::Compare => compare::sections(record),
         Kind::Scan | Kind::RandomReads => reads::sweep(record),
     };
-    let mut sections: Vec<Section> = bad_pages(record)
-        .into_iter()
-        .chain(advice::sections(record))
-        .chain(evidence)
-        .chain(machine::sections(record))
-        .collect();
+    let mut sections = vec![bad_pages(record)];
+    sections.extend(advice::sections(record));
+    sections.extend(evidence);
+    sections.extend(machine::sections(record));
     sections.retain(|section| !section.blocks.is_empty());
     Document {
         title: format!("seqscan {}: {}", record.command, record.label),
         context: machine::context(record),
-        verdict: record
-            .findings
-            .iter()
-            .filter(|finding| topic(finding).is_none())
-            .map(|finding| finding.text.clone())
-            .collect(),
-        figures: record
-            .findings
-            .chunk_by(|a, b| topic(a) == topic(b))
-            .filter_map(|run| {
-                Some((
-                    topic(&run[0])?.into(),
-                    run.iter().map(|finding| finding.text.as_str()).collect::<Vec<_>>().join(" "),
-                ))
-            })
-            .collect(),
+        verdict: verdict(record),
+        figures: figures(record),
         warnings: warnings(record),
         sections,
     }
@@ -70,36 +53,70 @@ fn topic(finding: &Finding) -> Option<&str> {
     finding.figures.get("topic")?.as_str()
 }
 
-fn bad_pages(record: &Record) -> Option<Section> {
-    let places = record.findings.iter().find_map(|finding| finding.figures.get("places")?.as_array())?;
-    Some(Section::main(
-        "Where the damage is",
-        [Block::Code(places.iter().filter_map(|place| Some(place.as_str()?.into())).collect())],
-    ))
+/// The findings that have no topic.
+fn verdict(record: &Record) -> Vec<String> {
+    record.findings.iter().filter(|finding| topic(finding).is_none()).map(|finding| finding.text.clone()).collect()
 }
 
-/// Warnings that differ only in their figures are shown once, with the cases that have them.
+/// The findings that have a topic. Neighbours with the same topic make one paragraph.
+fn figures(record: &Record) -> Vec<(String, String)> {
+    let mut figures = Vec::new();
+    for run in record.findings.chunk_by(|a, b| topic(a) == topic(b)) {
+        let Some(topic) = topic(&run[0]) else { continue };
+        let sentences: Vec<&str> = run.iter().map(|finding| finding.text.as_str()).collect();
+        figures.push((topic.into(), sentences.join(" ")));
+    }
+    figures
+}
+
+fn bad_pages(record: &Record) -> Section {
+    let Some(places) = record.findings.iter().find_map(|finding| finding.figures.get("places")?.as_array()) else {
+        return Section::empty();
+    };
+    let lines = places.iter().filter_map(|place| place.as_str()).map(String::from).collect();
+    Section::main("Where the damage is", [Block::Code(lines)])
+}
+
+/// A warning that one case or more have, each perhaps with figures of its own.
+struct SharedWarning<'a> {
+    /// The first case's warning is shown for them all.
+    first: &'a Warning,
+    first_label: String,
+    other_cases: usize,
+}
+
+/// Whether two warnings differ only in their figures. The code alone cannot tell, because one code can stand for
+/// several causes, each with its own remedy.
+fn have_same_words(a: &Warning, b: &Warning) -> bool {
+    let a_letters = a.message.chars().filter(|c| c.is_alphabetic());
+    let b_letters = b.message.chars().filter(|c| c.is_alphabetic());
+    a_letters.eq(b_letters)
+}
+
+/// The warnings of the whole run, and then those of its cases. Those that several cases have are shown once.
 fn warnings(record: &Record) -> Vec<(String, String)> {
     let cases: Vec<&Case> = record.cases.iter().filter(|case| !case.is_screening()).collect();
-    let mut groups: Vec<(String, &crate::record::Warning, Vec<String>)> = Vec::new();
+    let mut groups: Vec<SharedWarning> = Vec::new();
     for (case, label) in cases.iter().zip(labels::distinct(&cases)) {
         for warning in &case.warnings {
-            let shape: String = warning.message.chars().filter(|c| c.is_alphabetic()).collect();
-            match groups.iter_mut().find(|group| group.0 == shape) {
-                Some(group) => group.2.push(label.clone()),
-                None => groups.push((shape, warning, vec![label.clone()])),
+            match groups.iter_mut().find(|group| have_same_words(group.first, warning)) {
+                Some(group) => group.other_cases += 1,
+                None => groups.push(SharedWarning { first: warning, first_label: label.clone(), other_cases: 0 }),
             }
         }
     }
-    let of_cases = groups.into_iter().map(|(_, warning, labels)| {
-        let same_everywhere = cases.iter().all(|case| case.warnings.contains(warning));
-        let first = &labels[0];
-        let scope = match labels.len() {
-            _ if same_everywhere => String::new(),
-            1 => format!(" (In {first}.)"),
-            count => format!(" (In {first}, and {} more.)", count - 1),
+
+    let mut shown: Vec<_> =
+        record.warnings.iter().map(|warning| (warning.code.to_string(), warning.message.clone())).collect();
+    for SharedWarning { first, first_label, other_cases } in groups {
+        let message = if cases.iter().all(|case| case.warnings.contains(first)) {
+            first.message.clone()
+        } else if other_cases == 0 {
+            format!("{} (In {first_label}.)", first.message)
+        } else {
+            format!("{} (In {first_label}, and {other_cases} more.)", first.message)
         };
-        (warning.code.to_string(), format!("{}{scope}", warning.message))
-    });
-    record.warnings.iter().map(|warning| (warning.code.to_string(), warning.message.clone())).chain(of_cases).collect()
+        shown.push((first.code.to_string(), message));
+    }
+    shown
 }

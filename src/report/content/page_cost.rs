@@ -41,22 +41,20 @@ fn methods(cost: &PageCost) -> Section {
 }
 
 pub fn formula(cost: &PageCost) -> Section {
+    if cost.estimate.is_none() {
+        return Section::empty();
+    }
     let [cached_random, cold_random, cached_sequential] =
         [cost.cached_ratio, cost.ratio, cost.cached_sequential_ratio].map(|time| figure(time.unwrap_or_default()));
     let formula = format!(
         "Against a cold sequential page, a cold random one costs {cold_random}, a cached random one {cached_random} and a cached sequential one {cached_sequential}. \
    The estimate is the mean cost of a random page over that of a sequential one, with the same share of each cached (--cached)."
     );
-    let shares = cost
-        .by_cached_share
-        .iter()
-        .fold(Table::new("cached", ["random_page_cost".to_string()]), |table, (share, value)| {
-            table.column(&percent(*share), [Some(format!("{value:.1}"))])
-        });
-    Section::main(
-        "How the estimate is made",
-        [Block::Text(formula), Block::Table(shares)].into_iter().filter(|_| cost.estimate.is_some()),
-    )
+    let mut shares = Table::new("cached", ["random_page_cost".to_string()]);
+    for (share, value) in &cost.by_cached_share {
+        shares = shares.column(&percent(*share), [Some(format!("{value:.1}"))]);
+    }
+    Section::main("How the estimate is made", [Block::Text(formula), Block::Table(shares)])
 }
 
 /// Every curve starts from the plain random case.
@@ -65,13 +63,13 @@ fn curve(record: &Record, role: Role, heading: &str, across: &str, dimension: Di
     let (values, times): (Vec<u64>, Vec<_>) =
         cases.filter_map(|case| Some(((dimension.value)(&case.settings)?, page_microseconds(case)?))).unzip();
     if values.len() < 2 {
-        return Section::main(heading, []);
+        return Section::empty();
     }
     let x = dimension.axis(&values);
-    let table =
-        values.iter().zip(&times).fold(Table::new(across, ["µs per page".to_string()]), |table, (value, time)| {
-            table.column(&value.to_string(), [Some(figure(time.mean))])
-        });
+    let mut table = Table::new(across, ["µs per page".to_string()]);
+    for (value, time) in values.iter().zip(&times) {
+        table = table.column(&value.to_string(), [Some(figure(time.mean))]);
+    }
 
     let lines = vec![("cold random pages".to_string(), x.ticks.iter().map(|tick| tick.0).zip(times).collect())];
     Section::main(

@@ -10,50 +10,42 @@ use crate::settings::QueryPlan;
 use crate::stats::Estimate;
 use crate::units::seconds_text;
 
+/// A cost of 0 has no place on a log axis, so it is drawn at this one.
+const LOWEST_COST_DRAWN: f64 = 1e-3;
+
 fn time(case: &Case) -> Option<String> {
-    Some(format!(
-        "{}{}",
-        if planner::was_cancelled(case) { "over " } else { "" },
-        seconds_text(planner::seconds(case)?)
-    ))
+    let time = seconds_text(planner::seconds(case)?);
+    Some(if planner::was_cancelled(case) { format!("over {time}") } else { time })
 }
 
 pub fn sections(record: &Record) -> Vec<Section> {
     let cost = record.page_cost.clone().unwrap_or_default();
+    let mut sections = vec![slowdowns(&cost), plans(record, cost.suggested)];
     let depths = Rows::new(record.playing(Role::Concurrency));
-    let prefetch = Block::Table(depths.table().column("time", depths.cells(time)));
-    vec![
-        slowdowns(&cost),
-        plans(record, cost.suggested),
-        Section::main("A bitmap scan of scattered pages", (!depths.cases.is_empty()).then_some(prefetch)),
-        Section {
-            detail: true,
-            heading: "What the formula would have given".into(),
-            ..super::page_cost::formula(&cost)
-        },
-    ]
+    if !depths.cases.is_empty() {
+        let table = depths.table().column("time", depths.cells(time));
+        sections.push(Section::main("A bitmap scan of scattered pages", [Block::Table(table)]));
+    }
+    sections.push(Section::detail("What the formula would have given", super::page_cost::formula(&cost).blocks));
+    sections
 }
 
 fn slowdowns(cost: &PageCost) -> Section {
-    let place = |cost: f64| cost.max(1e-3).log2();
+    if cost.tried.is_empty() {
+        return Section::empty();
+    }
+    let mut ticks = Vec::new();
+    let mut points = Vec::new();
+    for tried in &cost.tried {
+        let x = tried.random_page_cost.max(LOWEST_COST_DRAWN).log2();
+        ticks.push((x, tried.random_page_cost.to_string()));
+        points.push((x, Estimate::exact(tried.worst_slowdown)));
+    }
     let chart = Chart::Curves(Curves {
-        x: Axis {
-            name: "random_page_cost (log scale)".into(),
-            ticks: cost
-                .tried
-                .iter()
-                .map(|tried| (place(tried.random_page_cost), tried.random_page_cost.to_string()))
-                .collect(),
-        },
+        x: Axis { name: "random_page_cost (log scale)".into(), ticks },
         unit: "worst slowdown".into(),
         log_y: true,
-        lines: vec![(
-            "the chosen plan's time over the fastest plan's".into(),
-            cost.tried
-                .iter()
-                .map(|tried| (place(tried.random_page_cost), Estimate::exact(tried.worst_slowdown)))
-                .collect(),
-        )],
+        lines: vec![("the chosen plan's time over the fastest plan's".into(), points)],
         ceiling: None,
     });
     // Neighbouring costs often lead to the same worst plan.
@@ -66,10 +58,7 @@ fn slowdowns(cost: &PageCost) -> Section {
         .iter()
         .map(|run| Some(format!("{}{}", if run[0].at_least { "over " } else { "" }, times(run[0].worst_slowdown))));
     let table = Table::new("random_page_cost", names).column("worst slowdown", cells);
-    Section::main(
-        "The planner's worst choice at each cost",
-        [Block::Chart(chart), Block::Table(table)].into_iter().filter(|_| !runs.is_empty()),
-    )
+    Section::main("The planner's worst choice at each cost", [Block::Chart(chart), Block::Table(table)])
 }
 
 fn plans(record: &Record, suggested: Option<f64>) -> Section {
@@ -79,7 +68,11 @@ fn plans(record: &Record, suggested: Option<f64>) -> Section {
         table = table
             .column(&plan.to_string(), choices.iter().map(|choice| time(planner::timing(record, choice.rows, plan)?)));
     }
-    for cost in [DEFAULT_COST].into_iter().chain(suggested.filter(|&cost| cost != DEFAULT_COST)) {
+    let costs = match suggested {
+        Some(suggested) if suggested != DEFAULT_COST => vec![DEFAULT_COST, suggested],
+        _ => vec![DEFAULT_COST],
+    };
+    for cost in costs {
         table = table.column(
             &format!("choice at {cost}"),
             choices.iter().map(|choice| Some(planner::plan_at(choice, cost)?.to_string())),

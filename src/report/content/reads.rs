@@ -9,6 +9,9 @@ use crate::settings::Pattern;
 use crate::stats;
 use crate::units::{figure, size_text};
 
+/// A longer list of relations would crowd the terminal's one screen.
+const MOST_RELATIONS_ON_SCREEN: usize = 6;
+
 pub fn sweep(record: &Record) -> Vec<Section> {
     let rows = Rows::new(&record.cases);
     let mut table = rows.with_costs(rows.rate_table().column("vs first", rows.versus_cells()));
@@ -16,7 +19,8 @@ pub fn sweep(record: &Record) -> Vec<Section> {
         table = table.column("device request", rows.request_cells());
     }
     let mut blocks = curves::rate_charts(&rows, &[]);
-    blocks.extend([Block::Table(rows.with_price(table, record))].into_iter().chain(rows.footnotes()));
+    blocks.push(Block::Table(rows.with_price(table, record)));
+    blocks.extend(rows.footnotes());
     let mut sections = vec![Section::main("Speed", blocks)];
     if record.cases.iter().filter_map(|case| case.settings.read()).any(|read| read.pattern == Pattern::Random) {
         let table = rows
@@ -33,7 +37,7 @@ pub fn sweep(record: &Record) -> Vec<Section> {
 pub fn ladder(record: &Record) -> Vec<Section> {
     let rows = Rows::new(&record.cases);
     let table = rows.with_price(rows.with_costs(rows.rate_table()), record);
-    let blocks = [rows.rate_bars(), Block::Table(table)].into_iter().chain(rows.in_common());
+    let blocks = rows.bars_and_table(table);
     vec![Section::main("Each way of reading", blocks), rows.cpu_section(), rows.latency_section()]
 }
 
@@ -45,31 +49,34 @@ pub fn server(record: &Record) -> Vec<Section> {
     let mut blocks = curves::rate_charts(&rows, &[]);
     blocks.push(Block::Table(rows.with_price(table, record)));
 
+    vec![Section::main("The server against raw reads", blocks), server_reads(record), files(record), rows.cpu_section()]
+}
+
+fn server_reads(record: &Record) -> Section {
     let servers =
         Rows::new(record.cases.iter().filter(|case| case.settings.query().is_some() && case.rate().is_some()));
+    if servers.cases.is_empty() {
+        return Section::empty();
+    }
     let fetched = |case: &Case| stats::mean(&case.values(|trial| Some(trial.device_bytes? as f64)));
     let evidence = servers
         .table()
         .column("vs first", servers.cells(|case| case.summary.versus_first_server.map(words::brief)))
         .column("from storage", servers.cells(|case| fetched(case).map(|bytes| size_text(bytes as u64))))
         .column("device request", servers.request_cells());
-    vec![
-        Section::main("The server against raw reads", blocks),
-        Section::main("What the server read", (!servers.cases.is_empty()).then_some(Block::Table(evidence))),
-        files(record),
-        rows.cpu_section(),
-    ]
+    Section::main("What the server read", [Block::Table(evidence)])
 }
 
 fn files(record: &Record) -> Section {
-    let relations = || record.server.iter().flat_map(|server| &server.relations);
+    let Some(server) = &record.server else { return Section::empty() };
+    if server.relations.is_empty() {
+        return Section::empty();
+    }
+    let relations = || server.relations.iter();
     let table = Table::new("relation", relations().map(|relation| relation.name.clone()))
         .column("kind", relations().map(|relation| Some(relation.kind.words().into())))
         .column("first file", relations().map(|relation| relation.path.clone()))
         .column("size", relations().map(|relation| Some(size_text(relation.bytes))));
-    let count = relations().count();
-    Section {
-        detail: count > 6,
-        ..Section::main("The files that were read", (count > 0).then_some(Block::Table(table)))
-    }
+    let detail = server.relations.len() > MOST_RELATIONS_ON_SCREEN;
+    Section { detail, ..Section::main("The files that were read", [Block::Table(table)]) }
 }

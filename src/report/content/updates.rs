@@ -6,6 +6,7 @@ use crate::record::{BuffersWritten, Case, Record};
 use crate::report::document::{Block, Chart, Section};
 use crate::units::{figure, grouped};
 
+/// A large sweep would otherwise fill the page with charts.
 const TIMELINES_SHOWN: usize = 12;
 
 pub fn sections(record: &Record) -> Vec<Section> {
@@ -24,20 +25,25 @@ pub fn sections(record: &Record) -> Vec<Section> {
         .column("bgwriter", by(|written| written.bgwriter))
         .column("checkpointer", by(|written| written.checkpointer))
         .column("checkpoints", rows.cells(|case| Some(grouped(checkpoints(case)))));
-    let size = |name: &str| record.server.as_ref().and_then(|server| server.settings.get(name));
-    let scale = size("shared_buffers").zip(size("max_wal_size")).map(|(buffers, wal)| {
-        Block::Text(format!("The server was scaled down to fit short trials: shared_buffers was {buffers} and max_wal_size {wal}, unless a case says otherwise."))
-    });
+    let mut writers = vec![Block::Table(buffers)];
+    if let Some(server) = &record.server
+        && let Some(buffers) = server.settings.get("shared_buffers")
+        && let Some(wal) = server.settings.get("max_wal_size")
+    {
+        writers.push(Block::Text(format!("The server was scaled down to fit short trials: shared_buffers was {buffers} and max_wal_size {wal}, unless a case says otherwise.")));
+    }
     let mut sections = vec![
         Section::main(
             "Latency, from each update's scheduled start",
             [rows.distribution("ms per update", |trial| trial.histogram.as_ref()), Block::Table(latency)],
         ),
-        Section::main("Who wrote the buffers", [Block::Table(buffers)].into_iter().chain(scale)),
+        Section::main("Who wrote the buffers", writers),
     ];
-    sections.extend(
-        rows.cases.iter().zip(&rows.labels).take(TIMELINES_SHOWN).filter_map(|(case, label)| timeline(case, label)),
-    );
+    for (case, label) in rows.cases.iter().zip(&rows.labels).take(TIMELINES_SHOWN) {
+        if let Some(section) = timeline(case, label) {
+            sections.push(section);
+        }
+    }
     sections
 }
 

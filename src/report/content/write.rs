@@ -9,6 +9,7 @@ use crate::settings::Flush;
 use crate::stats;
 use crate::units::{MIB, counted, figure, grouped, seconds_text};
 
+// A report shows no more than these, so that it stays short enough to read.
 const STALLS_SHOWN: usize = 8;
 const TIMELINES_SHOWN: usize = 12;
 
@@ -31,7 +32,8 @@ pub fn sections(record: &Record) -> Vec<Section> {
         .column("system", mean(|trial| trial.system_seconds))
         .column("final fsync", mean(|trial| Some(trial.write()?.final_sync_seconds)));
     let mut speed = curves::rate_charts(&rows, &[]);
-    speed.extend([Block::Table(rates)].into_iter().chain(rows.footnotes()));
+    speed.push(Block::Table(rates));
+    speed.extend(rows.footnotes());
     if record.cases.iter().filter_map(|case| case.settings.write()).any(|write| write.flush == Flush::Background) {
         speed.push(Block::Text(
             "Background flushing is the kernel's side of a background writer; it does not model PostgreSQL's shared buffers.".into(),
@@ -42,11 +44,16 @@ pub fn sections(record: &Record) -> Vec<Section> {
         Section::main("Speed, with the final fsync counted", speed),
         Section::main("Time per trial", [Block::Table(times)]),
         Section::main("Write latency", [Block::Table(rows.latency_columns(rows.table(), |case| case.summary.latency))]),
-        Section::main("Latency of the flush calls", (syncs.header.len() > 1).then_some(Block::Table(syncs))),
     ];
-    sections.extend(
-        rows.cases.iter().zip(&rows.labels).take(TIMELINES_SHOWN).filter_map(|(case, label)| timeline(case, label)),
-    );
+    // A table has only its column of names if no case flushed.
+    if syncs.header.len() > 1 {
+        sections.push(Section::main("Latency of the flush calls", [Block::Table(syncs)]));
+    }
+    for (case, label) in rows.cases.iter().zip(&rows.labels).take(TIMELINES_SHOWN) {
+        if let Some(section) = timeline(case, label) {
+            sections.push(section);
+        }
+    }
     sections.push(rows.latency_section());
     sections
 }
@@ -54,12 +61,12 @@ pub fn sections(record: &Record) -> Vec<Section> {
 /// The case's most stalled trial.
 fn timeline(case: &Case, label: &str) -> Option<Section> {
     let (trial, shown) = stalls::worst(case, STALLS_SHOWN)?;
-    let (write, stalls) = (trial.write()?, trial.stalls());
+    let write = trial.write()?;
     let dirty = write
         .states
         .iter()
         .map(|state| (state.at_seconds, state.file_dirty_bytes.unwrap_or(state.dirty_bytes) as f64 / MIB as f64));
-    let marks = stalls.iter().map(|stall| (stall.at_seconds, stall.seconds)).collect();
+    let marks = trial.stalls().iter().map(|stall| (stall.at_seconds, stall.seconds)).collect();
     let mut blocks = vec![Block::Chart(Chart::Timeline {
         seconds: trial.seconds + write.final_sync_seconds,
         names: ["dirty MiB", "dirty pages", "stalls"],
@@ -74,7 +81,9 @@ fn timeline(case: &Case, label: &str) -> Option<Section> {
         }
         None => format!("{per}: the trial wrote fewer; lower --interval."),
     }));
-    blocks.extend((write.interval_seconds.len() > 1).then(|| Block::Strip(write.interval_seconds.clone())));
+    if write.interval_seconds.len() > 1 {
+        blocks.push(Block::Strip(write.interval_seconds.clone()));
+    }
 
     if !shown.is_empty() {
         let table = Table::new("stall at", shown.iter().map(|stall| format!("{:.2} s", stall.at_seconds)))

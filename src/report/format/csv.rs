@@ -20,29 +20,45 @@ struct Row<'a> {
     label: &'a str,
     price: Option<f64>,
     mb_per_s: Option<f64>,
-    measured: Option<(usize, &'a Case, usize, &'a Trial)>,
+    measured: Option<Measured<'a>>,
+}
+
+#[derive(Clone, Copy)]
+struct Measured<'a> {
+    case_index: usize,
+    case: &'a Case,
+    trial_index: usize,
+    trial: &'a Trial,
+}
+
+impl Row<'_> {
+    /// The MB/s that a price is set against. `None` if the case is judged by another figure.
+    fn throughput(self) -> Option<f64> {
+        let Some(Measured { case, trial, .. }) = self.measured else { return self.mb_per_s };
+        let figure = Figure::headline(&case.settings);
+        if figure.is_throughput() { (figure.of)(trial) } else { None }
+    }
 }
 
 fn columns(row: Row) -> Vec<(&'static str, String)> {
-    let (case, trial) = row.measured.map(|(_, case, _, trial)| (case, trial)).unzip();
+    let case = row.measured.map(|measured| measured.case);
+    let trial = row.measured.map(|measured| measured.trial);
     let saved = case.map(|case| SavedSettings::of(&case.settings));
     let settings = saved.as_ref();
-    let (latency, write) = (trial.and_then(Trial::waits), trial.and_then(Trial::write));
-    let throughput = |(case, trial): (&Case, &Trial)| {
-        (Some(Figure::headline(&case.settings)).filter(|figure| figure.is_throughput())?.of)(trial)
-    };
-    let headline = case.zip(trial).map_or(row.mb_per_s, throughput);
+    let latency = trial.and_then(Trial::waits);
+    let write = trial.and_then(Trial::write);
+    let headline = row.throughput();
     let foreground = trial.and_then(|trial| trial.foreground.as_ref());
-    let (reads, commits) =
-        (foreground.map(|streams| &streams.reads), foreground.and_then(|streams| streams.commits.as_ref()));
+    let reads = foreground.map(|streams| &streams.reads);
+    let commits = foreground.and_then(|streams| streams.commits.as_ref());
     let known = |stream: Option<&StreamTrial>| Some(KnownLatency::of(stream?.latency?, stream?.requests));
     let joined = |words: Vec<String>| text(&words.join(" "));
     vec![
         ("label", text(row.label)),
         ("source", if trial.is_some() { "measured" } else { "quoted" }.into()),
-        ("case", cell(row.measured.map(|measured| measured.0))),
+        ("case", cell(row.measured.map(|measured| measured.case_index))),
         ("name", cell(case.and_then(|case| case.name.as_ref()).map(|name| text(&name.to_string())))),
-        ("trial", cell(row.measured.map(|measured| measured.2))),
+        ("trial", cell(row.measured.map(|measured| measured.trial_index))),
         ("engine", cell(settings.map(|settings| &settings.engine))),
         ("io", cell(settings.map(|settings| settings.io))),
         ("block_size_bytes", cell(settings.map(|settings| settings.block_size))),
@@ -103,20 +119,19 @@ fn columns(row: Row) -> Vec<(&'static str, String)> {
     ]
 }
 
-fn trials<'a>(record: &'a Record, label: &'a str, price: Option<f64>) -> impl Iterator<Item = Row<'a>> {
-    record.cases.iter().enumerate().flat_map(move |(index, case)| {
-        let row = move |(number, trial): (usize, &'a Trial)| Row {
-            label,
-            price,
-            mb_per_s: trial.mb_per_s(),
-            measured: Some((index, case, number, trial)),
-        };
-        case.trials.iter().enumerate().map(row)
-    })
+fn trials<'a>(record: &'a Record, label: &'a str, price: Option<f64>) -> Vec<Row<'a>> {
+    let mut rows = Vec::new();
+    for (case_index, case) in record.cases.iter().enumerate() {
+        for (trial_index, trial) in case.trials.iter().enumerate() {
+            let measured = Some(Measured { case_index, case, trial_index, trial });
+            rows.push(Row { label, price, mb_per_s: trial.mb_per_s(), measured });
+        }
+    }
+    rows
 }
 
 pub fn render(record: &Record) -> Result<String> {
-    let mut rows: Vec<Row> = trials(record, &record.label, record.total_price()).collect();
+    let mut rows = trials(record, &record.label, record.total_price());
     for candidate in &record.candidates {
         let (label, price) = (candidate.label.as_str(), candidate.price);
         match &candidate.record {

@@ -18,7 +18,7 @@ struct Page<'a> {
     document: &'a Document,
     /// Each warning's code, and its words, of which every second piece is a command.
     warnings: Vec<(&'a str, Vec<&'a str>)>,
-    /// Those before the warnings, and those after.
+    /// The first list comes before the warnings, and the second after them.
     sections: [Vec<(&'a str, Vec<Element<'a>>)>; 2],
 }
 
@@ -35,13 +35,23 @@ fn element(block: &Block) -> Result<Option<Element<'_>>> {
 }
 
 pub fn render(document: &Document) -> Result<String> {
-    let mut sections = [Vec::new(), Vec::new()];
+    let mut before_warnings = Vec::new();
+    let mut after_warnings = Vec::new();
     for section in &document.sections {
-        let elements = section.blocks.iter().filter_map(|block| element(block).transpose());
+        let mut elements = Vec::new();
+        for block in &section.blocks {
+            if let Some(element) = element(block)? {
+                elements.push(element);
+            }
+        }
         // A checkup's figures lead straight to its changes.
-        let leads = !document.figures.is_empty() && !section.detail;
-        sections[usize::from(!leads)].push((section.heading.as_str(), elements.collect::<Result<_>>()?));
+        if !document.figures.is_empty() && !section.detail {
+            before_warnings.push((section.heading.as_str(), elements));
+        } else {
+            after_warnings.push((section.heading.as_str(), elements));
+        }
     }
+    let sections = [before_warnings, after_warnings];
     let warnings =
         document.warnings.iter().map(|(code, message)| (code.as_str(), message.split('`').collect())).collect();
     // Escaping leaves control characters as they are, and they would act on a terminal that shows the page's source.

@@ -5,7 +5,8 @@ use crate::report::printable;
 
 /// Keeps text from becoming markup, a link or a formula.
 fn escape(text: &str) -> String {
-    let (text, mut escaped) = (printable(text.trim()), String::new());
+    let text = printable(text.trim());
+    let mut escaped = String::new();
     for (at, c) in text.char_indices() {
         let opens_list = matches!(c, '.' | ')')
             && !escaped.is_empty()
@@ -35,13 +36,15 @@ pub fn render(document: &Document) -> String {
     }
     for section in &document.sections {
         parts.push(format!("## {}", escape(&section.heading)));
-        parts.extend(section.blocks.iter().filter_map(|block| match block {
-            Block::Text(text) => Some(escape(text)),
-            Block::Code(lines) => Some(code(lines)),
-            Block::Table(content) => Some(table(content)),
-            Block::Strip(values) => Some(code(&[super::terminal::strip(values)])),
-            Block::Chart(_) => None,
-        }));
+        for block in &section.blocks {
+            match block {
+                Block::Text(text) => parts.push(escape(text)),
+                Block::Code(lines) => parts.push(code(lines)),
+                Block::Table(content) => parts.push(table(content)),
+                Block::Strip(values) => parts.push(code(&[super::terminal::strip(values)])),
+                Block::Chart(_) => {}
+            }
+        }
     }
     parts.join("\n\n") + "\n"
 }
@@ -49,7 +52,8 @@ pub fn render(document: &Document) -> String {
 /// The fence is longer than any run of backticks inside it.
 fn code(lines: &[String]) -> String {
     let text = lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n");
-    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run.max(2) + 1);
     format!("{fence}\n{text}\n{fence}")
 }
 

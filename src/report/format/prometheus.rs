@@ -2,19 +2,26 @@
 
 use crate::analysis::candidates;
 use crate::analysis::labels::full_label;
-use crate::record::{Checkup, KnownLatency, Record};
+use crate::record::{Checkup, Kind, KnownLatency, Record};
 use crate::stats::Estimate;
 use crate::units::MB;
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Default)]
 struct Metrics {
-    /// Each metric's help, and its value for each set of labels.
-    families: BTreeMap<&'static str, (&'static str, BTreeMap<String, f64>)>,
+    /// The key is the metric's name.
+    families: BTreeMap<&'static str, Family>,
     /// The labels of the record being added.
     common: String,
 }
 
+struct Family {
+    help: &'static str,
+    /// The key is a set of labels.
+    values: BTreeMap<String, f64>,
+}
+
+/// Each label starts with a comma, so that lists can be joined.
 fn labels(pairs: &[(&str, &str)]) -> String {
     let escape = |value: &str| crate::report::printable(value).replace('\\', r"\\").replace('"', "\\\"");
     pairs.iter().map(|(name, value)| format!(",{name}=\"{}\"", escape(value))).collect()
@@ -24,7 +31,8 @@ impl Metrics {
     fn add(&mut self, name: &'static str, help: &'static str, own: &[(&str, &str)], value: Option<f64>) {
         if let Some(value) = value.filter(|value| value.is_finite()) {
             let all = format!("{}{}", self.common, labels(own));
-            self.families.entry(name).or_insert((help, BTreeMap::new())).1.insert(all[1..].into(), value);
+            let family = self.families.entry(name).or_insert(Family { help, values: BTreeMap::new() });
+            family.values.insert(all.trim_start_matches(',').into(), value);
         }
     }
 
@@ -35,9 +43,8 @@ impl Metrics {
         own: &[(&str, &str)],
         latency: Option<KnownLatency>,
     ) {
-        for (percentile, us) in
-            latency.iter().flat_map(|latency| [("50", Some(latency.p50_us)), ("99", latency.p99_us)])
-        {
+        let Some(latency) = latency else { return };
+        for (percentile, us) in [("50", Some(latency.p50_us)), ("99", latency.p99_us)] {
             self.add(name, help, &[own, &[("percentile", percentile)]].concat(), us.map(|us| us / 1e6));
         }
     }
@@ -49,8 +56,9 @@ impl Metrics {
             .and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
         self.add("complete", "1 if the run finished.", &[], Some(record.complete.into()));
         self.add("start_timestamp_seconds", "When the run started.", &[], started.map(|since| since.as_secs_f64()));
-        let damage = record.page_counts().any(|counts| counts.pages.is_some()).then(|| record.found_damage().into());
-        self.add("damage_found", "1 if verifying pages found damage.", &[], damage);
+        if record.page_counts().any(|counts| counts.pages.is_some()) {
+            self.add("damage_found", "1 if verifying pages found damage.", &[], Some(record.found_damage().into()));
+        }
         let warnings = record
             .cases
             .iter()
@@ -60,10 +68,10 @@ impl Metrics {
         for code in warnings.map(|warning| warning.code.to_string()).collect::<BTreeSet<_>>() {
             self.add("warning", "1 for each kind of warning that the run gave.", &[("code", &code)], Some(1.0));
         }
-        for (way, seconds) in
-            record.scan_seconds.iter().flat_map(|seconds| [("present", seconds.present), ("best", Some(seconds.best))])
-        {
-            self.add("table_scan_seconds", "How long reading the table would take.", &[("way", way)], seconds);
+        if let Some(scan) = &record.scan_seconds {
+            for (way, seconds) in [("present", scan.present), ("best", Some(scan.best))] {
+                self.add("table_scan_seconds", "How long reading the table would take.", &[("way", way)], seconds);
+            }
         }
         self.add(
             "suggested_random_page_cost",
@@ -71,16 +79,32 @@ impl Metrics {
             &[],
             record.page_cost.as_ref().and_then(|cost| cost.suggested),
         );
-        match &record.checkup {
-            Some(checkup) => self.add_checkup(checkup),
-            None => self.add_cases(record),
+        match record.kind() {
+            Kind::Checkup => {
+                if let Some(checkup) = &record.checkup {
+                    self.add_checkup(checkup);
+                }
+            }
+            // It has no cases. `render` adds the records that it compares.
+            Kind::Compare => {}
+            Kind::Bench
+            | Kind::Scan
+            | Kind::RandomReads
+            | Kind::Tune
+            | Kind::PageCost
+            | Kind::Planner
+            | Kind::Write
+            | Kind::ServerScan
+            | Kind::Updates
+            | Kind::Commit
+            | Kind::Impact => self.add_cases(record),
         }
     }
 
     fn add_cases(&mut self, record: &Record) {
         for (index, case) in record.cases.iter().enumerate().filter(|(_, case)| !case.is_screening()) {
-            let (index, name) =
-                (index.to_string(), case.name.as_ref().map_or_else(|| full_label(&case.settings), ToString::to_string));
+            let index = index.to_string();
+            let name = case.name.as_ref().map_or_else(|| full_label(&case.settings), ToString::to_string);
             let own = [("case", index.as_str()), ("name", &name)];
             self.add(
                 "case_bytes_per_second",
@@ -147,12 +171,16 @@ pub fn render(record: &Record) -> String {
     let mut metrics = Metrics::default();
     metrics.add_record(&record.label, record);
     for (name, candidate) in candidates::names(&record.candidates).iter().zip(&record.candidates) {
-        candidate.record.iter().for_each(|source| metrics.add_record(name, source));
+        if let Some(source) = &candidate.record {
+            metrics.add_record(name, source);
+        }
     }
-    let family = |(name, (help, values)): (&str, (&str, BTreeMap<String, f64>))| {
-        let lines: String =
-            values.iter().map(|(labels, value)| format!("seqscan_{name}{{{labels}}} {value}\n")).collect();
-        format!("# HELP seqscan_{name} {help}\n# TYPE seqscan_{name} gauge\n{lines}")
-    };
-    metrics.families.into_iter().map(family).collect()
+    let mut text = String::new();
+    for (name, Family { help, values }) in metrics.families {
+        text += &format!("# HELP seqscan_{name} {help}\n# TYPE seqscan_{name} gauge\n");
+        for (labels, value) in values {
+            text += &format!("seqscan_{name}{{{labels}}} {value}\n");
+        }
+    }
+    text
 }

@@ -31,6 +31,14 @@ const PLOT_HEIGHT: u32 = 320;
 const BAR_ROW: i32 = 42;
 /// The width of a character, near enough for laying out labels.
 const CHAR: i32 = 7;
+/// An axis goes this far past its highest value, so that a mark there is not cut off.
+const ABOVE_HIGHEST: f64 = 1.08;
+/// An interval or a ceiling stretches an axis to no more than these multiples of what the data needs.
+const MOST_FOR_AN_INTERVAL: f64 = 1.5;
+const MOST_FOR_A_CEILING: f64 = 4.0;
+/// An axis stays within these lengths whatever a record holds, since plotters cannot draw an empty or endless one.
+const SHORTEST_AXIS: f64 = 1e-9;
+const LONGEST_AXIS: f64 = 1e18;
 
 type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 type Plot<'a, 'b, Y> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64, Y>>;
@@ -61,14 +69,40 @@ fn write(area: &Area, text: &str, at: (i32, i32), style: &TextStyle) -> Result<(
 
 /// The top of an axis from 0. One very wide interval must not flatten everything else.
 fn headroom<'a>(estimates: impl Iterator<Item = &'a Estimate>) -> f64 {
-    let (mean, high) = estimates
-        .fold((0f64, 0f64), |(mean, high), estimate| (mean.max(estimate.mean), high.max(estimate.high.unwrap_or(0.0))));
-    (high.min(1.5 * mean).max(mean) * 1.08).clamp(1e-9, 1e18)
+    let mut mean = 0f64;
+    let mut high = 0f64;
+    for estimate in estimates {
+        mean = mean.max(estimate.mean);
+        high = high.max(estimate.high.unwrap_or(0.0));
+    }
+    (high.min(MOST_FOR_AN_INTERVAL * mean).max(mean) * ABOVE_HIGHEST).clamp(SHORTEST_AXIS, LONGEST_AXIS)
 }
 
 fn tick(value: &f64) -> String {
     let text = figure(*value);
     if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.').into() } else { text }
+}
+
+fn legend_of_curves(curves: &Curves) -> Vec<Key> {
+    let mut legend: Vec<Key> =
+        curves.lines.iter().zip(SERIES).map(|((name, _), (colour, mark))| key(colour, mark, name)).collect();
+    if let Some((name, level)) = &curves.ceiling {
+        let (mark, place) = if *level < top_of(curves) { ("╌╌", "") } else { ("↑", ", above the chart") };
+        legend.push(key(INK, mark, &format!("{name}: {} MB/s{place}", figure(*level))));
+    }
+    legend
+}
+
+fn legend_of_scatter(points: &[Point], limit: Option<f64>) -> Vec<Key> {
+    let mut legend = Vec::new();
+    for (point, (colour, mark)) in points.iter().zip(SERIES.into_iter().cycle()) {
+        let remark = if point.chosen { " (chosen, ringed)" } else { "" };
+        legend.push(key(colour, mark, &format!("{}{remark}", point.name)));
+    }
+    if let Some(level) = limit {
+        legend.push(key(INK, "╌╌", &format!("the limit, {}", figure(level))));
+    }
+    legend
 }
 
 /// `None` for a chart with nothing in it, or with more lines than can be told apart.
@@ -78,24 +112,13 @@ pub fn draw(chart: &Chart) -> Result<Option<Figure>> {
         Chart::Curves(curves)
             if curves.lines.iter().any(|line| !line.1.is_empty()) && curves.lines.len() <= Curves::MOST_LINES =>
         {
-            let lines = curves.lines.iter().zip(SERIES).map(|((name, _), (colour, mark))| key(colour, mark, name));
-            let ceiling = curves.ceiling.iter().map(|(name, level)| {
-                let (mark, place) = if *level < top_of(curves) { ("╌╌", "") } else { ("↑", ", above the chart") };
-                key(INK, mark, &format!("{name}: {} MB/s{place}", figure(*level)))
-            });
-            (PLOT_HEIGHT, lines.chain(ceiling).collect())
+            (PLOT_HEIGHT, legend_of_curves(curves))
         }
         Chart::Heat { rows, .. } => (rows.ticks.len() as u32 * 30 + 70, vec![key(BLUE, "■", "MB/s; darker is faster")]),
         Chart::Timeline { line, names, .. } if !line.is_empty() => {
             (240, vec![key(BLUE, "━", names[1]), key(RED, "▮", names[2])])
         }
-        Chart::Scatter { points, limit, .. } if !points.is_empty() => {
-            let named = |(point, (colour, mark)): (&Point, _)| {
-                key(colour, mark, &format!("{}{}", point.name, if point.chosen { " (chosen, ringed)" } else { "" }))
-            };
-            let limit = limit.map(|level| key(INK, "╌╌", &format!("the limit, {}", figure(level))));
-            (PLOT_HEIGHT, points.iter().zip(SERIES.into_iter().cycle()).map(named).chain(limit).collect())
-        }
+        Chart::Scatter { points, limit, .. } if !points.is_empty() => (PLOT_HEIGHT, legend_of_scatter(points, *limit)),
         Chart::Prices { points, .. } if !points.is_empty() => {
             (PLOT_HEIGHT, vec![key(INK, "╱", "the steeper the line from zero, the better the buy")])
         }
@@ -117,7 +140,10 @@ pub fn draw(chart: &Chart) -> Result<Option<Figure>> {
 /// The top of the y axis. A ceiling far above every point is left out, or it would flatten the curves.
 fn top_of(curves: &Curves) -> f64 {
     let top = headroom(curves.lines.iter().flat_map(|line| &line.1).map(|point| &point.1));
-    curves.ceiling.iter().map(|ceiling| 1.08 * ceiling.1).filter(|&level| level < 4.0 * top).fold(top, f64::max)
+    match curves.ceiling {
+        Some((_, level)) if ABOVE_HIGHEST * level < MOST_FOR_A_CEILING * top => top.max(ABOVE_HIGHEST * level),
+        _ => top,
+    }
 }
 
 fn paint(area: &Area, chart: &Chart) -> Result<()> {
@@ -143,10 +169,13 @@ fn paint(area: &Area, chart: &Chart) -> Result<()> {
 /// Each bar has its name above it, so that long names fit a phone.
 fn bars(area: &Area, unit: &str, bars: &[(String, Estimate)]) -> Result<()> {
     let (width, height) = area.dim_in_pixel();
-    let (top, span) = (headroom(bars.iter().map(|bar| &bar.1)), f64::from(width) - 60.0);
+    let top = headroom(bars.iter().map(|(_, estimate)| estimate));
+    // The rest of the width is for the figure after the longest bar.
+    let span = f64::from(width) - 60.0;
     let x = |value: f64| (value.clamp(0.0, top) / top * span) as i32 + 1;
     for (row, (name, estimate)) in (0..).zip(bars) {
-        let (y, fits) = (row * BAR_ROW + 29, (width as i32 / CHAR) as usize);
+        let y = row * BAR_ROW + 29;
+        let fits = (width as i32 / CHAR) as usize;
         let name = if name.chars().count() > fits {
             name.chars().take(fits - 1).chain(['…']).collect()
         } else {
@@ -154,7 +183,7 @@ fn bars(area: &Area, unit: &str, bars: &[(String, Estimate)]) -> Result<()> {
         };
         write(area, &name, (0, y - 18), &font(&INK, HPos::Left))?;
         area.draw(&Rectangle::new([(0, y - 8), (x(estimate.mean), y + 8)], SERIES[5].0.filled()))?;
-        if let Some((low, high)) = estimate.low.map(x).zip(estimate.high.map(x)) {
+        if let (Some(low), Some(high)) = (estimate.low.map(x), estimate.high.map(x)) {
             area.draw(&PathElement::new(
                 [(low, y - 4), (low, y + 4), (low, y), (high, y), (high, y - 4), (high, y + 4)],
                 INK,
@@ -239,7 +268,9 @@ where
             .map(|(x, label)| (plot.backend_coord(&(*x, within.start)), label))
             .map(|((x, y), label)| ((x, y + 14), label)),
     )?;
-    if let Some(&(_, level)) = content.ceiling.as_ref().filter(|ceiling| within.contains(&ceiling.1)) {
+    if let Some((_, level)) = content.ceiling
+        && within.contains(&level)
+    {
         plot.draw_series(DashedLineSeries::new([(left, level), (right, level)], 6, 4, INK.into()))?;
     }
     for ((_, points), (colour, mark)) in content.lines.iter().zip(SERIES) {
@@ -254,15 +285,16 @@ where
 }
 
 fn heat(area: &Area, columns: &Axis, rows: &Axis, cells: &[Vec<Option<f64>>]) -> Result<()> {
-    let (left, top, row_height) = (64, 22, 30);
+    // The cells start here, which leaves room for the rows' labels and their heading.
+    let (left, top) = (64, 22);
+    let row_height = 30;
     let cell_width = ((area.dim_in_pixel().0 as i32 - left) / columns.ticks.len() as i32).max(1);
     let highest = cells.iter().flatten().flatten().copied().fold(0.0, f64::max);
     write(area, &rows.name, (0, 10), &font(&INK, HPos::Left))?;
     for ((y, (_, name)), values) in (top..).step_by(row_height as usize).zip(&rows.ticks).zip(cells) {
         write(area, name, (left - 6, y + row_height / 2), &font(&INK, HPos::Right))?;
-        for (x, value) in
-            (left..).step_by(cell_width as usize).zip(values).filter_map(|(x, value)| Some((x, (*value)?)))
-        {
+        for (x, value) in (left..).step_by(cell_width as usize).zip(values) {
+            let Some(value) = *value else { continue };
             let strength = value / highest;
             area.draw(&Rectangle::new(
                 [(x, y), (x + cell_width - 1, y + row_height - 1)],
@@ -292,7 +324,8 @@ fn heat(area: &Area, columns: &Axis, rows: &Axis, cells: &[Vec<Option<f64>>]) ->
 }
 
 fn timeline(area: &Area, seconds: f64, unit: &str, line: &[(f64, f64)], spans: &[(f64, f64)]) -> Result<()> {
-    let (top, end) = (line.iter().map(|point| point.1).fold(1.0, f64::max) * 1.15, seconds.clamp(1e-3, 1e9));
+    let top = line.iter().map(|point| point.1).fold(1.0, f64::max) * 1.15;
+    let end = seconds.clamp(1e-3, 1e9);
     let mut plot = plot(area, 0.0..end, 0.0..top, ["seconds", unit], true)?;
     // plotters overflows on a point far outside its axes.
     let x = |at: f64| at.clamp(0.0, end);
@@ -308,7 +341,7 @@ fn timeline(area: &Area, seconds: f64, unit: &str, line: &[(f64, f64)], spans: &
 }
 
 fn scatter(area: &Area, axes: &[String; 2], points: &[Point], limit: Option<f64>) -> Result<()> {
-    let end = |values: Vec<f64>| values.into_iter().fold(1e-9, f64::max).min(1e18) * 1.12;
+    let end = |values: Vec<f64>| values.into_iter().fold(SHORTEST_AXIS, f64::max).min(LONGEST_AXIS) * 1.12;
     let right = end(points.iter().map(|point| point.at.0).collect());
     let top = end(points.iter().map(|point| point.at.1).chain(limit).collect());
     let mut plot = plot(area, -right / 30.0..right, 0.0..top, [&axes[0], &axes[1]], true)?;
@@ -317,29 +350,26 @@ fn scatter(area: &Area, axes: &[String; 2], points: &[Point], limit: Option<f64>
     }
     for (point, (colour, mark)) in points.iter().zip(SERIES.into_iter().cycle()) {
         plot.draw_series([Text::new(mark, point.at, font(&colour, HPos::Center))])?;
-        plot.draw_series(point.chosen.then(|| Circle::new(point.at, 12, INK.stroke_width(2))))?;
+        if point.chosen {
+            plot.draw_series([Circle::new(point.at, 12, INK.stroke_width(2))])?;
+        }
     }
     Ok(())
 }
 
 fn prices(area: &Area, unit: &str, points: &[(String, f64, Estimate)]) -> Result<()> {
-    let (right, top) = (
-        points.iter().map(|point| point.1).fold(1e-9, f64::max).min(1e24) * 1.1,
-        1.1 * headroom(points.iter().map(|point| &point.2)),
-    );
+    let right = points.iter().map(|(_, price, _)| *price).fold(SHORTEST_AXIS, f64::max).min(1e24) * 1.1;
+    let top = 1.1 * headroom(points.iter().map(|(.., rate)| rate));
     let mut plot = plot(area, 0.0..right, 0.0..top, [unit, "MB/s"], true)?;
     let mut labelled: Vec<(i32, i32)> = Vec::new();
     for (name, price, rate) in points {
-        plot.draw_series(
-            [PathElement::new([(0.0, 0.0), (*price, rate.mean)], INK.mix(0.3))].into_iter().chain(whisker(
-                *price,
-                rate,
-                &(0.0..top),
-                BLUE,
-            )),
-        )?;
+        plot.draw_series([PathElement::new([(0.0, 0.0), (*price, rate.mean)], INK.mix(0.3))])?;
+        if let Some(whisker) = whisker(*price, rate, &(0.0..top), BLUE) {
+            plot.draw_series([whisker])?;
+        }
         plot.draw_series([Circle::new((*price, rate.mean), 5, BLUE.filled())])?;
         let (x, mut y) = plot.backend_coord(&(*price, rate.mean));
+        // A name moves down a line at a time until it is clear of the others.
         while labelled.iter().any(|other| (other.1 - y).abs() < 15 && (other.0 - x).abs() < 140) {
             y += 15;
         }

@@ -12,6 +12,10 @@ const YELLOW: Style = AnsiColor::Yellow.on_default();
 /// The room that a row's name keeps, however wide the table.
 const NAME_WIDTH: usize = 24;
 const BAR_WIDTH: usize = 10;
+/// Shorter bars would show nothing, so they are left out.
+const NARROWEST_BAR: usize = 4;
+/// The space after each column. That after the last one is trimmed, so it needs no room.
+const GAP: usize = 2;
 
 const TOPIC_WIDTH: usize = 15;
 
@@ -21,10 +25,18 @@ fn paragraph(text: &str, indent: &str) -> String {
         .break_words(false)
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
     // A figure stays on the line of its unit.
-    let glued = ["KiB", "MiB", "GiB", "MB/s", "IOPS", "ms", "µs", "sectors", "±"]
-        .iter()
-        .fold(printable(text), |text, unit| text.replace(&format!(" {unit}"), &format!("\u{a0}{unit}")));
+    let mut glued = printable(text);
+    for unit in ["KiB", "MiB", "GiB", "MB/s", "IOPS", "ms", "µs", "sectors", "±"] {
+        glued = glued.replace(&format!(" {unit}"), &format!("\u{a0}{unit}"));
+    }
     textwrap::fill(&glued, options).replace('\u{a0}', " ")
+}
+
+fn warning(code: &str, message: &str) -> String {
+    const WORD: &str = "warning";
+    // The colour is added after wrapping, because `paragraph` would escape it.
+    let wrapped = paragraph(&format!("{WORD} {code}: {message}"), "  ");
+    format!("{YELLOW}{WORD}{YELLOW:#}{}", &wrapped[WORD.len()..])
 }
 
 pub fn render(document: &Document) -> String {
@@ -41,17 +53,15 @@ pub fn render(document: &Document) -> String {
     parts.push(figures.collect::<Vec<_>>().join("\n"));
     let sections: Vec<_> = document.sections.iter().filter(|section| !section.detail).collect();
     for section in &sections {
-        let heading = (sections.len() > 1 || !document.figures.is_empty())
-            .then(|| format!("{BOLD}{}{BOLD:#}", printable(&section.heading)));
-        parts.push(heading.into_iter().chain(section.blocks.iter().filter_map(block)).collect::<Vec<_>>().join("\n"));
+        let mut lines = Vec::new();
+        // A section needs no heading if it stands alone.
+        if sections.len() > 1 || !document.figures.is_empty() {
+            lines.push(format!("{BOLD}{}{BOLD:#}", printable(&section.heading)));
+        }
+        lines.extend(section.blocks.iter().filter_map(block));
+        parts.push(lines.join("\n"));
     }
-    let warnings = document.warnings.iter().map(|(code, message)| {
-        paragraph(&format!("warning {code}: {message}"), "  ").replacen(
-            "warning",
-            &format!("{YELLOW}warning{YELLOW:#}"),
-            1,
-        )
-    });
+    let warnings = document.warnings.iter().map(|(code, message)| warning(code, message));
     parts.push(warnings.collect::<Vec<_>>().join("\n"));
     parts.retain(|part| !part.is_empty());
     parts.join("\n\n") + "\n"
@@ -72,33 +82,34 @@ fn block(block: &Block) -> Option<String> {
 /// Where several values share a column the highest is drawn, so that no spike is lost.
 pub fn strip(values: &[f64]) -> String {
     let highest = |values: &[f64]| values.iter().copied().fold(0.0, f64::max);
-    let (top, levels) = (highest(values), ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█']);
-    values
-        .chunks(values.len().div_ceil(WIDTH).max(1))
-        .map(|column| levels[((highest(column) / top * 8.0) as usize).min(7)])
-        .collect()
+    const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let top = highest(values);
+    let level = |column: &[f64]| ((highest(column) / top * LEVELS.len() as f64) as usize).min(LEVELS.len() - 1);
+    values.chunks(values.len().div_ceil(WIDTH).max(1)).map(|column| LEVELS[level(column)]).collect()
+}
+
+/// The least room that a column needs, with its gap, when its heading and any words in it are wrapped.
+fn least_room(content: &Table, column: usize) -> usize {
+    let cells = content.rows.iter().map(|row| row[column].as_str()).chain(content.header[column].split(' '));
+    let widest = cells.map(|cell| display_width(&printable(cell))).max().unwrap_or(0);
+    let wraps_at = if column == 0 || content.prose { NAME_WIDTH } else { WIDTH / 2 };
+    widest.min(wraps_at) + GAP
 }
 
 /// A table that is too wide even with its headings and names wrapped goes on below, with the same rows.
 fn split(content: &Table) -> Vec<Table> {
-    let narrowest = |at: usize| {
-        let cells = content.rows.iter().map(|row| row[at].as_str()).chain(content.header[at].split(' '));
-        cells.map(|cell| display_width(&printable(cell))).max().unwrap_or(0).min(if at == 0 || content.prose {
-            NAME_WIDTH
-        } else {
-            WIDTH / 2
-        }) + 2
-    };
-    let mut parts = vec![vec![0]];
-    for at in 1..content.header.len() {
-        match parts
-            .last_mut()
-            .filter(|part| part.iter().chain([&at]).map(|&at| narrowest(at)).sum::<usize>() <= WIDTH + 2)
-        {
-            Some(part) => part.push(at),
-            None => parts.push(vec![0, at]),
+    // Each part is a list of columns, which starts with that of the names.
+    let mut parts = Vec::new();
+    let mut columns = vec![0];
+    for next in 1..content.header.len() {
+        let taken: usize = columns.iter().map(|&column| least_room(content, column)).sum();
+        if taken + least_room(content, next) > WIDTH + GAP {
+            parts.push(columns);
+            columns = vec![0];
         }
+        columns.push(next);
     }
+    parts.push(columns);
     let part = |columns: &Vec<usize>| {
         let pick = |cells: &Vec<String>| columns.iter().map(|&at| cells[at].clone()).collect();
         let bars = if columns.contains(&1) { content.bars.clone() } else { Vec::new() };
@@ -114,31 +125,34 @@ fn split(content: &Table) -> Vec<Table> {
 
 fn table(content: &Table) -> String {
     let clean = |cells: &[String]| cells.iter().map(|cell| printable(cell)).collect::<Vec<_>>();
-    let (mut header, mut rows) =
-        (clean(&content.header), content.rows.iter().map(|row| clean(row)).collect::<Vec<_>>());
+    let mut header = clean(&content.header);
+    let mut rows: Vec<_> = content.rows.iter().map(|row| clean(row)).collect();
     let columns = header.len();
     let cell_width = |at: usize| rows.iter().map(|row| display_width(&row[at])).max().unwrap_or(0);
-    let natural: usize = (0..columns).map(|at| cell_width(at).max(display_width(&header[at])) + 2).sum();
+    let natural: usize = (0..columns).map(|at| cell_width(at).max(display_width(&header[at])) + GAP).sum();
     // When room is short, a heading wraps before any row does.
     let narrowest = |at: usize| cell_width(at).max(header[at].split(' ').map(display_width).max().unwrap_or(0));
-    let tight: Vec<u16> = (0..columns).map(|at| narrowest(at).min(WIDTH / 2) as u16 + 2).collect();
+    let tight: Vec<u16> = (0..columns).map(|at| (narrowest(at).min(WIDTH / 2) + GAP) as u16).collect();
 
     let room = WIDTH.saturating_sub(natural).min(BAR_WIDTH);
     let top = content.bars.iter().copied().fold(0.0, f64::max);
-    if room >= 4 && content.bars.len() > 1 && top > 0.0 {
+    if room >= NARROWEST_BAR && content.bars.len() > 1 && top > 0.0 {
         header.push(String::new());
-        rows.iter_mut()
-            .zip(&content.bars)
-            .for_each(|(row, value)| row.push("█".repeat((value / top * room as f64).round() as usize)));
+        for (row, value) in rows.iter_mut().zip(&content.bars) {
+            row.push("█".repeat((value / top * room as f64).round() as usize));
+        }
     }
     let mut table = comfy_table::Table::new();
-    table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic).set_width(WIDTH as u16 + 2);
+    table
+        .load_style(presets::NOTHING)
+        .set_content_arrangement(ContentArrangement::Dynamic)
+        .set_width((WIDTH + GAP) as u16);
     table.set_header(header).add_rows(rows);
     for (at, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((0, 2));
+        column.set_padding((0, GAP as u16));
         if (1..columns).contains(&at) && !content.prose {
             column.set_cell_alignment(CellAlignment::Right);
-            if natural > WIDTH + 2 {
+            if natural > WIDTH + GAP {
                 column.set_constraint(ColumnConstraint::Absolute(comfy_table::Width::Fixed(tight[at])));
             }
         }
