@@ -1,8 +1,11 @@
 //! Advice on a setting, with the lines that apply and undo it.
 
-use crate::record::{Advice, FilesystemFacts};
+use crate::record::{Advice, DiskFacts, FilesystemFacts};
 use crate::stats::Comparison;
 use crate::units::{KIB, size_text};
+
+/// `blockdev` counts in sectors of this size, whatever the disk's own.
+const SECTOR_BYTES: u64 = 512;
 
 /// Advises `value` only if it beat the present one; otherwise, to keep that.
 pub fn weigh(setting: &str, present: Option<String>, value: String, gain: Option<Comparison>) -> Advice {
@@ -29,7 +32,9 @@ pub fn readahead(
         for filesystem in filesystems {
             advice.apply.push(set_readahead(filesystem, bytes));
             advice.apply.extend(keep_readahead(filesystem, bytes));
-            advice.undo.extend(filesystem.readahead.map(|found| set_readahead(filesystem, found)));
+            if let Some(found) = filesystem.readahead {
+                advice.undo.push(set_readahead(filesystem, found));
+            }
         }
         advice.undo.push("# and remove whatever you added to keep it after a reboot".into());
         advice.note =
@@ -43,19 +48,19 @@ pub fn quoted(text: &str) -> String {
 }
 
 /// The one disk whose setting governs a filesystem. btrfs, FUSE and NFS have a setting of their own.
-fn governing_disk(filesystem: &FilesystemFacts) -> Option<&crate::record::DiskFacts> {
+fn governing_disk(filesystem: &FilesystemFacts) -> Option<&DiskFacts> {
     let [disk] = &filesystem.devices[..] else { return None };
     (!matches!(filesystem.kind.as_str(), "btrfs" | "fuseblk")).then_some(disk)
 }
 
 pub fn set_readahead(filesystem: &FilesystemFacts, bytes: u64) -> String {
     match governing_disk(filesystem) {
-        Some(disk) => format!("blockdev --setra {} {}", bytes / 512, quoted(&format!("/dev/{}", disk.name))),
+        Some(disk) => format!("blockdev --setra {} {}", bytes / SECTOR_BYTES, quoted(&format!("/dev/{}", disk.name))),
         None => format!("echo {} > {}", bytes / KIB, quoted(filesystem.readahead_file.as_deref().unwrap_or_default())),
     }
 }
 
-/// Comments, so that the whole block can be pasted into a shell.
+/// How to keep the readahead after a reboot. The lines are comments, so that the whole block can be pasted into a shell.
 fn keep_readahead(filesystem: &FilesystemFacts, bytes: u64) -> Vec<String> {
     // A kernel name such as sda can go to another disk at a reboot, so neither way uses it.
     let disk = governing_disk(filesystem);
@@ -70,13 +75,14 @@ fn keep_readahead(filesystem: &FilesystemFacts, bytes: u64) -> Vec<String> {
             format!(r#"#     ATTR{{queue/read_ahead_kb}}="{}""#, bytes / KIB),
         ];
     }
-    let (mount, kib) = (quoted(&filesystem.mount_point), bytes / KIB);
+    let mount = quoted(&filesystem.mount_point);
+    let kib = bytes / KIB;
     let line = match filesystem.kind.as_str() {
         kind if ["raw device", "overlay", "fuseblk"].contains(&kind) || mount.contains(char::is_control) => {
             return vec!["# A reboot undoes this, and this device has no lasting name for a rule to use.".into()];
         }
         "btrfs" => format!("echo {kib} > /sys/fs/btrfs/$(findmnt -no UUID -M {mount})/bdi/read_ahead_kb"),
-        _ if disk.is_some() => format!("blockdev --setra {} $(findmnt -vno SOURCE -M {mount})", bytes / 512),
+        _ if disk.is_some() => format!("blockdev --setra {} $(findmnt -vno SOURCE -M {mount})", bytes / SECTOR_BYTES),
         _ => format!("echo {kib} > /sys/class/bdi/$(mountpoint -d {mount})/read_ahead_kb"),
     };
     vec!["# To keep it after a reboot, run this at each boot, before the server starts:".into(), format!("#   {line}")]

@@ -3,23 +3,31 @@
 //! The CPU shows directly. The storage has to be shown: more in flight and more threads must both have
 //! been tried, by a probe or by another case, and have given nothing.
 
+use super::queue::kept_queue_full;
 use super::ranking::versus;
-use super::summary::read_from_storage;
-use crate::record::{Bottleneck, Cap, Case, Change, Record};
+use super::select;
+use super::summary::{fetched_share, read_from_storage};
+use crate::record::{Bottleneck, Cap, Case, Change, Record, Trial};
 use crate::settings::{Cache, Io, Pattern, ReadSettings};
+use crate::stats::Verdict;
 use crate::units::KIB;
 
+/// A thread that is on a CPU for this share of its time has little left to give.
 const BUSY: f64 = 0.8;
 /// The share of its time that a quota must have held a case still.
 const THROTTLED: f64 = 0.2;
+/// A warm case that fetched less than this share of its bytes did not wait for the disk.
+const ALL_CACHED: f64 = 0.01;
 /// Rates closer than this are the same ceiling, met twice.
 const NEAR: f64 = 0.85;
-/// A gain below this is nothing.
-const NOTHING: f64 = 1.1;
+/// A short probe can show a gain below this by noise alone.
+pub const REAL_GAIN: f64 = 1.1;
 /// Twice the block size gains this much only under a cap on requests.
 const PER_REQUEST: f64 = 1.25;
 /// Where larger blocks were not tried, smaller ones than this are taken to meet a cap on requests.
 const LARGE_BLOCK: u64 = 128 * KIB;
+/// Both of these must have given nothing before the storage is called the bottleneck.
+const WAYS_TO_ASK_MORE: [Change; 2] = [Change::MoreInFlight, Change::MoreThreads];
 
 #[derive(Default)]
 pub struct Diagnosis {
@@ -28,100 +36,144 @@ pub struct Diagnosis {
     pub untried: Vec<Change>,
 }
 
-pub fn of(case: &Case, record: &Record) -> Diagnosis {
-    let named = |bottleneck, cap| Diagnosis { bottleneck, cap, untried: Vec::new() };
-    let Some(rate) = case.rate() else { return Diagnosis::default() };
-    if case.summary.paced || case.settings.commit().is_some() {
+impl Diagnosis {
+    fn found(bottleneck: Bottleneck, cap: Option<Cap>) -> Self {
+        Self { bottleneck, cap, untried: Vec::new() }
+    }
+}
+
+/// Diagnoses the case at `index`.
+pub fn of(record: &Record, index: usize) -> Diagnosis {
+    let case = &record.cases[index];
+    if case.rate().is_none() || case.summary.paced || case.settings.commit().is_some() {
         return Diagnosis::default();
     }
-    if let Some(cores) = record.machine.cpu_quota.filter(|_| is_throttled(case)) {
-        return named(Bottleneck::Cpu, Some(Cap::CpuQuota(cores)));
+    if is_throttled(case)
+        && let Some(cores) = record.machine.cpu_quota
+    {
+        return Diagnosis::found(Bottleneck::Cpu, Some(Cap::CpuQuota(cores)));
     }
     if is_cpu_bound(case, record) {
-        return named(Bottleneck::Cpu, None);
+        return Diagnosis::found(Bottleneck::Cpu, None);
     }
     if !read_from_storage(case) || case.settings.write().is_some() {
         return Diagnosis::default();
     }
-    let own = reads(case);
-    // A device can be at its cap on requests while far from its cap on bytes. Requests that
-    // reach it as they were made are therefore set only against others of their size.
-    let size_matters = own.pattern == Pattern::Random || (reaches_device(&own) && in_flight(case) > 1);
-    let is_peer = |peer: &&Case| {
-        let other = reads(peer);
-        let same_size = (other.block_size, other.run_length) == (own.block_size, own.run_length);
-        other.pattern == own.pattern && (same_size || !size_matters) && read_from_storage(peer) && !peer.summary.paced
+    let peer_indexes = select::those(&record.cases, |other| is_peer(other, case));
+    let peers: Vec<&Case> = peer_indexes.iter().map(|&peer| &record.cases[peer]).collect();
+    let more_helped = case.probes.iter().any(|probe| probe.tried != Change::LargerBlocks && probe.gain >= REAL_GAIN);
+    if more_helped || peers.iter().any(|peer| shows_room(peer, case)) {
+        return Diagnosis::found(Bottleneck::Latency, None);
+    }
+
+    // A witness is a peer that met the same ceiling, so what was tried on it holds for this case too.
+    let mut witnesses = peer_indexes;
+    witnesses.retain(|&peer| keeps_up(case, &record.cases[peer]) && reaches_device(&reads(&record.cases[peer])));
+    let gain_of = |witness: usize, change: Change| gain(&record.cases[witness], change, &peers);
+    let gained_nothing = |&witness: &usize| {
+        WAYS_TO_ASK_MORE.iter().all(|&change| gain_of(witness, change).is_some_and(|gain| gain < REAL_GAIN))
     };
-    let peers: Vec<&Case> = record.cases.iter().filter(is_peer).collect();
-    let near = |peer: &Case| peer.rate().is_some_and(|theirs| rate >= NEAR * theirs);
-    // Noise can open a small gap, but hardly a twofold one.
-    let beats = |peer: &Case| !near(peer) && versus(peer, case).is_some_and(|gap| gap.significant || gap.ratio > 2.0);
-    let more_helped = case.probes.iter().any(|probe| probe.tried != Change::LargerBlocks && probe.gain >= NOTHING);
-    if more_helped || peers.iter().any(|peer| beats(peer) && (!size_matters || in_flight(peer) > in_flight(case))) {
-        return named(Bottleneck::Latency, None);
+    // The case itself is the best witness. After it comes the one that was probed most.
+    let merit = |&witness: &usize| (witness == index, record.cases[witness].probes.len());
+    if let Some(witness) = witnesses.iter().copied().filter(gained_nothing).max_by_key(merit) {
+        return Diagnosis::found(Bottleneck::Storage, cap(&record.cases[witness], record));
     }
-    let witnesses = || peers.iter().copied().filter(|peer| near(peer) && reaches_device(&reads(peer)));
-    let gains =
-        |witness: &Case| [Change::MoreInFlight, Change::MoreThreads].map(|change| gain(witness, change, &peers));
-    let full = |witness: &&Case| gains(witness).iter().all(|gain| gain.is_some_and(|gain| gain < NOTHING));
-    if let Some(witness) =
-        witnesses().filter(full).max_by_key(|witness| (std::ptr::eq(*witness, case), witness.probes.len()))
-    {
-        return named(Bottleneck::Storage, cap(witness, record));
+    let mut untried = WAYS_TO_ASK_MORE.to_vec();
+    untried.retain(|&change| witnesses.iter().all(|&witness| gain_of(witness, change).is_none()));
+    Diagnosis { untried, ..Diagnosis::default() }
+}
+
+/// A device can be at its cap on requests while far from its cap on bytes. Requests that reach it as they were made
+/// are therefore set only against others of their size.
+fn size_matters(case: &Case) -> bool {
+    let read = reads(case);
+    read.pattern == Pattern::Random || (reaches_device(&read) && in_flight(case) > 1)
+}
+
+/// Whether the rate of `other` says anything about what the storage could give to `case`. A case is its own peer.
+fn is_peer(other: &Case, case: &Case) -> bool {
+    let (theirs, own) = (reads(other), reads(case));
+    let same_size = theirs.block_size == own.block_size && theirs.run_length == own.run_length;
+    theirs.pattern == own.pattern
+        && (same_size || !size_matters(case))
+        && read_from_storage(other)
+        && !other.summary.paced
+}
+
+fn keeps_up(case: &Case, peer: &Case) -> bool {
+    let (Some(own), Some(theirs)) = (case.rate(), peer.rate()) else { return false };
+    own >= NEAR * theirs
+}
+
+/// Whether the peer shows that the storage has more to give than `case` takes.
+fn shows_room(peer: &Case, case: &Case) -> bool {
+    if keeps_up(case, peer) || (size_matters(case) && in_flight(peer) <= in_flight(case)) {
+        return false;
     }
-    let untried = |change: &Change| witnesses().all(|witness| gain(witness, *change, &peers).is_none());
-    Diagnosis {
-        untried: [Change::MoreInFlight, Change::MoreThreads].into_iter().filter(untried).collect(),
-        ..Diagnosis::default()
+    versus(peer, case).is_some_and(|gap| gap.trusting_a_large_lead() == Verdict::Faster)
+}
+
+/// Whether the peer is a trial of this change to `case`.
+fn tries(peer: &Case, change: Change, case: &Case) -> bool {
+    let (theirs, own) = (reads(peer), reads(case));
+    if !reaches_device(&theirs) || theirs.block_size < own.block_size || in_flight(peer) < in_flight(case) {
+        return false;
+    }
+    match change {
+        Change::MoreInFlight => {
+            let was_full = |achieved| kept_queue_full(achieved, f64::from(theirs.depth));
+            in_flight(peer) >= in_flight(case).saturating_mul(2) && peer.summary.achieved_depth.is_some_and(was_full)
+        }
+        Change::MoreThreads => theirs.threads > own.threads,
+        Change::LargerBlocks => theirs.block_size >= own.block_size.saturating_mul(2) && theirs.pattern == own.pattern,
     }
 }
 
 /// The most that a change gave, if it was tried.
 fn gain(case: &Case, change: Change, peers: &[&Case]) -> Option<f64> {
-    let (own, probed) = (reads(case), case.probes.iter().find(|probe| probe.tried == change));
-    let is_changed = |peer: &&&Case| {
-        let other = reads(peer);
-        reaches_device(&other)
-            && match change {
-                Change::MoreInFlight => {
-                    other.block_size >= own.block_size
-                        && in_flight(peer) >= in_flight(case).saturating_mul(2)
-                        && kept_full(peer)
-                }
-                Change::MoreThreads => {
-                    other.block_size >= own.block_size
-                        && other.threads > own.threads
-                        && in_flight(peer) >= in_flight(case)
-                }
-                Change::LargerBlocks => {
-                    other.block_size >= own.block_size.saturating_mul(2)
-                        && other.pattern == own.pattern
-                        && in_flight(peer) >= in_flight(case)
-                }
-            }
-    };
-    let by_peers = peers.iter().filter(is_changed).filter_map(|peer| Some(peer.rate()? / case.rate()?));
-    // A window that grew during a trial stopped where twice the depth gave nothing, or little, which it kept.
-    let filled = |trial: &crate::record::Trial| {
-        !trial.devices().is_empty() && trial.devices().iter().all(|device| device.filled == Some(true))
-    };
-    let by_window = (change == Change::MoreInFlight && case.trials.iter().any(filled)).then_some(1.0);
-    by_peers.chain(probed.map(|probe| probe.gain)).chain(by_window).reduce(f64::max)
+    let mut gains = Vec::new();
+    for peer in peers {
+        if tries(peer, change, case)
+            && let (Some(theirs), Some(own)) = (peer.rate(), case.rate())
+        {
+            gains.push(theirs / own);
+        }
+    }
+    if let Some(probe) = case.probes.iter().find(|probe| probe.tried == change) {
+        gains.push(probe.gain);
+    }
+    if change == Change::MoreInFlight && case.trials.iter().any(filled_every_device) {
+        gains.push(1.0);
+    }
+    gains.into_iter().reduce(f64::max)
+}
+
+/// Whether each device's depth grew during the trial, until twice as much gave little or nothing.
+fn filled_every_device(trial: &Trial) -> bool {
+    !trial.devices().is_empty() && trial.devices().iter().all(|device| device.filled == Some(true))
 }
 
 fn cap(witness: &Case, record: &Record) -> Option<Cap> {
-    let all: Vec<&Case> = record.cases.iter().filter(|case| read_from_storage(case) && !case.summary.paced).collect();
-    let request = witness.ratio(|trial| Some((trial.bytes as f64, trial.requests? as f64)))?;
+    let unpaced: Vec<&Case> =
+        record.cases.iter().filter(|case| read_from_storage(case) && !case.summary.paced).collect();
+    let request_bytes = witness.ratio(|trial| Some((trial.bytes as f64, trial.requests? as f64)))?;
     // Files that are smaller than a block get no larger requests from a larger one.
-    let larger = gain(witness, Change::LargerBlocks, &all).filter(|_| 2.0 * request > reads(witness).block_size as f64);
-    let by_requests = larger.map_or(request < LARGE_BLOCK as f64, |gain| gain >= PER_REQUEST);
+    let fills_its_blocks = 2.0 * request_bytes > reads(witness).block_size as f64;
+    let caps_requests = match gain(witness, Change::LargerBlocks, &unpaced) {
+        Some(gain) if fills_its_blocks => gain >= PER_REQUEST,
+        _ => request_bytes < LARGE_BLOCK as f64,
+    };
     // Where one device has less data, it falls idle early, and the scan gets less than their caps together.
-    let (rate, devices) = (witness.rate()?, &witness.summary.devices);
-    let all = devices.iter().map(|device| device.mb_per_s.mean).sum::<f64>().max(rate);
-    Some(if by_requests { Cap::Iops(witness.summary.requests_per_s? * all / rate) } else { Cap::Throughput(all) })
+    let rate = witness.rate()?;
+    let together = witness.summary.devices.iter().map(|device| device.mb_per_s.mean).sum::<f64>().max(rate);
+    if caps_requests {
+        Some(Cap::Iops(witness.summary.requests_per_s? * together / rate))
+    } else {
+        Some(Cap::Throughput(together))
+    }
 }
 
-/// A server reads in order, a page at a time.
+/// How a case reads. A server is taken to read in order, a page at a time.
 fn reads(case: &Case) -> ReadSettings {
     case.settings.read().cloned().unwrap_or(ReadSettings { io: case.settings.io(), ..ReadSettings::default() })
 }
@@ -133,25 +185,22 @@ fn is_throttled(case: &Case) -> bool {
 }
 
 fn is_cpu_bound(case: &Case, record: &Record) -> bool {
-    let share = |cpu: Option<f64>| cpu.is_some_and(|share| share >= BUSY);
-    let cpus = f64::from(record.machine.cpus.unwrap_or(1));
     // With nothing to fetch there is nothing else to wait for, even if other work takes the core.
-    let all_cached = case.settings.cache() == Cache::Warm
-        && case
-            .ratio(|trial| Some((trial.device_bytes? as f64, trial.bytes as f64)))
-            .is_some_and(|fetched| fetched < 0.01);
+    if case.settings.cache() == Cache::Warm && fetched_share(case).is_some_and(|share| share < ALL_CACHED) {
+        return true;
+    }
+    let cpus = f64::from(record.machine.cpus.unwrap_or(1));
+    let of_all_cores = case.ratio(|trial| Some((trial.cpu_seconds?, trial.seconds * cpus)));
     // A polling thread is always busy, so it proves nothing.
-    let all_cores = !reads(case).sqpoll && share(case.ratio(|trial| Some((trial.cpu_seconds?, trial.seconds * cpus))));
-    all_cached || all_cores || share(case.ratio(|trial| Some((trial.busiest_thread_seconds?, trial.seconds))))
+    if !reads(case).sqpoll && of_all_cores.is_some_and(|share| share >= BUSY) {
+        return true;
+    }
+    let of_one_core = case.ratio(|trial| Some((trial.busiest_thread_seconds?, trial.seconds)));
+    of_one_core.is_some_and(|share| share >= BUSY)
 }
 
 fn in_flight(case: &Case) -> u64 {
     case.settings.read().map_or(1, |read| u64::from(read.depth) * u64::from(read.threads))
-}
-
-/// Whether it really had about as much in flight as it asked for.
-fn kept_full(case: &Case) -> bool {
-    case.summary.achieved_depth.is_some_and(|depth| depth >= 0.6 * f64::from(reads(case).depth))
 }
 
 /// Buffered sequential reads wait behind readahead, however many of them are in flight.
@@ -162,7 +211,7 @@ fn reaches_device(read: &ReadSettings) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::{Machine, Probe, Summary, Trial};
+    use crate::record::{Machine, Probe, Summary};
     use crate::settings::Tuned;
 
     fn case(read: ReadSettings, mb_per_s: u64, busy: f64) -> Case {

@@ -1,6 +1,7 @@
 //! Sums a volume up from the parts of a checkup, and holds it against the rules.
 
 use super::impact::harshest;
+use super::price;
 use super::ranking::best_of;
 use super::recommendation::smallest_good;
 use super::rules::{BASELINE_IOPS, BASELINE_MB_PER_S, ForWal, WAL_P99_US, for_wal, reaches};
@@ -8,13 +9,19 @@ use super::words::microseconds;
 use crate::record::Part;
 use crate::record::{Cap, Case, Checkup, Code, KnownLatency, Record, RequirementResult, Role, Trial};
 use crate::settings::{Required, Requirement};
+use crate::stats::{Comparison, Verdict};
 use crate::units::figure;
 
 /// The best rung of `bench`, unless a readahead let read(2) do clearly better.
 fn fastest_scan(record: &Record) -> Option<&Case> {
     let rung = record.finished(Part::Scans).and_then(|bench| bench.best_case().or_else(|| best_of(&bench.cases)))?;
     let tuned = record.finished(Part::Readahead).and_then(|tune| smallest_good(&tune.cases, Role::Readahead));
-    let beats = |tuned: &&Case| tuned.rate().zip(rung.rate()).is_some_and(|(own, theirs)| own > 1.05 * theirs);
+    let beats = |tuned: &&Case| {
+        tuned
+            .rate()
+            .zip(rung.rate())
+            .is_some_and(|(own, theirs)| Comparison::at_face_value(own / theirs) == Verdict::Faster)
+    };
     Some(tuned.filter(beats).unwrap_or(rung))
 }
 
@@ -101,8 +108,8 @@ pub fn of(record: &Record) -> Checkup {
         commit_latency: record.case(Role::Commits).and_then(Case::known_latency),
         read_latency_during_scan: record.case(Role::DuringScan).and_then(|case| case.summary.foreground?.reads.latency),
         scan_seconds: record.scan_seconds,
-        price_per_mb_per_s: record.total_price().zip(mb_per_s).map(|(price, rate)| price / rate.mean),
-        price_per_1000_iops: record.total_price().zip(iops).map(|(price, iops)| 1000.0 * price / iops.mean),
+        price_per_mb_per_s: price::per_mb_per_s(record.total_price(), mb_per_s).map(|price| price.mean),
+        price_per_1000_iops: record.total_price().zip(iops).map(|(price, iops)| price::per(1000.0, price, iops.mean)),
         requirements: Vec::new(),
     };
     checkup.requirements = record.run.requirements.iter().map(|text| result(record, &checkup, text)).collect();

@@ -7,10 +7,15 @@ use std::time::Duration;
 /// With fewer trials than this, even a steady machine leaves a wide interval.
 const FEW_TRIALS: usize = 4;
 
-/// Round durations, in seconds. Past the last, more of the same is no remedy.
+/// A run whose record does not say how long it took spent about half as long again between its trials as in them.
+const RUN_OVER_TRIALS: f64 = 1.5;
+/// A budget that is suggested is at least this many times the one that failed, or it would hardly differ.
+const LEAST_RAISE: f64 = 1.5;
+
+/// The round budgets that are suggested, in seconds. Past the last, a longer run is no remedy.
 const BUDGETS: [u64; 13] = [10, 20, 30, 60, 120, 180, 300, 600, 1200, 1800, 3600, 7200, 14_400];
 
-/// To go before `to be sure`.
+/// Why two cases could not be told apart, in words that go before `to be sure`.
 pub fn reason(cases: [&Case; 2]) -> &'static str {
     if cases.iter().any(|case| case.trials.len() < 2) {
         "one trial is too few"
@@ -25,10 +30,10 @@ pub fn reason(cases: [&Case; 2]) -> &'static str {
 
 /// The seconds that a run like `record` would need to decide between two series of scores.
 pub fn seconds_needed(record: &Record, scores: [&[f64]; 2], paired: bool) -> Option<f64> {
-    // A record that does not say spent about half as long again between its trials as in them.
-    let spent =
-        record.run.measuring_seconds.unwrap_or_else(|| 1.5 * record.trials().map(|trial| trial.seconds).sum::<f64>());
-    Some((spent * stats::shortfall(scores[0], scores[1], paired)?).max(1.5 * record.run.budget_seconds.unwrap_or(0.0)))
+    let in_trials: f64 = record.trials().map(|trial| trial.seconds).sum();
+    let spent = record.run.measuring_seconds.unwrap_or(RUN_OVER_TRIALS * in_trials);
+    let needed = spent * stats::shortfall(scores[0], scores[1], paired)?;
+    Some(needed.max(LEAST_RAISE * record.run.budget_seconds.unwrap_or(0.0)))
 }
 
 /// A sentence that starts with `subject`, such as `A run`.

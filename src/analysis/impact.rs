@@ -1,60 +1,71 @@
 //! Which scan the foreground can bear, and the command that runs it.
 
-use super::ranking::best_of;
+use super::advice::quoted;
+use super::ranking::best_among;
+use super::select;
 use crate::record::{Case, Impact, KnownLatency, Record, Role, Streams};
-use crate::settings::{Cache, Hint, Pattern, ReadSettings, Work};
-use crate::units::MB;
+use crate::settings::{Cache, Hint, Pattern, Work};
+use crate::units::{KIB, MB};
 
 /// Without `--max-p99`, the foreground may suffer this many times its idle p99.
 const TOLERANCE: f64 = 2.0;
+/// Reads are cheap, so they get five times the least that gives a p99.
+const ENOUGH_READS: u64 = 5 * KnownLatency::ENOUGH_FOR_P99;
 
 /// The p99 that each kind of request may have, in µs, given those of the idle disk.
+/// `commits` is `None` if the foreground makes none, and `Some(None)` if it made too few for a p99.
 pub fn limits(record: &Record, reads: Option<f64>, commits: Option<Option<f64>>) -> Option<Streams<f64>> {
     let given = record.run.foreground.as_ref()?.max_p99_seconds.map(|seconds| seconds * 1e6);
     let limit = |idle: Option<f64>| given.or(idle.map(|us| TOLERANCE * us));
-    Some(Streams { reads: limit(reads)?, commits: if let Some(idle) = commits { Some(limit(idle)?) } else { None } })
+    let commits = match commits {
+        Some(idle) => Some(limit(idle)?),
+        None => None,
+    };
+    Some(Streams { reads: limit(reads)?, commits })
 }
 
-/// `None` if it had too few requests to tell.
+/// Whether the foreground stayed within the limits beside this case. It is unknown if there were too few requests.
 pub fn is_bearable(case: &Case, limits: &Streams<f64>) -> Option<bool> {
-    let streams = case.summary.foreground.as_ref()?.all().zip(limits.all());
-    streams.map(|(stream, &limit)| Some(stream.p99_us()? <= limit)).try_fold(true, |all, within| Some(all & within?))
+    let mut bearable = true;
+    for (stream, &limit) in case.summary.foreground.as_ref()?.all().zip(limits.all()) {
+        bearable &= stream.p99_us()? <= limit;
+    }
+    Some(bearable)
 }
 
-/// Reads are cheap, so they get five times the least that gives a p99.
+/// Whether the foreground has yet to make enough requests beside this case.
 pub fn needs_requests(case: &Case) -> bool {
-    let (reads, commits): (Vec<u64>, Vec<Option<u64>>) = case
-        .trials
-        .iter()
-        .filter_map(|trial| trial.foreground.as_ref())
-        .map(|streams| (streams.reads.requests, streams.commits.as_ref().map(|commits| commits.requests)))
-        .unzip();
-    reads.iter().sum::<u64>() < 5 * KnownLatency::ENOUGH_FOR_P99
-        || commits.into_iter().sum::<Option<u64>>().is_some_and(|commits| commits < KnownLatency::ENOUGH_FOR_P99)
+    let trials = || case.trials.iter().filter_map(|trial| trial.foreground.as_ref());
+    let reads: u64 = trials().map(|streams| streams.reads.requests).sum();
+    let commits: Option<u64> = trials().map(|streams| Some(streams.commits.as_ref()?.requests)).sum();
+    reads < ENOUGH_READS || commits.is_some_and(|commits| commits < KnownLatency::ENOUGH_FOR_P99)
 }
 
 pub fn of(record: &Record) -> Impact {
-    let idle = record.case(Role::Idle).and_then(|case| case.summary.foreground);
-    let max_p99_us =
-        idle.and_then(|idle| limits(record, idle.reads.p99_us(), idle.commits.map(|commits| commits.p99_us())));
-    let bearable = |case: &&Case| max_p99_us.and_then(|limits| is_bearable(case, &limits)) == Some(true);
-    let rated = record
-        .cases
-        .iter()
-        .enumerate()
-        .filter(|(_, case)| bearable(case))
-        .filter_map(|(index, case)| Some((index, case.rate()?)));
-    let gentle = rated.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(index, _)| index);
-    let scan = gentle.and_then(|index| record.cases[index].settings.read());
-    Impact {
-        gentle,
-        max_p99_us,
-        command: scan.zip(record.run.foreground.as_ref()).map(|(scan, plan)| command(&plan.paths, scan)),
-    }
+    let max_p99_us = limits_from_idle(record);
+    let gentle = max_p99_us.and_then(|limits| fastest_bearable(&record.cases, &limits));
+    Impact { gentle, max_p99_us, command: gentle.and_then(|index| command(record, &record.cases[index])) }
+}
+
+fn limits_from_idle(record: &Record) -> Option<Streams<f64>> {
+    let idle = record.case(Role::Idle)?.summary.foreground?;
+    limits(record, idle.reads.p99_us(), idle.commits.map(|commits| commits.p99_us()))
+}
+
+fn fastest_bearable(cases: &[Case], limits: &Streams<f64>) -> Option<usize> {
+    let bearable = select::those(cases, |case| is_bearable(case, limits) == Some(true));
+    let rated = bearable.into_iter().filter_map(|index| Some((index, cases[index].rate()?)));
+    rated.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(index, _)| index)
 }
 
 pub fn fastest(record: &Record) -> Option<&Case> {
-    record.case(Role::UringDirect).or(record.case(Role::LibaioDirect)).or_else(|| best_of(&record.cases))
+    Some(&record.cases[fastest_index(record)?])
+}
+
+pub fn fastest_index(record: &Record) -> Option<usize> {
+    let cases = &record.cases;
+    let top_rung = select::playing(cases, Role::UringDirect).or(select::playing(cases, Role::LibaioDirect));
+    top_rung.or_else(|| best_among(cases, &select::all(cases)))
 }
 
 /// The scan under which the foreground's reads were slowest.
@@ -65,8 +76,15 @@ pub fn harshest(record: &Record) -> Option<&Case> {
     scans.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(case, _)| case)
 }
 
-fn command(paths: &[String], read: &ReadSettings) -> String {
-    let size = |bytes: u64| if bytes.is_multiple_of(1024) { format!("{}k", bytes / 1024) } else { bytes.to_string() };
+/// The command line that runs this scan once.
+fn command(record: &Record, scan: &Case) -> Option<String> {
+    let read = scan.settings.read()?;
+    let mut words = vec!["seqscan scan".to_string()];
+    for path in &record.run.foreground.as_ref()?.paths {
+        // A path that starts with a dash would be read as a flag.
+        words.push(if path.starts_with('-') { quoted(&format!("./{path}")) } else { quoted(path) });
+    }
+    let size = |bytes: u64| if bytes.is_multiple_of(KIB) { format!("{}k", bytes / KIB) } else { bytes.to_string() };
     let flags = [
         (true, "engine", read.engine.to_string()),
         (true, "io", read.io.to_string()),
@@ -83,15 +101,13 @@ fn command(paths: &[String], read: &ReadSettings) -> String {
         (read.max_rate.is_some(), "max-rate", format!("{}MB/s", read.max_rate.unwrap_or(0) as f64 / MB)),
         (true, "repeat", "1".into()),
     ];
-    let flags = flags.into_iter().filter(|flag| flag.0).map(|(_, name, value)| format!("--{name} {value}"));
-    let paths = paths
-        .iter()
-        .map(|path| super::advice::quoted(&if path.starts_with('-') { format!("./{path}") } else { path.clone() }));
-    ["seqscan scan".into()]
-        .into_iter()
-        .chain(paths)
-        .chain(flags)
-        .chain(read.sqpoll.then(|| "--sqpoll".into()))
-        .collect::<Vec<_>>()
-        .join(" ")
+    for (is_needed, name, value) in flags {
+        if is_needed {
+            words.push(format!("--{name} {value}"));
+        }
+    }
+    if read.sqpoll {
+        words.push("--sqpoll".into());
+    }
+    Some(words.join(" "))
 }

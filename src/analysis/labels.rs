@@ -7,10 +7,10 @@ use crate::settings::{
 use crate::units::{counted, pace_text, readahead_text, size_text};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// One setting in words; empty where it does not apply.
+/// One setting in words. The text is empty where it does not apply.
 struct Part {
     text: String,
-    /// Too ordinary to mention unless it is what tells cases apart.
+    /// An ordinary value is mentioned only if it is what tells cases apart.
     ordinary: bool,
 }
 
@@ -53,12 +53,10 @@ fn readahead(readahead: Readahead) -> (Place, Part) {
 }
 
 fn requests(engine: Engine, block_size: u64, depth: u32, pattern: Pattern, run_length: u64) -> [(Place, Part); 4] {
+    let depth = if depth == 0 { "auto depth".into() } else { format!("depth {depth}") };
     [
         (Place::BlockSize, part(size_text(block_size), false)),
-        (
-            Place::Depth,
-            only_if(engine.is_queued(), if depth == 0 { "auto depth".into() } else { format!("depth {depth}") }),
-        ),
+        (Place::Depth, only_if(engine.is_queued(), depth)),
         (Place::Pattern, part(pattern, pattern == Pattern::Sequential)),
         (Place::RunLength, only_if(run_length > 1, format!("runs of {run_length}"))),
     ]
@@ -70,29 +68,19 @@ fn of_read(read: &ReadSettings) -> Parts {
     let prefetch =
         if read.prefetch > 0 { format!("prefetch {}", size_text(read.prefetch)) } else { "no prefetch".into() };
     let work = if read.work == Work::None { "no page work".into() } else { read.work.to_string() };
+    let threads = if read.threads == 0 { "auto threads".into() } else { counted(read.threads.into(), "thread") };
+    let pace = read.max_rate.map_or("unpaced".into(), |rate| format!("paced to {}", pace_text(rate)));
     let own = [
         (Place::Engine, part(read.engine.abilities().label, false)),
         (Place::Io, part(read.io, false)),
-        (
-            Place::Threads,
-            part(
-                if read.threads == 0 { "auto threads".into() } else { counted(read.threads.into(), "thread") },
-                read.threads == 1,
-            ),
-        ),
+        (Place::Threads, part(threads, read.threads == 1)),
         (Place::Cache, part(cache, read.cache == Cache::Cold)),
         readahead(read.readahead),
         (Place::Hint, part(format!("advice {}", read.hint), read.hint == Hint::Normal)),
         (Place::Prefetch, part(prefetch, read.prefetch == 0)),
         (Place::Work, part(work, read.work == Work::None)),
         (Place::Sqpoll, only_if(read.sqpoll, "sqpoll")),
-        (
-            Place::Pace,
-            part(
-                read.max_rate.map_or("unpaced".into(), |rate| format!("paced to {}", pace_text(rate))),
-                read.max_rate.is_none(),
-            ),
-        ),
+        (Place::Pace, part(pace, read.max_rate.is_none())),
     ];
     own.into_iter().chain(requests(read.engine, read.block_size, read.depth, read.pattern, read.run_length)).collect()
 }
@@ -104,8 +92,9 @@ fn of_write(write: &WriteSettings) -> Parts {
         Flush::Background => "background flushing".into(),
         Flush::Each => "flushing each write".into(),
     };
+    let engine = if write.engine == Engine::Sync { "write(2)" } else { write.engine.abilities().label };
     let own = [
-        (Place::Engine, part(write.engine.abilities().label.replace("read", "write"), false)),
+        (Place::Engine, part(engine, false)),
         (Place::Io, part(write.io, false)),
         (Place::Flush, part(flush, write.flush == Flush::None)),
         (Place::Directory, part(&write.directory, true)),
@@ -116,7 +105,9 @@ fn of_write(write: &WriteSettings) -> Parts {
 }
 
 pub fn key_range(rows: KeyRange) -> String {
-    format!("{}% {}", (rows.share * 1e6).round() / 1e4, rows.keys.to_string().replace('-', " "))
+    // Rounding to four decimals hides the error of floating point.
+    let percent = (rows.share * 1e6).round() / 1e4;
+    format!("{percent}% {}", rows.keys.to_string().replace('-', " "))
 }
 
 fn parts(settings: &Settings) -> Parts {
@@ -135,7 +126,7 @@ fn parts(settings: &Settings) -> Parts {
             let chosen: Vec<String> = query.server.iter().map(|(name, value)| format!("{name}={value}")).collect();
             let task = match query.task {
                 Task::Range { rows, plan } => format!("{plan} scan of {}", key_range(rows)),
-                _ => String::new(),
+                Task::Count | Task::Updates { .. } => String::new(),
             };
             Parts::from([
                 (Place::Engine, part("PostgreSQL", false)),
@@ -148,63 +139,76 @@ fn parts(settings: &Settings) -> Parts {
     }
 }
 
-fn join(parts: impl Iterator<Item = String>) -> String {
-    parts.filter(|text| !text.is_empty()).collect::<Vec<_>>().join(" ")
+/// The wanted parts, as one label.
+fn join(parts: &Parts, wanted: impl Fn(Place, &Part) -> bool) -> String {
+    let mut words = Vec::new();
+    for (&place, part) in parts {
+        if !part.text.is_empty() && wanted(place, part) {
+            words.push(part.text.as_str());
+        }
+    }
+    words.join(" ")
 }
 
 pub fn full_label(settings: &Settings) -> String {
-    join(parts(settings).into_values().filter(|part| !part.ordinary).map(|part| part.text))
+    join(&parts(settings), |_, part| !part.ordinary)
 }
 
 /// Whether the setting at a place is what tells some cases apart.
 fn varies(all: &[Parts], place: Place) -> bool {
+    let mut texts: BTreeSet<&str> = all.iter().map(|parts| parts.get(&place).map_or("", |part| &part.text)).collect();
     // A readahead that was only found is missing from direct cases, and that says nothing.
-    let all_ordinary = all.iter().filter_map(|parts| parts.get(&place)).all(|part| part.ordinary);
-    let texts = all.iter().map(|parts| parts.get(&place).map_or("", |part| &part.text));
-    let mut texts = texts.filter(|text| !(all_ordinary && text.is_empty()));
-    texts.next().is_some_and(|first| texts.any(|text| text != first))
+    if all.iter().filter_map(|parts| parts.get(&place)).all(|part| part.ordinary) {
+        texts.remove("");
+    }
+    texts.len() > 1
 }
 
-/// Each case's settings, each with whether it varies.
-fn compared(cases: &[&Case]) -> impl Iterator<Item = Vec<(Part, bool)>> {
-    let all: Vec<Parts> = cases.iter().map(|case| parts(&case.settings)).collect();
-    let mut varying: BTreeSet<Place> = all.iter().flat_map(Parts::keys).copied().collect();
-    varying.retain(|&place| varies(&all, place));
-    all.into_iter().map(move |parts| parts.into_iter().map(|(place, part)| (part, varying.contains(&place))).collect())
+fn varying_places(all: &[Parts]) -> BTreeSet<Place> {
+    let mut places: BTreeSet<Place> = all.iter().flat_map(Parts::keys).copied().collect();
+    places.retain(|&place| varies(all, place));
+    places
 }
 
-/// Cases with the names that they go by in a report.
-pub struct Named<'a> {
-    pub cases: Vec<&'a Case>,
-    pub labels: Vec<String>,
+/// Some of a record's cases, with the names that tell them apart.
+pub struct Named {
+    /// Their indexes among the record's cases.
+    pub indexes: Vec<usize>,
+    labels: Vec<String>,
 }
 
-impl<'a> Named<'a> {
-    pub fn new(cases: impl IntoIterator<Item = &'a Case>) -> Self {
-        let cases: Vec<&Case> = cases.into_iter().collect();
-        Self { labels: distinct(&cases), cases }
+impl Named {
+    pub fn new(cases: &[Case], indexes: Vec<usize>) -> Self {
+        let chosen: Vec<&Case> = indexes.iter().map(|&index| &cases[index]).collect();
+        Self { labels: distinct(&chosen), indexes }
     }
 
-    pub fn label_of(&self, case: &Case) -> &str {
-        self.cases.iter().position(|&row| std::ptr::eq(row, case)).map_or("", |at| &self.labels[at])
+    /// The name of the record's case at `index`.
+    pub fn label_of(&self, index: usize) -> &str {
+        self.indexes.iter().position(|&own| own == index).map_or("", |at| &self.labels[at])
     }
 }
 
 /// A name for each case, made of the settings that tell it from the others.
 pub fn distinct(cases: &[&Case]) -> Vec<String> {
-    let names =
-        compared(cases).map(|parts| join(parts.into_iter().filter(|(_, varies)| *varies).map(|(part, _)| part.text)));
-    let name = |(name, case): (String, &&Case)| match case.role().and_then(Role::title) {
-        Some(title) => title.into(),
-        None if name.is_empty() => full_label(&case.settings),
-        None => name,
-    };
-    names.zip(cases).map(name).collect()
+    let all: Vec<Parts> = cases.iter().map(|case| parts(&case.settings)).collect();
+    let varying = varying_places(&all);
+    let mut names = Vec::new();
+    for (case, parts) in cases.iter().zip(&all) {
+        let differences = join(parts, |place, _| varying.contains(&place));
+        names.push(match case.role().and_then(Role::title) {
+            Some(title) => title.into(),
+            None if differences.is_empty() => full_label(&case.settings),
+            None => differences,
+        });
+    }
+    names
 }
 
 /// What all the cases have in common.
 pub fn shared(cases: &[&Case]) -> String {
-    join(
-        compared(cases).take(1).flatten().filter(|(part, varies)| !varies && !part.ordinary).map(|(part, _)| part.text),
-    )
+    let all: Vec<Parts> = cases.iter().map(|case| parts(&case.settings)).collect();
+    let Some(first) = all.first() else { return String::new() };
+    let varying = varying_places(&all);
+    join(first, |place, part| !varying.contains(&place) && !part.ordinary)
 }

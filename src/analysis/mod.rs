@@ -6,6 +6,7 @@ mod bottleneck;
 pub mod candidates;
 pub mod checkup;
 mod doubt;
+mod fairness;
 mod findings;
 pub mod forecast;
 pub mod impact;
@@ -13,28 +14,37 @@ pub mod labels;
 pub mod measures;
 pub mod page_cost;
 pub mod planner;
+pub mod price;
 pub mod questions;
+pub mod queue;
 pub mod ranking;
 pub mod recommendation;
 mod rules;
+mod select;
 mod server;
 pub mod stalls;
-mod steadiness;
 pub mod summary;
 pub mod updates;
 mod warner;
 mod warnings;
 pub mod words;
 
-use crate::record::{Kind, Record};
+use crate::record::{Case, Kind, Record};
+use crate::stats::Comparison;
 
 pub fn derive(record: &mut Record) {
-    record.parts.iter_mut().for_each(derive);
-    record.candidates.iter_mut().filter_map(|candidate| candidate.record.as_deref_mut()).for_each(derive);
+    for part in &mut record.parts {
+        derive(part);
+    }
+    for candidate in &mut record.candidates {
+        if let Some(measured) = &mut candidate.record {
+            derive(measured);
+        }
+    }
     if record.kind() == Kind::Checkup {
-        checkup::gather_cases(record)
+        checkup::gather_cases(record);
     } else {
-        derive_cases(record)
+        derive_cases(record);
     }
     record.scan_seconds = record.run.table_bytes.and_then(|bytes| forecast::of(record, bytes));
     let mut warner = warner::Warner::new(record.command, &record.warnings);
@@ -45,8 +55,8 @@ pub fn derive(record: &mut Record) {
         Kind::Tune => record.recommendation = Some(recommendation::of(record)),
         Kind::PageCost | Kind::Planner => record.page_cost = Some(page_cost::of(record)),
         Kind::Compare => {
-            candidates::derive(record, &mut warner);
-            measures::unfair_checkups(&record.candidates, &mut warner);
+            candidates::derive(record);
+            fairness::check(&record.candidates, &mut warner);
         }
         Kind::Bench
         | Kind::Scan
@@ -60,32 +70,59 @@ pub fn derive(record: &mut Record) {
     (record.findings, record.advice) = findings::of(record);
 }
 
+/// Each step reads what the steps before it have put in the record.
 fn derive_cases(record: &mut Record) {
     let price = record.total_price();
     for case in &mut record.cases {
         case.summary = summary::of(case, price);
-        case.trials.iter_mut().for_each(stalls::explain);
+        case.versus_baseline = None;
+        for trial in &mut case.trials {
+            stalls::explain(trial);
+        }
     }
     record.best = ranking::best(record);
     summary::add_efficiency(record);
-    let all: Vec<_> = record.cases.iter().collect();
-    let versus = all.first().map(|first| ranking::against(first, &all)).unwrap_or_default();
-    for (index, versus) in versus.into_iter().enumerate() {
-        record.cases[index].versus_baseline = versus;
-        let bottleneck::Diagnosis { bottleneck, cap, untried } = bottleneck::of(&record.cases[index], record);
-        let summary = &mut record.cases[index].summary;
-        (summary.bottleneck, summary.cap, summary.untried) = (bottleneck, cap, untried);
+    for (index, gap) in against_the_first(&record.cases, &select::all(&record.cases)) {
+        record.cases[index].versus_baseline = Some(gap);
     }
-    let servers: Vec<_> = record.cases.iter().filter(|case| case.settings.query().is_some()).collect();
-    let versus = servers
-        .first()
-        .filter(|_| matches!(record.kind(), Kind::ServerScan | Kind::Updates))
-        .map(|first| ranking::against(first, &servers))
-        .unwrap_or_default();
-    for (case, versus) in record.cases.iter_mut().filter(|case| case.settings.query().is_some()).zip(versus) {
-        case.summary.versus_first_server = versus;
+    if compares_servers(record.kind()) {
+        for (index, gap) in against_the_first(&record.cases, &select::queries(&record.cases)) {
+            record.cases[index].summary.versus_first_server = Some(gap);
+        }
+    }
+    for index in 0..record.cases.len() {
+        let diagnosis = bottleneck::of(record, index);
+        let summary = &mut record.cases[index].summary;
+        summary.bottleneck = diagnosis.bottleneck;
+        summary.cap = diagnosis.cap;
+        summary.untried = diagnosis.untried;
     }
     for index in 0..record.cases.len() {
         record.cases[index].warnings = warnings::of(&record.cases[index], record);
+    }
+}
+
+fn against_the_first(cases: &[Case], among: &[usize]) -> Vec<(usize, Comparison)> {
+    match among.first() {
+        Some(&first) => ranking::against(cases, first, among),
+        None => Vec::new(),
+    }
+}
+
+/// Whether the server's cases all do the same work, so that they can be set against each other.
+fn compares_servers(kind: Kind) -> bool {
+    match kind {
+        Kind::ServerScan | Kind::Updates => true,
+        Kind::Bench
+        | Kind::Scan
+        | Kind::RandomReads
+        | Kind::Tune
+        | Kind::PageCost
+        | Kind::Planner
+        | Kind::Write
+        | Kind::Commit
+        | Kind::Impact
+        | Kind::Checkup
+        | Kind::Compare => false,
     }
 }

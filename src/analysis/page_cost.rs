@@ -4,10 +4,11 @@ use super::planner;
 use super::ranking::{cautious_score, versus};
 use super::warnings::SMALL_DATASET;
 use crate::page::DEFAULT_SIZE;
-use crate::record::{Case, Code, PageCost, PageCostMethod, Record, Role};
+use crate::record::{Case, Code, Kind, PageCost, PageCostMethod, Record, Role};
 use crate::stats::Estimate;
 use crate::units::{MIB, size_text};
 
+/// PostgreSQL's manual explains its default random_page_cost by this share of reads being cached.
 pub const DEFAULT_CACHED: f64 = 0.9;
 /// Less than this is over before readahead has reached its pace.
 const TOO_SMALL: u64 = 64 * MIB;
@@ -15,15 +16,21 @@ const TOO_SMALL: u64 = 64 * MIB;
 const SLOWER_THAN_ANY_CACHE_US: f64 = 1000.0;
 /// A depth that reaches this share of the best rate leaves nothing worth gaining.
 const PLATEAU: f64 = 0.9;
+/// The cached shares for which the report lists a cost.
 const SHARES: [f64; 5] = [0.0, 0.5, 0.9, 0.95, 0.99];
 /// As many reads as PostgreSQL 18 keeps in flight by default.
 const PREFETCH_DEPTH: u32 = 16;
 
-/// From the mean rate, as the ratios are.
+/// The time of one page. It comes from the mean rate, so that it agrees with the ratios.
 pub fn page_microseconds(case: &Case) -> Option<Estimate> {
-    let (rate, time) = (case.summary.mb_per_s?, |rate: f64| (rate > 0.0).then(|| DEFAULT_SIZE as f64 / rate));
-    let (low, high) = rate.high.and_then(time).zip(rate.low.and_then(time)).unzip();
-    Some(Estimate { mean: time(rate.mean)?, low, high })
+    let rate = case.summary.mb_per_s?;
+    // Bytes over MB/s are microseconds.
+    let time = |rate: f64| (rate > 0.0).then(|| DEFAULT_SIZE as f64 / rate);
+    let mean = time(rate.mean)?;
+    match (rate.high.and_then(time), rate.low.and_then(time)) {
+        (Some(low), Some(high)) => Some(Estimate { mean, low: Some(low), high: Some(high) }),
+        _ => Some(Estimate::exact(mean)),
+    }
 }
 
 pub fn depth_of(case: &Case) -> u32 {
@@ -33,17 +40,22 @@ pub fn depth_of(case: &Case) -> u32 {
 fn methods(record: &Record) -> Vec<PageCostMethod> {
     let in_flight = record.playing(Role::Depth).find(|case| depth_of(case) == PREFETCH_DEPTH);
     let sequential = record.case(Role::Sequential);
-    let method = |(name, random, sequential): (_, Option<&Case>, Option<&Case>)| {
-        let (random_us, sequential_us) = (page_microseconds(random?)?.mean, page_microseconds(sequential?)?.mean);
-        Some(PageCostMethod { name, random_us, sequential_us, ratio: versus(sequential?, random?)? })
-    };
     let all = [
         ("buffered read(2)", record.case(Role::Random), sequential),
         ("16 in flight, over read(2)", in_flight, sequential),
         ("direct read(2), both sides", record.case(Role::DirectRandom), record.case(Role::DirectSequential)),
         ("cached, over cold read(2)", record.case(Role::Cached), sequential),
     ];
-    all.into_iter().filter_map(method).collect()
+    all.into_iter().filter_map(|(name, random, sequential)| method(name, random?, sequential?)).collect()
+}
+
+fn method(name: &'static str, random: &Case, sequential: &Case) -> Option<PageCostMethod> {
+    Some(PageCostMethod {
+        name,
+        random_us: page_microseconds(random)?.mean,
+        sequential_us: page_microseconds(sequential)?.mean,
+        ratio: versus(sequential, random)?,
+    })
 }
 
 /// The mean time of a random page over that of a sequential one, when the same share of both is cached. Below 1 it
@@ -66,31 +78,35 @@ pub fn of(record: &Record) -> PageCost {
         cached_sequential_ratio: relative(record.case(Role::CachedSequential).or(record.case(Role::Cached)))
             .map(|ratio| ratio.ratio),
         tried: planner::tried(record),
-        withheld: doubt(record, [sequential, random]),
+        withheld: doubt(record, sequential, random),
         methods: methods(record),
         ..PageCost::default()
     };
     if cost.withheld.is_none() {
         cost.estimate = blend(&cost, record.run.cached.unwrap_or(DEFAULT_CACHED));
-        cost.suggested = if record.server.is_some() { planner::suggestion(&cost.tried) } else { cost.estimate };
-        cost.effective_io_concurrency =
-            knee(record).or_else(|| planner::concurrency_of(planner::best_concurrency(record)?.0)?.parse().ok());
+        cost.suggested = if record.kind() == Kind::Planner { planner::suggestion(&cost.tried) } else { cost.estimate };
+        cost.effective_io_concurrency = knee(record).or_else(|| tried_concurrency(record));
         cost.by_cached_share = SHARES.iter().filter_map(|&share| Some((share, blend(&cost, share)?))).collect();
     }
     cost
 }
 
-fn doubt(record: &Record, headline: [Option<&Case>; 2]) -> Option<String> {
-    let warns = |code: Code| headline.iter().flatten().any(|case| case.warns(code.clone()));
-    let random_us = headline[1].and_then(|case| case.summary.latency).map_or(0.0, |latency| latency.mean_us);
+fn tried_concurrency(record: &Record) -> Option<u32> {
+    let (best, _) = planner::best_concurrency(record)?;
+    planner::concurrency_of(best)?.parse().ok()
+}
+
+/// Why no cost should be suggested, if there is a reason.
+fn doubt(record: &Record, sequential: Option<&Case>, random: Option<&Case>) -> Option<String> {
+    let warns = |code: Code| [sequential, random].iter().flatten().any(|case| case.warns(code.clone()));
+    let random_us = random.and_then(|case| case.summary.latency).map_or(0.0, |latency| latency.mean_us);
     let size = record.dataset.bytes;
+    let too_small = size < TOO_SMALL || (size < SMALL_DATASET && random_us < SLOWER_THAN_ANY_CACHE_US);
     if !record.complete {
         Some("the run did not finish".into())
     } else if warns(Code::NotCold) || warns(Code::SparseData) {
         Some("the data was not cold, so the ratio is not that of storage; see the warnings".into())
-    } else if record.server.is_none()
-        && (size < TOO_SMALL || (size < SMALL_DATASET && random_us < SLOWER_THAN_ANY_CACHE_US))
-    {
+    } else if too_small && record.kind() != Kind::Planner {
         Some(format!(
             "{} is too small to tell storage from a cache below the OS; use at least {}",
             size_text(size),

@@ -1,6 +1,7 @@
 //! Judges each `random_page_cost` by the plans that it leads to.
 
 use super::ranking::{against, versus};
+use super::select;
 use crate::record::{Case, PlannerChoice, Record, Role, TriedCost};
 use crate::settings::{KeyRange, QueryPlan, Task};
 use crate::stats::{self, Comparison};
@@ -9,6 +10,15 @@ pub const DEFAULT_COST: f64 = 4.0;
 pub const CONCURRENCY: &str = "effective_io_concurrency";
 /// Worst slowdowns within this factor are as good as each other.
 const AS_GOOD: f64 = 1.25;
+/// A concurrency with this share of the largest gain leaves nothing worth having.
+const NEARLY_ALL: f64 = 0.9;
+/// A plan that takes this many times as long as the fastest need not be known closely.
+const FAR_BEHIND: f64 = 3.0;
+/// The most trials that each kind of case gets. The more the advice rests on it, the more it may have.
+const TRIALS_OF_DECIDING_PLANS: usize = 30;
+const TRIALS_OF_CONCURRENCY: usize = 12;
+const TRIALS_OF_OTHER_PLANS: usize = 5;
+const TRIALS_OF_RAW_READS: usize = 3;
 const PLANS: [QueryPlan; 3] = [QueryPlan::Sequential, QueryPlan::Index, QueryPlan::Bitmap];
 
 pub fn choices(record: &Record) -> &[PlannerChoice] {
@@ -26,7 +36,11 @@ pub fn seconds(case: &Case) -> Option<f64> {
 /// The case that times a plan for a query. One sequential scan stands for all, and a cancelled plan for those
 /// with more rows.
 pub fn timing(record: &Record, wanted: KeyRange, wanted_plan: QueryPlan) -> Option<&Case> {
-    let stands_for = |case: &&Case| match case.settings.task() {
+    Some(&record.cases[timing_index(record, wanted, wanted_plan)?])
+}
+
+fn timing_index(record: &Record, wanted: KeyRange, wanted_plan: QueryPlan) -> Option<usize> {
+    let stands_for = |case: &Case| match case.settings.task() {
         Some(Task::Range { rows, plan }) if plan == wanted_plan => {
             plan == QueryPlan::Sequential
                 || rows == wanted
@@ -34,32 +48,52 @@ pub fn timing(record: &Record, wanted: KeyRange, wanted_plan: QueryPlan) -> Opti
         }
         _ => false,
     };
-    record.playing(Role::ForcedPlan).filter(stands_for).last()
+    record.cases.iter().rposition(|case| case.is(Role::ForcedPlan) && stands_for(case))
 }
 
 fn fastest_seconds(record: &Record, rows: KeyRange) -> Option<f64> {
-    PLANS.into_iter().try_fold(f64::INFINITY, |least, plan| Some(least.min(seconds(timing(record, rows, plan)?)?)))
+    let mut least = f64::INFINITY;
+    for plan in PLANS {
+        least = least.min(seconds(timing(record, rows, plan)?)?);
+    }
+    Some(least)
 }
 
 pub fn plan_at(choice: &PlannerChoice, cost: f64) -> Option<QueryPlan> {
     choice.plans.iter().find(|(tried, _)| *tried == cost).map(|&(_, plan)| plan)
 }
 
-/// The query that suffers most under a cost, with the case of its plan, and its slowdown.
-fn worst<'a>(record: &'a Record, cost: f64) -> Option<(&'a PlannerChoice, &'a Case, f64)> {
-    let slowdown = |choice: &'a PlannerChoice| {
-        let case = timing(record, choice.rows, plan_at(choice, cost)?)?;
-        Some((choice, case, seconds(case)? / fastest_seconds(record, choice.rows)?))
-    };
-    choices(record).iter().map(slowdown).collect::<Option<Vec<_>>>()?.into_iter().max_by(|a, b| a.2.total_cmp(&b.2))
+/// How one query fares under a cost.
+struct Outcome<'a> {
+    choice: &'a PlannerChoice,
+    /// The index of the case that times the plan which the planner chose.
+    case: usize,
+    /// The time of that plan over the time of the fastest.
+    slowdown: f64,
+}
+
+/// The query that suffers most under a cost. It is known only when every query has been timed.
+fn worst(record: &Record, cost: f64) -> Option<Outcome<'_>> {
+    let mut outcomes = Vec::new();
+    for choice in choices(record) {
+        let case = timing_index(record, choice.rows, plan_at(choice, cost)?)?;
+        let slowdown = seconds(&record.cases[case])? / fastest_seconds(record, choice.rows)?;
+        outcomes.push(Outcome { choice, case, slowdown });
+    }
+    outcomes.into_iter().max_by(|a, b| a.slowdown.total_cmp(&b.slowdown))
 }
 
 pub fn tried(record: &Record) -> Vec<TriedCost> {
-    let judge = |&(cost, _): &(f64, QueryPlan)| {
-        let (_, case, worst_slowdown) = worst(record, cost)?;
-        Some(TriedCost { random_page_cost: cost, worst_slowdown, at_least: was_cancelled(case) })
-    };
-    choices(record).first().iter().flat_map(|choice| &choice.plans).filter_map(judge).collect()
+    // Every query was planned under the same costs, so the first lists them all.
+    let Some(first) = choices(record).first() else { return Vec::new() };
+    let mut tried = Vec::new();
+    for &(cost, _) in &first.plans {
+        if let Some(worst) = worst(record, cost) {
+            let at_least = was_cancelled(&record.cases[worst.case]);
+            tried.push(TriedCost { random_page_cost: cost, worst_slowdown: worst.slowdown, at_least });
+        }
+    }
+    tried
 }
 
 /// The run of costs that are as good as the best.
@@ -79,10 +113,11 @@ pub fn suggestion(tried: &[TriedCost]) -> Option<f64> {
     Some(if default_will_do { DEFAULT_COST } else { range[(range.len() - 1) / 2].random_page_cost })
 }
 
-/// For the query that suffers most under the default: the cases of its plans under `cost`, and under the default.
-pub fn deciding_pair(record: &Record, cost: f64) -> Option<[&Case; 2]> {
-    let (choice, under_default, _) = worst(record, DEFAULT_COST)?;
-    Some([timing(record, choice.rows, plan_at(choice, cost)?)?, under_default])
+/// Takes the query that suffers most under the default, and gives the indexes of the cases that time its plan under
+/// `cost` and its plan under the default.
+pub fn deciding_pair(record: &Record, cost: f64) -> Option<[usize; 2]> {
+    let worst = worst(record, DEFAULT_COST)?;
+    Some([timing_index(record, worst.choice.rows, plan_at(worst.choice, cost)?)?, worst.case])
 }
 
 pub fn concurrency_of(case: &Case) -> Option<&String> {
@@ -90,11 +125,11 @@ pub fn concurrency_of(case: &Case) -> Option<&String> {
 }
 
 /// The case of the server's own `effective_io_concurrency`, and each other case against it.
-pub fn concurrencies(record: &Record) -> Option<(&Case, Vec<(&Case, Comparison)>)> {
-    let (all, now): (Vec<&Case>, _) =
-        (record.playing(Role::Concurrency).collect(), record.server.as_ref()?.settings.get(CONCURRENCY));
-    let present = *all.iter().find(|case| concurrency_of(case) == now)?;
-    Some((present, all.iter().zip(against(present, &all)).filter_map(|(&case, gap)| Some((case, gap?))).collect()))
+pub fn concurrencies(record: &Record) -> Option<(&Case, Vec<(usize, Comparison)>)> {
+    let all = select::those(&record.cases, |case| case.is(Role::Concurrency));
+    let now = record.server.as_ref()?.settings.get(CONCURRENCY);
+    let present = *all.iter().find(|&&index| concurrency_of(&record.cases[index]) == now)?;
+    Some((&record.cases[present], against(&record.cases, present, &all)))
 }
 
 /// The least value that beat the present one by nearly as much as any did; or else the present one.
@@ -102,39 +137,52 @@ pub fn best_concurrency(record: &Record) -> Option<(&Case, Option<Comparison>)> 
     let (present, mut others) = concurrencies(record)?;
     others.retain(|(_, gap)| gap.faster());
     let most = others.iter().map(|(_, gap)| gap.ratio).fold(1.0, f64::max);
-    Some(
-        others
-            .into_iter()
-            .find(|(_, gap)| gap.ratio >= 0.9 * most)
-            .map_or((present, None), |(case, gap)| (case, Some(gap))),
-    )
+    match others.into_iter().find(|(_, gap)| gap.ratio >= NEARLY_ALL * most) {
+        Some((index, gap)) => Some((&record.cases[index], Some(gap))),
+        None => Some((present, None)),
+    }
 }
 
-/// The cases to run again. When it is `late`, only those that the advice is tested on.
+/// The pair of cases that a change of the cost would rest on, while their verdict is not yet firm.
+fn undecided_pair(record: &Record) -> Option<[usize; 2]> {
+    let cost = suggestion(&tried(record))?;
+    if cost == DEFAULT_COST {
+        return None;
+    }
+    let [case, baseline] = deciding_pair(record, cost)?;
+    let gap = versus(&record.cases[case], &record.cases[baseline])?;
+    (!gap.is_firm()).then_some([case, baseline])
+}
+
+/// Whether a plan is near enough to the fastest for its time to matter, and that time is not yet known closely.
+fn needs_closer_timing(record: &Record, case: &Case, rows: KeyRange, precision: f64) -> bool {
+    let (Some(own), Some(least)) = (seconds(case), fastest_seconds(record, rows)) else { return false };
+    let is_precise = case.estimate(|trial| Some(trial.seconds)).is_some_and(|time| time.is_within(precision));
+    own < FAR_BEHIND * least && !is_precise
+}
+
+/// The cases to run again. When it is `late`, a plan runs again only if the advice rests on it.
 pub fn open_cases(record: &Record, precision: f64, late: bool) -> Vec<usize> {
-    let pair =
-        suggestion(&tried(record)).filter(|&cost| cost != DEFAULT_COST).and_then(|cost| deciding_pair(record, cost));
-    let unsure = |gap: Option<Comparison>| gap.is_some_and(|gap| !gap.is_firm());
-    let pair = pair.filter(|[case, baseline]| unsure(versus(case, baseline)));
-    let concurrency = concurrencies(record).is_some_and(|(_, others)| others.iter().any(|(_, gap)| unsure(Some(*gap))));
-    let is_open = |case: &Case| {
-        let (trials, imprecise) = (
-            case.trials.len(),
-            !case.estimate(|trial| Some(trial.seconds)).is_some_and(|time| time.is_within(precision)),
-        );
-        match (case.role(), case.settings.task()) {
-            _ if pair.is_some_and(|pair| pair.iter().any(|own| std::ptr::eq(*own, case))) => trials < 30,
-            (Some(Role::Concurrency), _) => concurrency && trials < 12,
-            // A plan that is far from the fastest need not be known closely.
-            (_, Some(Task::Range { rows, .. })) => {
-                let close =
-                    seconds(case).zip(fastest_seconds(record, rows)).is_some_and(|(own, least)| own < 3.0 * least);
-                !late && close && imprecise && trials < 5
-            }
-            _ => trials < 3,
+    let deciding = undecided_pair(record);
+    let concurrency_is_open =
+        concurrencies(record).is_some_and(|(_, others)| others.iter().any(|(_, gap)| !gap.is_firm()));
+    let mut open = Vec::new();
+    for (index, case) in record.cases.iter().enumerate() {
+        let trials = case.trials.len();
+        let is_open = if deciding.is_some_and(|pair| pair.contains(&index)) {
+            trials < TRIALS_OF_DECIDING_PLANS
+        } else if case.is(Role::Concurrency) {
+            concurrency_is_open && trials < TRIALS_OF_CONCURRENCY
+        } else if let Some(Task::Range { rows, .. }) = case.settings.task() {
+            !late && trials < TRIALS_OF_OTHER_PLANS && needs_closer_timing(record, case, rows, precision)
+        } else {
+            trials < TRIALS_OF_RAW_READS
+        };
+        if is_open {
+            open.push(index);
         }
-    };
-    (0..record.cases.len()).filter(|&index| is_open(&record.cases[index])).collect()
+    }
+    open
 }
 
 #[cfg(test)]

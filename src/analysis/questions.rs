@@ -1,9 +1,14 @@
 //! Which cases need more trials: those in a comparison that is undecided, or not known closely enough.
 
-use super::ranking::{against, best_of, challenger, challenger_by, rivals, versus};
-use crate::command::Command;
-use crate::record::{Case, Figure, KnownLatency, Record, Role};
+use super::ranking::{against, best_among, challenger, challenger_by, rivals, versus};
+use super::{impact, select, server};
+use crate::record::{Case, Figure, Kind, KnownLatency, Record, Role};
 use crate::stats::Comparison;
+use std::collections::BTreeSet;
+
+/// The headline of `bench` is what most readers came for. After this share of the budget, it gets all the time for as
+/// long as it is open.
+const HEADLINE_FIRST_AFTER: f64 = 1.0 / 3.0;
 
 /// The steps of the ladder of `bench`, each of which changes one thing.
 const STEPS: [(Role, Role); 6] = [
@@ -15,121 +20,181 @@ const STEPS: [(Role, Role); 6] = [
     (Role::MoreThreads, Role::LibaioDirect),
 ];
 
+/// Collects the cases that need more trials.
 struct Open<'a> {
+    cases: &'a [Case],
     precision: f64,
-    cases: Vec<&'a Case>,
+    indexes: BTreeSet<usize>,
 }
 
 impl<'a> Open<'a> {
-    /// For a comparison whose verdict matters, but not its size.
-    fn unless_decided(&mut self, pair: [&'a Case; 2], gap: Option<Comparison>) {
-        self.cases.extend(gap.filter(|gap| !gap.is_firm()).iter().flat_map(|_| pair));
+    fn new(cases: &'a [Case], precision: f64) -> Self {
+        Self { cases, precision, indexes: BTreeSet::new() }
     }
 
-    fn unless_known(&mut self, pair: [&'a Case; 2], gap: Option<Comparison>) {
-        let unknown = gap.filter(|gap| !(gap.is_firm() && gap.is_within(self.precision)));
-        self.cases.extend(unknown.iter().flat_map(|_| pair));
-    }
-
-    fn family(&mut self, baseline: &'a Case, cases: &[&'a Case]) {
-        for (&case, gap) in cases.iter().zip(against(baseline, cases)) {
-            self.unless_known([case, baseline], gap);
+    /// Keeps a pair open until its verdict is firm. The size of the gap does not matter.
+    fn unless_decided(&mut self, pair: [usize; 2], gap: Comparison) {
+        if !gap.is_firm() {
+            self.indexes.extend(pair);
         }
     }
 
-    /// The same, and whether any other case is as fast as the winner.
-    fn race(&mut self, baseline: &'a Case, cases: &[&'a Case]) {
-        self.family(baseline, cases);
-        if let Some((winner, _)) = challenger(baseline, cases).filter(|(_, gap)| gap.faster()) {
-            let others = rivals(winner, cases).into_iter().filter(|(rival, _)| !std::ptr::eq(*rival, baseline));
-            others.for_each(|(rival, gap)| self.unless_decided([rival, winner], Some(gap)));
+    /// Keeps a pair open until its verdict is firm and the size of the gap is known closely.
+    fn unless_known(&mut self, pair: [usize; 2], gap: Comparison) {
+        if !(gap.is_firm() && gap.is_within(self.precision)) {
+            self.indexes.extend(pair);
         }
     }
 
-    fn alone(&mut self, case: &'a Case) {
+    /// Asks for the verdict on one planned comparison, if both of its cases exist.
+    fn step(&mut self, to: Option<usize>, from: Option<usize>) {
+        if let (Some(to), Some(from)) = (to, from)
+            && let Some(gap) = versus(&self.cases[to], &self.cases[from])
+        {
+            self.unless_decided([to, from], gap);
+        }
+    }
+
+    /// Asks how each case stands against the baseline.
+    fn family(&mut self, baseline: usize, among: &[usize]) {
+        for (index, gap) in against(self.cases, baseline, among) {
+            self.unless_known([index, baseline], gap);
+        }
+    }
+
+    /// Asks how each case stands against the baseline, and whether any other is as fast as the winner.
+    fn race(&mut self, baseline: usize, among: &[usize]) {
+        self.family(baseline, among);
+        let Some((winner, lead)) = challenger(self.cases, baseline, among) else { return };
+        if !lead.faster() {
+            return;
+        }
+        for (rival, gap) in rivals(self.cases, winner, among) {
+            if rival != baseline {
+                self.unless_decided([rival, winner], gap);
+            }
+        }
+    }
+
+    /// Asks for the case's own figure, closely.
+    fn alone(&mut self, index: usize) {
+        let case = &self.cases[index];
         let figure = case.estimate(Figure::headline(&case.settings).of);
-        self.cases.extend(figure.filter(|figure| !figure.is_within(self.precision)).map(|_| case));
+        if figure.is_some_and(|figure| !figure.is_within(self.precision)) {
+            self.indexes.insert(index);
+        }
     }
+}
+
+/// The indexes of the cases to run again.
+pub fn open_cases(record: &Record, precision: f64) -> Vec<usize> {
+    if record.cases.is_empty() {
+        return Vec::new();
+    }
+    let all = select::all(&record.cases);
+    let mut open = Open::new(&record.cases, precision);
+    if let [only] = all[..] {
+        open.alone(only);
+    }
+    match record.kind() {
+        Kind::Scan | Kind::RandomReads | Kind::Commit => open.race(0, &all),
+        Kind::Bench => ask_of_bench(record, &all, &mut open),
+        Kind::PageCost => ask_of_page_cost(record, &all, &mut open),
+        Kind::ServerScan | Kind::Updates => ask_of_server(record, &all, &mut open),
+        Kind::Write => ask_of_write(record, &all, &mut open),
+        Kind::Impact => ask_of_impact(record, &mut open),
+        // These choose their own rounds, by `is_settled` and `planner::open_cases`.
+        Kind::Tune | Kind::Planner => {}
+        // These have no trials of their own.
+        Kind::Checkup | Kind::Compare => {}
+    }
+    for (index, case) in record.cases.iter().enumerate() {
+        let needs_p99 = case.settings.commit().is_some() || case.is(Role::OneRead);
+        if needs_p99 && case.requests() < KnownLatency::ENOUGH_FOR_P99 {
+            open.indexes.insert(index);
+        }
+    }
+    open.indexes.into_iter().collect()
+}
+
+fn ask_of_bench(record: &Record, all: &[usize], open: &mut Open) {
+    let cases = &record.cases;
+    if let (Some(spent), Some(budget)) = (record.run.measuring_seconds, record.run.budget_seconds)
+        && spent > HEADLINE_FIRST_AFTER * budget
+        && let (Some(queued), Some(read)) = (best_queued_index(cases), select::playing(cases, Role::Read8k))
+        && let Some(gap) = versus(&cases[queued], &cases[read])
+    {
+        open.unless_known([queued, read], gap);
+        if !open.indexes.is_empty() {
+            return;
+        }
+    }
+    open.family(0, all);
+    for (to, from) in STEPS {
+        open.step(select::playing(cases, to), select::playing(cases, from));
+    }
+}
+
+fn ask_of_page_cost(record: &Record, all: &[usize], open: &mut Open) {
+    open.family(0, all);
+    let deepest = record.cases.iter().rposition(|case| case.is(Role::Depth));
+    open.step(deepest, select::playing(&record.cases, Role::Random));
+}
+
+fn ask_of_server(record: &Record, all: &[usize], open: &mut Open) {
+    open.family(0, all);
+    let servers = select::queries(&record.cases);
+    if let Some(baseline) = server::present(record).or(servers.first().copied()) {
+        open.race(baseline, &servers);
+    }
+}
+
+fn ask_of_write(record: &Record, all: &[usize], open: &mut Open) {
+    open.race(0, all);
+    let first_stalled = record.cases[0].trials.iter().any(|trial| !trial.stalls().is_empty());
+    if first_stalled && let Some((calmest, gap)) = calmest_flushing(record) {
+        open.unless_decided([calmest, 0], gap);
+    }
+}
+
+fn ask_of_impact(record: &Record, open: &mut Open) {
+    for (index, case) in record.cases.iter().enumerate() {
+        if impact::needs_requests(case) {
+            open.indexes.insert(index);
+        }
+        open.alone(index);
+    }
+}
+
+/// Whether more trials could change nothing about how `among` stand against the fastest of them, or against `anchor`.
+pub fn is_settled(cases: &[Case], among: &[usize], anchor: Option<usize>, precision: f64) -> bool {
+    let mut open = Open::new(cases, precision);
+    if let Some(anchor) = anchor {
+        open.family(anchor, among);
+    }
+    if let Some(fastest) = best_among(cases, among) {
+        open.family(fastest, among);
+    }
+    if let [only] = *among {
+        open.alone(only);
+    }
+    open.indexes.is_empty()
 }
 
 /// The rung that the headline of `bench` sets against plain read(2).
 pub fn best_queued(record: &Record) -> Option<&Case> {
-    best_of(
-        record.cases.iter().filter(|case| {
-            !case.is(Role::MoreThreads) && case.settings.read().is_some_and(|read| read.engine.is_queued())
-        }),
-    )
+    Some(&record.cases[best_queued_index(&record.cases)?])
 }
 
-/// After a third of the budget, the headline gets all the time for as long as it is open.
-fn headline_comes_first<'a>(record: &'a Record, open: &mut Open<'a>) -> bool {
-    let late =
-        record.run.measuring_seconds.zip(record.run.budget_seconds).is_some_and(|(spent, all)| 3.0 * spent > all);
-    if let Some((queued, read)) = best_queued(record).zip(record.case(Role::Read8k)).filter(|_| late) {
-        open.unless_known([queued, read], versus(queued, read));
-    }
-    !open.cases.is_empty()
+fn best_queued_index(cases: &[Case]) -> Option<usize> {
+    let is_queued = |case: &Case| case.settings.read().is_some_and(|read| read.engine.is_queued());
+    best_among(cases, &select::those(cases, |case| is_queued(case) && !case.is(Role::MoreThreads)))
 }
 
-/// The indices of the cases to run again.
-pub fn open_cases(record: &Record, precision: f64) -> Vec<usize> {
-    let (all, mut open): (Vec<&Case>, _) = (record.cases.iter().collect(), Open { precision, cases: Vec::new() });
-    let Some(&first) = all.first() else { return Vec::new() };
-    match record.command {
-        Command::Impact => {
-            open.cases.extend(all.iter().copied().filter(|case| super::impact::needs_requests(case)));
-            all.iter().for_each(|case| open.alone(case));
-        }
-        _ if all.len() == 1 => open.alone(first),
-        Command::Bench if headline_comes_first(record, &mut open) => {}
-        Command::Bench => {
-            open.family(first, &all);
-            for (to, from) in STEPS.into_iter().filter_map(|(to, from)| record.case(to).zip(record.case(from))) {
-                open.unless_decided([to, from], versus(to, from));
-            }
-        }
-        Command::PageCost => {
-            open.family(first, &all);
-            if let Some((deepest, single)) = record.playing(Role::Depth).last().zip(record.case(Role::Random)) {
-                open.unless_decided([deepest, single], versus(deepest, single));
-            }
-        }
-        Command::Pg => {
-            open.family(first, &all);
-            let servers: Vec<&Case> = all.iter().copied().filter(|case| case.settings.query().is_some()).collect();
-            if let Some(baseline) = super::server::present(record).or(servers.first().copied()) {
-                open.race(baseline, &servers);
-            }
-        }
-        Command::Write => {
-            open.race(first, &all);
-            if let Some((case, gap)) =
-                calmest_flushing(record).filter(|_| first.trials.iter().any(|trial| !trial.stalls().is_empty()))
-            {
-                open.unless_decided([case, first], Some(gap));
-            }
-        }
-        _ => open.race(first, &all),
-    }
-    // These are measured for their p99.
-    open.cases.extend(all.iter().copied().filter(|case| {
-        (case.settings.commit().is_some() || case.is(Role::OneRead)) && case.requests() < KnownLatency::ENOUGH_FOR_P99
-    }));
-    let is_open = |&index: &usize| open.cases.iter().any(|&case| std::ptr::eq(case, all[index]));
-    (0..all.len()).filter(is_open).collect()
-}
-
-/// Whether more trials could change nothing about how these stand against the fastest, or against `anchor`.
-pub fn is_settled(cases: &[&Case], anchor: Option<&Case>, precision: f64) -> bool {
-    let mut open = Open { precision, cases: Vec::new() };
-    anchor.into_iter().chain(best_of(cases.iter().copied())).for_each(|baseline| open.family(baseline, cases));
-    cases.iter().filter(|_| cases.len() == 1).for_each(|case| open.alone(case));
-    open.cases.is_empty()
-}
-
-/// Of the cases that flush otherwise than the first, the one that does most to cut its longest wait.
-pub fn calmest_flushing(record: &Record) -> Option<(&Case, Comparison)> {
-    let (first, flush) = (record.cases.first()?, |case: &Case| Some(case.settings.write()?.flush));
-    let others: Vec<&Case> = record.cases.iter().filter(|case| flush(case) != flush(first)).collect();
-    challenger_by(Figure::LONGEST_WAIT, first, &others)
+/// Among the cases that flush otherwise than the first, the one that does most to cut its longest wait.
+pub fn calmest_flushing(record: &Record) -> Option<(usize, Comparison)> {
+    let flush = |case: &Case| Some(case.settings.write()?.flush);
+    let first = record.cases.first()?;
+    let others = select::those(&record.cases, |case| flush(case) != flush(first));
+    challenger_by(Figure::LONGEST_WAIT, &record.cases, 0, &others)
 }

@@ -1,5 +1,8 @@
 //! Sets cases against each other, each by its headline figure.
+//!
+//! A function that takes all the `cases` of a record names some of them by index, and answers with indexes too.
 
+use super::select;
 use super::summary::read_from_storage;
 use crate::record::{Case, Figure, Record};
 use crate::settings::Task;
@@ -11,14 +14,22 @@ pub fn versus(case: &Case, baseline: &Case) -> Option<Comparison> {
     versus_by(Figure::headline(&baseline.settings), case, baseline)
 }
 
+fn scores_by_round(figure: Figure, case: &Case) -> BTreeMap<u32, f64> {
+    let mut scores = BTreeMap::new();
+    for trial in &case.trials {
+        let (Some(round), Some(value)) = (trial.round, (figure.of)(trial)) else { continue };
+        let score = figure.score(value);
+        if score.is_finite() {
+            scores.insert(round, score);
+        }
+    }
+    scores
+}
+
 /// The scores of the rounds that both took part in.
 pub fn pairs(figure: Figure, case: &Case, baseline: &Case) -> Vec<(f64, f64)> {
-    let by_round = |case: &Case| -> BTreeMap<u32, f64> {
-        let scores = case.trials.iter().filter_map(|trial| Some((trial.round?, figure.score((figure.of)(trial)?))));
-        scores.filter(|(_, score)| score.is_finite()).collect()
-    };
-    let theirs = by_round(baseline);
-    by_round(case).into_iter().filter_map(|(round, own)| Some((own, *theirs.get(&round)?))).collect()
+    let theirs = scores_by_round(figure, baseline);
+    scores_by_round(figure, case).into_iter().filter_map(|(round, own)| Some((own, *theirs.get(&round)?))).collect()
 }
 
 pub fn versus_by(figure: Figure, case: &Case, baseline: &Case) -> Option<Comparison> {
@@ -26,33 +37,46 @@ pub fn versus_by(figure: Figure, case: &Case, baseline: &Case) -> Option<Compari
         .or_else(|| stats::compare(&case.scores_by(figure), &baseline.scores_by(figure)))
 }
 
-/// Each case against `baseline`, corrected as one family. The baseline itself gets `None`.
-pub fn against(baseline: &Case, cases: &[&Case]) -> Vec<Option<Comparison>> {
-    against_by(Figure::headline(&baseline.settings), baseline, cases)
+/// Sets each of `among` against `baseline`, and corrects the tests as one family. The baseline itself is left out, as
+/// is a case that has no figure.
+pub fn against(cases: &[Case], baseline: usize, among: &[usize]) -> Vec<(usize, Comparison)> {
+    against_by(Figure::headline(&cases[baseline].settings), cases, baseline, among)
 }
 
-pub fn against_by(figure: Figure, baseline: &Case, cases: &[&Case]) -> Vec<Option<Comparison>> {
-    let compare = |&case: &&Case| versus_by(figure, case, baseline).filter(|_| !std::ptr::eq(case, baseline));
-    let mut family: Vec<_> = cases.iter().map(compare).collect();
-    stats::correct(family.iter_mut().flatten());
+fn against_by(figure: Figure, cases: &[Case], baseline: usize, among: &[usize]) -> Vec<(usize, Comparison)> {
+    let mut family = Vec::new();
+    for &index in among {
+        if index != baseline
+            && let Some(gap) = versus_by(figure, &cases[index], &cases[baseline])
+        {
+            family.push((index, gap));
+        }
+    }
+    stats::correct(family.iter_mut().map(|(_, gap)| gap));
     family
 }
 
-/// The case that does best against `baseline`: of those that beat it, or else of all the others.
-pub fn challenger<'a>(baseline: &Case, cases: &[&'a Case]) -> Option<(&'a Case, Comparison)> {
-    challenger_by(Figure::headline(&baseline.settings), baseline, cases)
+/// The case that does best against `baseline`. One that was shown to beat it goes before any that was not.
+pub fn challenger(cases: &[Case], baseline: usize, among: &[usize]) -> Option<(usize, Comparison)> {
+    challenger_by(Figure::headline(&cases[baseline].settings), cases, baseline, among)
 }
 
-pub fn challenger_by<'a>(figure: Figure, baseline: &Case, cases: &[&'a Case]) -> Option<(&'a Case, Comparison)> {
-    let gaps = cases.iter().zip(against_by(figure, baseline, cases)).filter_map(|(&case, gap)| Some((case, gap?)));
-    gaps.max_by(|a, b| a.1.faster().cmp(&b.1.faster()).then(a.1.ratio.total_cmp(&b.1.ratio)))
+pub fn challenger_by(figure: Figure, cases: &[Case], baseline: usize, among: &[usize]) -> Option<(usize, Comparison)> {
+    let gaps = against_by(figure, cases, baseline, among);
+    gaps.into_iter().max_by(|(_, a), (_, b)| a.faster().cmp(&b.faster()).then(a.ratio.total_cmp(&b.ratio)))
 }
 
 /// The other cases that were not shown to be slower than `leader`, each against it.
-pub fn rivals<'a>(leader: &Case, cases: &[&'a Case]) -> Vec<(&'a Case, Comparison)> {
-    let others = cases.iter().copied().filter(|&case| !std::ptr::eq(case, leader));
-    let gaps = others.filter_map(|case| Some((case, versus(case, leader)?.picked_among(cases.len()))));
-    gaps.filter(|(_, gap)| !gap.slower()).collect()
+pub fn rivals(cases: &[Case], leader: usize, among: &[usize]) -> Vec<(usize, Comparison)> {
+    let mut rivals = Vec::new();
+    for &index in among.iter().filter(|&&index| index != leader) {
+        let Some(gap) = versus(&cases[index], &cases[leader]) else { continue };
+        let gap = gap.picked_among(among.len());
+        if !gap.slower() {
+            rivals.push((index, gap));
+        }
+    }
+    rivals
 }
 
 /// The score by which a setting is chosen. The median keeps one trial that met a burst credit from
@@ -64,19 +88,39 @@ pub fn cautious_score(case: &Case) -> Option<f64> {
 
 /// A case that settled early missed any later change in the machine's speed, so each is set against the
 /// one that ran longest, over the rounds that they shared.
-pub fn best_of<'a>(cases: impl IntoIterator<Item = &'a Case>) -> Option<&'a Case> {
-    let cases: Vec<&Case> = cases.into_iter().collect();
+fn position_of_best(cases: &[&Case]) -> Option<usize> {
     let longest = cases.iter().max_by_key(|case| case.scores().len())?;
-    let scored = cases.iter().filter_map(|&case| Some((case, versus(case, longest)?.ratio)));
-    scored.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(case, _)| case)
+    let ratios = cases.iter().enumerate().filter_map(|(at, case)| Some((at, versus(case, longest)?.ratio)));
+    ratios.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(at, _)| at)
 }
 
+pub fn best_of<'a>(cases: impl IntoIterator<Item = &'a Case>) -> Option<&'a Case> {
+    let cases: Vec<&Case> = cases.into_iter().collect();
+    Some(cases[position_of_best(&cases)?])
+}
+
+pub fn best_among(cases: &[Case], among: &[usize]) -> Option<usize> {
+    let chosen: Vec<&Case> = among.iter().map(|&index| &cases[index]).collect();
+    Some(among[position_of_best(&chosen)?])
+}
+
+/// The best of the cases that can stand for the storage.
 pub fn best(record: &Record) -> Option<usize> {
-    let counts = |case: &&Case| match case.settings.task() {
+    let counts = |case: &Case| match case.settings.task() {
         Some(Task::Updates { .. }) => true,
         Some(Task::Range { .. }) => false,
-        _ => !case.is_screening() && (case.settings.writes() || read_from_storage(case)),
+        Some(Task::Count) | None => !case.is_screening() && (case.settings.writes() || read_from_storage(case)),
     };
-    let best = best_of(record.cases.iter().filter(counts))?;
-    record.cases.iter().position(|case| std::ptr::eq(case, best))
+    best_among(&record.cases, &select::those(&record.cases, counts))
+}
+
+/// The smallest block size among the cases of buffered read(2), and the CPU ceiling in MB/s of the best case that has it.
+pub fn plain_read_ceiling(cases: &[&Case]) -> Option<(u64, f64)> {
+    let size = |case: &Case| {
+        let read = case.settings.read()?;
+        (!read.engine.is_queued() && read.uses_page_cache()).then_some(read.block_size)
+    };
+    let smallest = cases.iter().filter_map(|case| size(case)).min()?;
+    let best = best_of(cases.iter().copied().filter(|case| size(case) == Some(smallest)))?;
+    Some((smallest, best.summary.cpu_ceiling_mb_per_s?))
 }

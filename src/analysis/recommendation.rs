@@ -8,59 +8,88 @@ use crate::stats::{self, Comparison};
 /// The share of the best rate that a smaller setting must reach.
 pub const GOOD_ENOUGH: f64 = 0.95;
 
-fn finalists(cases: &[Case], race: Role) -> impl Iterator<Item = (&Case, f64)> {
-    cases.iter().filter(move |case| case.is(race)).filter_map(|case| Some((case, cautious_score(case)?)))
+/// The index and the score of each case of a race that has one.
+fn finalists(cases: &[Case], race: Role) -> Vec<(usize, f64)> {
+    let mut finalists = Vec::new();
+    for (index, case) in cases.iter().enumerate() {
+        if case.is(race)
+            && let Some(score) = cautious_score(case)
+        {
+            finalists.push((index, score));
+        }
+    }
+    finalists
+}
+
+fn leader(finalists: &[(usize, f64)]) -> Option<(usize, f64)> {
+    finalists.iter().copied().max_by(|a, b| a.1.total_cmp(&b.1))
 }
 
 pub fn fastest(cases: &[Case], race: Role) -> Option<&Case> {
-    finalists(cases, race).max_by(|a, b| a.1.total_cmp(&b.1)).map(|(case, _)| case)
+    let (index, _) = leader(&finalists(cases, race))?;
+    Some(&cases[index])
 }
 
-/// A smaller setting must clear the bar by half its standard error, or noise would too often let
-/// a slow one through.
-pub fn smallest_good(cases: &[Case], race: Role) -> Option<&Case> {
-    let fastest = fastest(cases, race)?;
-    let bar = GOOD_ENOUGH * cautious_score(fastest)?;
-    let error = |case: &Case| stats::variation(&case.scores()).unwrap_or(0.0) / (case.trials.len() as f64).sqrt();
-    let good =
-        finalists(cases, race).filter(|&(case, rate)| rate * (1.0 - error(case) / 2.0) >= bar).map(|(case, _)| case);
-    good.chain([fastest]).min_by_key(|case| {
-        case.settings.read().map(|read| (read.readahead.bytes().unwrap_or(u64::MAX), read.block_size, read.depth))
+/// The index of the finalist with the smallest settings among those that are nearly as fast as any.
+pub fn smallest_good_index(cases: &[Case], race: Role) -> Option<usize> {
+    let finalists = finalists(cases, race);
+    let (fastest, best_score) = leader(&finalists)?;
+    let mut good = Vec::new();
+    for (index, score) in finalists {
+        // A setting must clear the bar by half its standard error, or noise would too often let a slow one through.
+        let case = &cases[index];
+        let error = stats::variation(&case.scores()).unwrap_or(0.0) / (case.trials.len() as f64).sqrt();
+        if score * (1.0 - error / 2.0) >= GOOD_ENOUGH * best_score {
+            good.push(index);
+        }
+    }
+    good.push(fastest);
+    good.into_iter().min_by_key(|&index| {
+        let read = cases[index].settings.read()?;
+        Some((read.readahead.bytes().unwrap_or(u64::MAX), read.block_size, read.depth))
     })
 }
 
-/// A finalist for the readahead against case 0, the device as it was found. Any finalist could have been
-/// picked, so the test allows for them all. `None` for case 0 itself.
-pub fn gain(cases: &[Case], chosen: &Case) -> Option<Comparison> {
-    let finalists: Vec<&Case> = finalists(cases, Role::Readahead).map(|(case, _)| case).collect();
-    against(cases.first()?, &finalists)[finalists.iter().position(|&case| std::ptr::eq(case, chosen))?]
+pub fn smallest_good(cases: &[Case], race: Role) -> Option<&Case> {
+    Some(&cases[smallest_good_index(cases, race)?])
+}
+
+/// Sets a finalist for the readahead against case 0, the device as it was found. Any finalist could have been
+/// picked, so the test allows for them all. Case 0 itself has no gain.
+pub fn gain(cases: &[Case], chosen: usize) -> Option<Comparison> {
+    cases.first()?;
+    let among: Vec<usize> = finalists(cases, Role::Readahead).into_iter().map(|(index, _)| index).collect();
+    against(cases, 0, &among).into_iter().find(|&(index, _)| index == chosen).map(|(_, gap)| gap)
+}
+
+/// A search that was cut short, or that read a cache, has found nothing to act on.
+fn winner(record: &Record, race: Role) -> Option<usize> {
+    let index = smallest_good_index(&record.cases, race)?;
+    let case = &record.cases[index];
+    let read_a_cache = !read_from_storage(case) && case.warns(Code::NotCold);
+    (record.complete && !read_a_cache).then_some(index)
 }
 
 pub fn of(record: &Record) -> Recommendation {
-    let cases = &record.cases[..];
-    // A search that was cut short, or that read a cache, has found nothing to act on.
-    let pick = |race| {
-        smallest_good(cases, race)
-            .filter(|case| record.complete && (read_from_storage(case) || !case.warns(Code::NotCold)))
-    };
-    let searched = record.case(Role::ReadaheadScreening).is_some();
-    let buffered = pick(Role::Readahead).filter(|_| searched);
-    let ring = pick(Role::Ring);
-    let keep = |chosen: &Case| !gain(cases, chosen).is_some_and(|gain| gain.faster());
-    let ring = ring.and_then(|case| case.settings.read());
-    Recommendation {
-        readahead: buffered.and_then(|case| case.settings.readahead().bytes()),
-        keep_readahead: buffered.map(keep),
-        block_size: ring.map(|ring| ring.block_size),
-        depth: ring.map(|ring| ring.depth),
+    let mut recommendation = Recommendation::default();
+    let searched_readahead = record.case(Role::ReadaheadScreening).is_some();
+    if searched_readahead && let Some(index) = winner(record, Role::Readahead) {
+        recommendation.readahead = record.cases[index].settings.readahead().bytes();
+        recommendation.keep_readahead = Some(!gain(&record.cases, index).is_some_and(|gain| gain.faster()));
     }
+    if let Some(index) = winner(record, Role::Ring)
+        && let Some(ring) = record.cases[index].settings.read()
+    {
+        recommendation.block_size = Some(ring.block_size);
+        recommendation.depth = Some(ring.depth);
+    }
+    recommendation
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::command::Command;
-    use crate::record::Trial;
+    use crate::record::{Kind, Trial};
     use crate::settings::{ReadSettings, Readahead};
 
     #[test]
@@ -78,7 +107,7 @@ mod tests {
                 case(Role::ReadaheadScreening, 1 << 20, larger),
                 case(Role::Readahead, 1 << 20, larger),
             ];
-            let mut record = Record { command: Command::Tune, complete: true, cases, ..Record::default() };
+            let mut record = Record { complete: true, cases, ..Record::of(Kind::Tune) };
             crate::analysis::derive(&mut record);
             assert_eq!(record.recommendation.unwrap().keep_readahead, Some(keep));
         }

@@ -12,21 +12,28 @@ const SLEEPS: [(Cause, &[&str]); 4] = [
     (Cause::Journal, &["jbd2", "transaction", "get_write_access", "xlog_", "wait_current_trans"]),
     (Cause::Reclaim, &["reclaim", "shrink_", "try_to_free", "over_high"]),
 ];
+/// The kernel functions in which a writer waits for a page, for whatever reason.
 const PAGE_WAITS: [&str; 2] = ["folio_wait_bit", "wait_on_page_bit"];
 /// Stalls closer together than this are one episode.
 const EPISODE_GAP: f64 = 0.25;
+/// Fewer gaps between episodes than this can look regular by chance.
+const FEWEST_GAPS: usize = 3;
+/// A timer fires late under load, so gaps that vary by less than this share still count as regular.
+const REGULAR_WITHIN: f64 = 0.15;
+/// A period within this share of the journal's commit interval is taken to be that interval.
+const SAME_PERIOD_WITHIN: f64 = 0.1;
 
 pub fn explain(trial: &mut Trial) {
     let Counts::Write { stalls, write } = &mut trial.counts else { return };
     let period = period(stalls);
     for stall in stalls {
         let flush = stall.flush_seconds.unwrap_or(0.0);
-        (stall.cause, stall.evidence) = match &stall.state {
-            _ if flush > stall.seconds / 2.0 => {
-                (Cause::SlowFlush, format!("the flush after the write took {}", seconds_text(flush)))
-            }
-            Some(seen) => cause(seen, &write.rules, period),
-            None => (Cause::Unknown, "the kernel was not looked at near it".into()),
+        (stall.cause, stall.evidence) = if flush > stall.seconds / 2.0 {
+            (Cause::SlowFlush, format!("the flush after the write took {}", seconds_text(flush)))
+        } else if let Some(seen) = &stall.state {
+            cause(seen, &write.rules, period)
+        } else {
+            (Cause::Unknown, "the kernel was not looked at near it".into())
         };
     }
 }
@@ -51,50 +58,61 @@ pub fn period(stalls: &[Stall]) -> Option<f64> {
     let episodes = stalls.chunk_by(|a, b| b.at_seconds - (a.at_seconds + a.seconds) < EPISODE_GAP);
     let starts: Vec<f64> = episodes.map(|episode| episode[0].at_seconds).collect();
     let gaps: Vec<f64> = starts.windows(2).map(|pair| pair[1] - pair[0]).collect();
-    stats::mean(&gaps).filter(|_| gaps.len() >= 3 && stats::variation(&gaps).is_some_and(|variation| variation < 0.15))
+    if gaps.len() < FEWEST_GAPS || stats::variation(&gaps)? >= REGULAR_WITHIN {
+        return None;
+    }
+    stats::mean(&gaps)
 }
 
+/// The cause of a stall, and the evidence for it.
 fn cause(seen: &KernelState, rules: &WritebackRules, period: Option<f64>) -> (Cause, String) {
-    let by_counters = by_counters(seen, rules);
     let pressure = seen.io_pressure.map(|share| format!(", I/O pressure {}", percent(share))).unwrap_or_default();
     let state = format!(
         "{} dirty, {} under write-back{pressure}",
         size_text(seen.dirty_bytes),
         size_text(seen.writeback_bytes)
     );
+    let counted = by_counters(seen, rules);
     let Some(function) = &seen.waiting_in else {
-        let commit =
-            period.zip(rules.journal_commit_seconds).filter(|(period, commit)| (period / commit - 1.0).abs() < 0.1);
-        let by_rhythm = commit.map(|(_, commit)| {
-            (Cause::Journal, format!("stalls recur with the journal's commit, every {}", seconds_text(commit)))
-        });
-        return by_counters.or(by_rhythm).unwrap_or((Cause::Unknown, state));
+        return counted.or_else(|| by_rhythm(rules, period)).unwrap_or((Cause::Unknown, state));
     };
+    let is_one_of = |parts: &[&str]| parts.iter().any(|part| function.contains(part));
     let slept = format!("slept in {function}");
-    match (SLEEPS.iter().find(|(_, parts)| parts.iter().any(|part| function.contains(part))), by_counters) {
-        (Some(&(cause, _)), Some((agreed, why))) if agreed == cause => (cause, format!("{slept}; {why}")),
-        (Some(&(cause, _)), _) => (cause, format!("{slept}; {state}")),
-        _ if function == KernelState::RUNNING => {
-            (Cause::Unknown, "the writer was running or waiting for a CPU, not for the disk".into())
-        }
-        _ if function == KernelState::PAUSED => (
-            Cause::Unknown,
-            "the watching thread stood still too, as when a hypervisor or a CPU quota pauses the run".into(),
-        ),
-        _ if function.contains("percpu_rwsem") => {
-            (Cause::Unknown, format!("{slept}, as on a filesystem frozen for a snapshot"))
-        }
-        // Any wait for a page ends up here, so only write-back of the file's own pages makes it this one. The
-        // filesystem may have stable writes though the device no longer shows them.
-        (None, _)
-            if PAGE_WAITS.iter().any(|part| function.contains(part))
-                && (rules.stable_writes == Some(true) || seen.file_writeback_bytes.is_some_and(|bytes| bytes > 0)) =>
-        {
-            (Cause::StablePages, format!("{slept}; {state}"))
-        }
-        (None, Some((cause, why))) => (cause, format!("{slept}; {why}")),
-        (None, None) => (Cause::Unknown, format!("{slept}; {state}")),
+    if let Some(&(cause, _)) = SLEEPS.iter().find(|(_, parts)| is_one_of(parts)) {
+        return match counted {
+            Some((agreed, why)) if agreed == cause => (cause, format!("{slept}; {why}")),
+            _ => (cause, format!("{slept}; {state}")),
+        };
     }
+    if function == KernelState::RUNNING {
+        return (Cause::Unknown, "the writer was running or waiting for a CPU, not for the disk".into());
+    }
+    if function == KernelState::PAUSED {
+        let why = "the watching thread stood still too, as when a hypervisor or a CPU quota pauses the run";
+        return (Cause::Unknown, why.into());
+    }
+    if function.contains("percpu_rwsem") {
+        return (Cause::Unknown, format!("{slept}, as on a filesystem frozen for a snapshot"));
+    }
+    // A wait for a page is one for a stable page only if the device has stable writes, or if the file is under
+    // write-back. The second is needed because a filesystem may keep stable writes that its device no longer shows.
+    let under_writeback = seen.file_writeback_bytes.is_some_and(|bytes| bytes > 0);
+    if is_one_of(&PAGE_WAITS) && (rules.stable_writes == Some(true) || under_writeback) {
+        return (Cause::StablePages, format!("{slept}; {state}"));
+    }
+    let (cause, why) = counted.unwrap_or((Cause::Unknown, state));
+    (cause, format!("{slept}; {why}"))
+}
+
+fn by_rhythm(rules: &WritebackRules, period: Option<f64>) -> Option<(Cause, String)> {
+    let commit = rules.journal_commit_seconds?;
+    let is_same = (period? / commit - 1.0).abs() < SAME_PERIOD_WITHIN;
+    is_same.then(|| (Cause::Journal, format!("stalls recur with the journal's commit, every {}", seconds_text(commit))))
+}
+
+/// Under a device's strict limit, the kernel starts to throttle at about half of it.
+pub fn strict_throttle_bytes(rules: &WritebackRules) -> Option<u64> {
+    Some(rules.strict_device_bytes? / 2)
 }
 
 fn by_counters(seen: &KernelState, rules: &WritebackRules) -> Option<(Cause, String)> {
@@ -103,16 +121,19 @@ fn by_counters(seen: &KernelState, rules: &WritebackRules) -> Option<(Cause, Str
     if seen.threshold_bytes > 0 && seen.unwritten_bytes() >= seen.throttle_bytes() {
         let (unwritten, from) = (size_text(seen.unwritten_bytes()), size_text(seen.throttle_bytes()));
         Some((Cause::DirtyThrottling, format!("{unwritten} unwritten, and throttling starts at {from}")))
-    } else if let Some(limit) = rules.strict_device_bytes.filter(|&limit| own >= limit / 2) {
+    } else if let Some(limit) = rules.strict_device_bytes
+        && strict_throttle_bytes(rules).is_some_and(|from| own >= from)
+    {
         Some((
             Cause::DirtyThrottling,
             format!("{} unwritten, of the device's strict limit of {}", size_text(own), size_text(limit)),
         ))
     } else if rules.stable_writes == Some(true) && writeback > 0 {
         Some((Cause::StablePages, format!("{} under write-back on a device with stable_writes", size_text(writeback))))
+    } else if seen.reclaim_stalls > 0 {
+        Some((Cause::Reclaim, format!("{} allocations had to reclaim memory", seen.reclaim_stalls)))
     } else {
-        (seen.reclaim_stalls > 0)
-            .then(|| (Cause::Reclaim, format!("{} allocations had to reclaim memory", seen.reclaim_stalls)))
+        None
     }
 }
 

@@ -6,6 +6,11 @@ use crate::remedy::{Flag, Remedy};
 use crate::settings::Task;
 use crate::units::{figure, grouped, parse_size};
 
+/// A server that makes this share of the scheduled updates has kept up, since some are in flight when a trial ends.
+const KEPT_UP: f64 = 0.95;
+/// Arrivals are random, so their number may fall short by this many standard deviations too.
+const DEVIATIONS: f64 = 3.0;
+
 /// The trial with the longest wait.
 pub fn worst_trial(case: &Case) -> Option<&Trial> {
     let longest = |trial: &Trial| trial.latency.map_or(0.0, |latency| latency.max_us);
@@ -30,10 +35,10 @@ pub(super) fn check(case: &Case, record: &Record, warner: &mut Warner) {
         );
         warner.warn(Code::NoCheckpoint, cause, &[Flag::Time.raise(), Remedy::plain("raise --rate")]);
     }
-    // Arrivals are random, so their number may fall short by a few standard deviations.
     let scheduled = rate as f64 * case.trials.iter().map(|trial| trial.seconds).sum::<f64>();
-    if let Some(achieved) =
-        case.summary.requests_per_s.filter(|_| (case.requests() as f64) < 0.95 * scheduled - 3.0 * scheduled.sqrt())
+    let fewest = KEPT_UP * scheduled - DEVIATIONS * scheduled.sqrt();
+    if (case.requests() as f64) < fewest
+        && let Some(achieved) = case.summary.requests_per_s
     {
         let cause = format!(
             "The server kept up with only {} of the {} updates a second, so the latency is mostly a growing queue",

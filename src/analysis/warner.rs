@@ -11,7 +11,7 @@ pub struct Warner {
 }
 
 impl Warner {
-    /// Of the `saved` warnings, keeps those that only a later release could derive again.
+    /// Starts with those `saved` warnings that came from a later release, since this one cannot derive them again.
     pub fn new(command: Command, saved: &[Warning]) -> Self {
         Self {
             command,
@@ -21,9 +21,10 @@ impl Warner {
 
     /// `cause` is a sentence without its full stop.
     pub fn warn(&mut self, code: Code, cause: impl Into<String>, remedies: &[Remedy]) {
-        let remedy = remedy::offer(remedies, |flag| self.command.takes(flag));
-        let message =
-            format!("{}.{}", cause.into(), remedy.map(|remedy| format!(" {}", sentence(&remedy))).unwrap_or_default());
+        let mut message = format!("{}.", cause.into());
+        if let Some(remedy) = remedy::offer(remedies, |flag| self.command.takes(flag)) {
+            message += &format!(" {}", sentence(&remedy));
+        }
         self.warnings.push(Warning { code, message });
     }
 }

@@ -6,6 +6,16 @@ use crate::units::{figure, listed, percent, seconds_text};
 
 /// Noise can put a server this far above the raw rate.
 pub const ALL_OF_RAW: f64 = 1.05;
+/// A figure from here on rounds to 1,000 or more, and needs a separator.
+const ROUNDS_TO_THOUSANDS: f64 = 999.5;
+/// A ratio from here on rounds to 10 or more, and needs no decimals.
+const ROUNDS_TO_TEN: f64 = 9.95;
+/// An interval whose ends are further apart than this factor tells nothing.
+const WIDEST_INTERVAL: f64 = 100.0;
+/// These names keep their small letters at the start of a sentence.
+const NEVER_CAPITAL: [&str; 5] = ["libaio", "sqpoll", "dontcache", "fdatasync", "fsync"];
+/// A longer list of names would bury its sentence.
+const MOST_NAMES: usize = 3;
 
 /// `1,550 ±210`, with the margin to as many places as the mean. One that is larger than the mean tells nothing.
 pub fn estimate(estimate: Estimate) -> String {
@@ -13,7 +23,7 @@ pub fn estimate(estimate: Estimate) -> String {
     let decimals = mean.split_once('.').map_or(0, |(_, decimals)| decimals.len());
     match estimate.high.map(|high| high - estimate.mean) {
         Some(margin) if margin > estimate.mean => format!("{mean} ±?"),
-        Some(margin) if margin >= 999.5 => format!("{mean} ±{}", figure(margin)),
+        Some(margin) if margin >= ROUNDS_TO_THOUSANDS => format!("{mean} ±{}", figure(margin)),
         Some(margin) => format!("{mean} ±{margin:.decimals$}"),
         None => mean,
     }
@@ -23,19 +33,20 @@ pub fn factor(ratio: f64) -> String {
     if (0.1..10.0).contains(&ratio) { format!("{ratio:.2}") } else { figure(ratio) }
 }
 
-/// `2.90× (2.40–3.50)`.
+/// A ratio with its interval, as in `2.90× (2.40–3.50)`.
 pub fn ratio(comparison: Comparison) -> String {
-    let interval = comparison.low.zip(comparison.high).map(|(low, high)| match high > 100.0 * low {
-        true => " ±?".into(),
-        false => format!(" ({}–{})", factor(low), factor(high)),
-    });
-    format!("{}×{}", factor(comparison.ratio), interval.unwrap_or_default())
+    let ratio = factor(comparison.ratio);
+    match (comparison.low, comparison.high) {
+        (Some(low), Some(high)) if high > WIDEST_INTERVAL * low => format!("{ratio}× ±?"),
+        (Some(low), Some(high)) => format!("{ratio}× ({}–{})", factor(low), factor(high)),
+        _ => format!("{ratio}×"),
+    }
 }
 
 /// `2.9×`, for a sentence. Near 1 it takes a second decimal to say anything.
 pub fn times(ratio: f64) -> String {
     match ratio {
-        ..0.1 | 9.95.. => format!("{}×", figure(ratio)),
+        ..0.1 | ROUNDS_TO_TEN.. => format!("{}×", figure(ratio)),
         ..1.5 => format!("{ratio:.2}×"),
         _ => format!("{ratio:.1}×"),
     }
@@ -52,18 +63,17 @@ pub fn brief(comparison: Comparison) -> String {
 
 /// `3×`, for a ratio that is only roughly known.
 pub fn roughly(ratio: f64) -> String {
-    if (2.5..9.95).contains(&ratio) { format!("{ratio:.0}×") } else { times(ratio) }
+    if (2.5..ROUNDS_TO_TEN).contains(&ratio) { format!("{ratio:.0}×") } else { times(ratio) }
 }
 
-/// To start a sentence. The name of a call, a setting or a path keeps its letters.
+/// Gives words a capital, to start a sentence. The name of a call, a setting or a path keeps its letters.
 pub fn capital(words: &str) -> String {
-    let first = words.split(' ').next().unwrap_or_default();
+    let first_word = words.split(' ').next().unwrap_or_default();
+    let is_name = !first_word.chars().all(char::is_alphabetic) || NEVER_CAPITAL.contains(&first_word);
     let mut letters = words.chars();
-    match first.chars().all(char::is_alphabetic)
-        && !["libaio", "sqpoll", "dontcache", "fdatasync", "fsync"].contains(&first)
-    {
-        true => letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect(),
-        false => words.into(),
+    match letters.next() {
+        Some(first) if !is_name => format!("{}{}", first.to_uppercase(), letters.as_str()),
+        _ => words.into(),
     }
 }
 
@@ -97,8 +107,8 @@ pub fn price_unit(currency: Option<&str>) -> String {
 
 /// Names the first few, and counts the rest.
 pub fn some_of(mut names: Vec<String>) -> String {
-    if names.len() > 3 {
-        let rest = names.split_off(2).len();
+    if names.len() > MOST_NAMES {
+        let rest = names.split_off(MOST_NAMES - 1).len();
         names.push(format!("{rest} more"));
     }
     listed(names)

@@ -25,6 +25,7 @@ pub fn complete(record: &mut Record) {
     }
     if !record.run.marks_auto {
         mark_defaults(record);
+        drop_remedies_with_flags(record);
         record.run.marks_auto = true;
     }
     for candidate in &mut record.candidates {
@@ -88,6 +89,34 @@ fn mark_defaults(record: &mut Record) {
             read.auto.block_size = !typed("--block-size")
                 && read.pattern == Pattern::Sequential
                 && (!by_config || read.block_size == default.block_size);
+        }
+    }
+}
+
+/// The first release ended its reasons for leaving a feature out with flags that not every command has.
+fn drop_remedies_with_flags(record: &mut Record) {
+    const REMEDIES: [&str; 4] = [". `--engine sync` works", "; use --io", ", or lower --depth", ", or try --advice"];
+    let trials = record.cases.iter_mut().flat_map(|case| &mut case.trials);
+    let of_trials = trials.flat_map(|trial| trial.features.unavailable.values_mut());
+    for why in record.unavailable.values_mut().chain(of_trials) {
+        if let Some(start) = REMEDIES.iter().find_map(|remedy| why.find(remedy)) {
+            why.truncate(start);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_record_of_the_first_release_loses_its_remedies() {
+        for (is_newer, expected) in [(false, "it is refused"), (true, "it is refused; use --io buffered")] {
+            let mut record = Record::of(Kind::Bench);
+            record.run.marks_auto = is_newer;
+            record.unavailable.insert("direct I/O".into(), "it is refused; use --io buffered".into());
+            complete(&mut record);
+            assert_eq!(record.unavailable["direct I/O"], expected);
         }
     }
 }

@@ -1,19 +1,21 @@
 //! Intervals and tests. docs/method.md gives the reasons for each choice.
 
+mod comparison;
 mod spread;
 
+pub use comparison::{Comparison, Verdict};
 pub use spread::batch_means;
 
+use comparison::SAME_WITHIN;
 use schemars::JsonSchema;
 use serde::Serialize;
 use spread::Spread;
 use statrs::statistics::{Data, Median, Statistics};
 
+/// The chance that an interval misses the truth, or that a test finds a difference where there is none.
 const ALPHA: f64 = 0.05;
 /// A run that stops when its data look good has several chances to be fooled, so each counts this many times.
 const LOOKS: f64 = 2.5;
-/// A difference smaller than this share is not worth acting on.
-const SAME_WITHIN: f64 = 0.05;
 
 /// A mean with its 95% interval. One trial gives no interval.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
@@ -37,103 +39,28 @@ impl Estimate {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Verdict {
-    Faster,
-    Slower,
-    /// The whole interval lies within 5% of 1.
-    Same,
-    Undecided,
-}
-
-/// A ratio of two means, with its 95% interval and its test. Above 1 is better.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
-pub struct Comparison {
-    pub ratio: f64,
-    pub low: Option<f64>,
-    pub high: Option<f64>,
-    /// Corrected for the number of comparisons made together.
-    pub p_value: Option<f64>,
-    pub significant: bool,
-    #[serde(default = "undecided")]
-    pub verdict: Verdict,
-}
-
-fn undecided() -> Verdict {
-    Verdict::Undecided
-}
-
-impl Comparison {
-    /// The only place that gives a verdict.
-    fn judged(ratio: f64, interval: Option<(f64, f64)>, p_value: Option<f64>) -> Self {
-        let significant =
-            interval.is_some_and(|(low, high)| low > 1.0 || high < 1.0) && p_value.is_some_and(|p| p < ALPHA);
-        let verdict = match interval {
-            Some((low, high)) if low >= 1.0 - SAME_WITHIN && high <= 1.0 + SAME_WITHIN => Verdict::Same,
-            _ if !significant => undecided(),
-            _ if ratio > 1.0 => Verdict::Faster,
-            _ => Verdict::Slower,
-        };
-        let (low, high) = interval.unzip();
-        Self { ratio, low, high, p_value, significant, verdict }
-    }
-
-    /// The ratio of two figures that cannot be tested, such as a vendor's claims.
-    pub fn untested(ratio: f64) -> Self {
-        Self::judged(ratio, None, None)
-    }
-
-    fn with_p_value(self, p_value: f64) -> Self {
-        Self::judged(self.ratio, self.low.zip(self.high), Some(p_value.min(1.0)))
-    }
-
-    /// For a pair that was picked by its result out of this many cases: any pair could have been.
-    pub fn picked_among(self, cases: usize) -> Self {
-        let pairs = (cases * cases.saturating_sub(1) / 2).max(1) as f64;
-        self.p_value.map_or(self, |p_value| self.with_p_value(p_value * pairs))
-    }
-
-    pub fn is_decided(&self) -> bool {
-        self.verdict != Verdict::Undecided
-    }
-
-    /// Whether a run may stop on it. To stop as soon as there seems to be a winner would find many that are none.
-    pub fn is_firm(&self) -> bool {
-        self.verdict == Verdict::Same || (self.is_decided() && self.p_value.is_some_and(|p| p < ALPHA / 10.0))
-    }
-
-    pub fn is_within(&self, share: f64) -> bool {
-        self.high.is_some_and(|high| high <= self.ratio * (1.0 + share))
-    }
-
-    pub fn faster(&self) -> bool {
-        self.verdict == Verdict::Faster
-    }
-
-    pub fn slower(&self) -> bool {
-        self.verdict == Verdict::Slower
-    }
+fn finite(value: f64) -> Option<f64> {
+    value.is_finite().then_some(value)
 }
 
 pub fn mean(values: &[f64]) -> Option<f64> {
-    Some(values.mean()).filter(|mean| mean.is_finite())
+    finite(values.mean())
 }
 
 pub fn median(values: &[f64]) -> Option<f64> {
-    Some(Data::new(values.to_vec()).median()).filter(|median| median.is_finite())
+    finite(Data::new(values.to_vec()).median())
 }
 
 /// The standard deviation as a share of the mean.
 pub fn variation(values: &[f64]) -> Option<f64> {
-    Some(values.std_dev() / values.mean()).filter(|variation| variation.is_finite())
+    finite(values.std_dev() / values.mean())
 }
 
 pub fn estimate(values: &[f64]) -> Option<Estimate> {
     Some(Estimate::around(mean(values)?, Spread::of(values).and_then(|spread| spread.margin(ALPHA))))
 }
 
-/// The same for a run that stopped on a look at its data.
+/// An estimate for a run that stopped on a look at its data, which needs a wider interval.
 pub fn estimate_open_ended(values: &[f64]) -> Option<Estimate> {
     Some(Estimate::around(mean(values)?, Spread::of_correlated(values).and_then(|spread| spread.margin(ALPHA / LOOKS))))
 }
@@ -148,28 +75,40 @@ pub fn compare(values: &[f64], baseline: &[f64]) -> Option<Comparison> {
     compare_runs(values, baseline, false)
 }
 
-/// The same for two runs, of which either may have stopped on a look at its data.
+/// Compares two runs by Welch's test. They are `open_ended` if either stopped on a look at its data.
 pub fn compare_runs(values: &[f64], baseline: &[f64], open_ended: bool) -> Option<Comparison> {
     let (above, below) = (mean(values)?, mean(baseline)?);
-    let ratio = Some(above / below).filter(|ratio| ratio.is_normal())?;
-    let (spread, looks): (fn(&[f64]) -> _, _) =
-        if open_ended { (Spread::of_correlated, LOOKS) } else { (Spread::of, 1.0) };
-    let spreads = spread(values).zip(spread(baseline));
-    let margin = spreads.and_then(|(own, theirs)| own.over(above).with(theirs.over(below)).margin(ALPHA / looks));
-    let p_value = spreads.and_then(|(own, theirs)| own.over(below).with(theirs.over(below)).p_value(ratio - 1.0));
-    Some(Comparison::judged(ratio, interval(ratio, margin), p_value.map(|p_value| (looks * p_value).min(1.0))))
+    let ratio = above / below;
+    if !ratio.is_normal() {
+        return None;
+    }
+    let spread = if open_ended { Spread::of_correlated } else { Spread::of };
+    let (Some(own), Some(theirs)) = (spread(values), spread(baseline)) else {
+        return Some(Comparison::untested(ratio));
+    };
+    let looks = if open_ended { LOOKS } else { 1.0 };
+    let margin = own.over(above).with(theirs.over(below)).margin(ALPHA / looks);
+    let p_value = own.over(below).with(theirs.over(below)).p_value(ratio - 1.0);
+    Some(Comparison::tested(ratio, interval(ratio, margin), p_value.map(|p_value| (looks * p_value).min(1.0))))
 }
 
-/// The same for a run that stopped on a look at its data. Each pair is from one round, so a drift in the
+/// Compares two cases of a run that stopped on a look at its data. Each pair is from one round, so a drift in the
 /// machine's speed cancels out.
 pub fn compare_open_ended(pairs: &[(f64, f64)]) -> Option<Comparison> {
     let (values, baseline): (Vec<f64>, Vec<f64>) = pairs.iter().copied().unzip();
     let (above, below) = (mean(&values)?, mean(&baseline)?);
-    let ratio = Some(above / below).filter(|ratio| ratio.is_normal())?;
+    let ratio = above / below;
+    if !ratio.is_normal() {
+        return None;
+    }
     let gaps: Vec<f64> = pairs.iter().map(|(value, base)| value / above - base / below).collect();
-    let spread = Spread::of_correlated(&gaps).map(|spread| spread.over(1.0));
-    let p_value = spread.and_then(|spread| spread.p_value(ratio.ln())).map(|p_value| (LOOKS * p_value).min(1.0));
-    Some(Comparison::judged(ratio, interval(ratio, spread.and_then(|spread| spread.margin(ALPHA / LOOKS))), p_value))
+    let Some(spread) = Spread::of_correlated(&gaps) else {
+        return Some(Comparison::untested(ratio));
+    };
+    // The gaps are shares already. Scaling by 1 only keeps the error above zero.
+    let spread = spread.over(1.0);
+    let p_value = spread.p_value(ratio.ln()).map(|p_value| (LOOKS * p_value).min(1.0));
+    Some(Comparison::tested(ratio, interval(ratio, spread.margin(ALPHA / LOOKS)), p_value))
 }
 
 /// Holm's correction: the chance of any false winner in the family stays at 5%.
@@ -184,20 +123,32 @@ pub fn correct<'a>(family: impl IntoIterator<Item = &'a mut Comparison>) {
     }
 }
 
-/// About how many times as long a run would decide a comparison, four times out of five.
-/// `paired` if each value has one of the same round beside it.
+/// About how many times as long a run would have to be to decide a comparison, four times out of five.
+/// The series are `paired` if each value has one of the same round beside it.
 pub fn shortfall(values: &[f64], baseline: &[f64], paired: bool) -> Option<f64> {
+    /// A gap of this many standard errors passes the test of an open-ended run about four times out of five.
     const ERRORS: f64 = 3.8;
+    /// Fewer trials than this say too little about their own spread.
     const FEWEST_TRIALS: f64 = 6.0;
+    /// A run that is only a little longer would seldom end differently.
+    const LEAST_FACTOR: f64 = 2.0;
+
     let (above, below) = (mean(values)?, mean(baseline)?);
     // The interval has to leave out 1, or else to fit within the band around it.
     let gap = (above / below).ln().abs();
     let room = gap.max(SAME_WITHIN - gap);
-    let spreads = Spread::of(values).zip(Spread::of(baseline));
-    let apart = spreads.map(|(own, theirs)| own.over(above).with(theirs.over(below)));
-    let gaps: Vec<f64> = values.iter().zip(baseline).map(|(value, base)| value / above - base / below).collect();
-    let error = if paired { Spread::of(&gaps) } else { apart }.map_or(0.0, |spread| spread.error);
-    Some((ERRORS * error / room).powi(2).max(FEWEST_TRIALS / values.len().min(baseline.len()) as f64).max(2.0))
+    let spread = if paired {
+        let gaps: Vec<f64> = values.iter().zip(baseline).map(|(value, base)| value / above - base / below).collect();
+        Spread::of(&gaps)
+    } else if let (Some(own), Some(theirs)) = (Spread::of(values), Spread::of(baseline)) {
+        Some(own.over(above).with(theirs.over(below)))
+    } else {
+        None
+    };
+    let error = spread.map_or(0.0, |spread| spread.error);
+    let to_narrow_the_interval = (ERRORS * error / room).powi(2);
+    let to_have_enough_trials = FEWEST_TRIALS / values.len().min(baseline.len()) as f64;
+    Some(to_narrow_the_interval.max(to_have_enough_trials).max(LEAST_FACTOR))
 }
 
 #[cfg(test)]
@@ -245,8 +196,21 @@ mod tests {
     }
 
     #[test]
+    fn a_ratio_at_face_value_has_the_same_band_as_a_tested_one() {
+        let verdicts = [0.94, 0.96, 1.0, 1.04, 1.06].map(Comparison::at_face_value);
+        assert_eq!(verdicts, [Verdict::Slower, Verdict::Same, Verdict::Same, Verdict::Same, Verdict::Faster]);
+    }
+
+    #[test]
+    fn an_allowance_may_be_narrower_than_the_band() {
+        let gap = compare(&[97.0, 97.1, 96.9], &[100.0, 100.1, 99.9]).unwrap();
+        assert_eq!((gap.verdict, gap.slower_by(0.02), gap.slower_by(0.04)), (Verdict::Same, true, false));
+        assert!(!Comparison::untested(0.5).slower_by(0.02));
+    }
+
+    #[test]
     fn holm_scales_by_rank() {
-        let mut family = [0.04, 0.01, 0.03].map(|p| Comparison::judged(2.0, Some((1.5, 2.5)), Some(p)));
+        let mut family = [0.04, 0.01, 0.03].map(|p| Comparison::tested(2.0, Some((1.5, 2.5)), Some(p)));
         correct(&mut family);
         assert_eq!(family.map(|c| (c.p_value.unwrap(), c.significant)), [(0.06, false), (0.03, true), (0.06, false)]);
     }

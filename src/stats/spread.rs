@@ -1,16 +1,20 @@
 //! How well the mean of a series of trials is known.
 //!
-//! Neighbouring trials share the machine's mood, so a hundred of them are not a hundred witnesses.
-//! They are averaged in batches, and the error is widened for what the batches still share.
+//! A machine's speed drifts, so neighbouring trials are alike, and a hundred of them tell less than a hundred
+//! independent ones would. They are averaged in batches, and the error is widened for what the batches still share.
 
+use super::finite;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 use statrs::statistics::Statistics;
 
+/// Ten batches are enough to show a spread, and few enough for each to be long.
 const BATCHES: usize = 10;
 /// Ten batches give only a rough correlation, and one near 1 would widen the error without end.
 const MOST_CORRELATION: f64 = 0.6;
 /// A few trials cannot show their correlation, so they are taken to have this much. Batches of n have 1/n of it.
 const LEAST_CORRELATION: f64 = 0.5;
+/// Identical values have no error at all, and a test divides by the error.
+const LEAST_ERROR: f64 = 1e-9;
 
 /// The means of up to ten runs of neighbouring values.
 pub fn batch_means(values: &[f64]) -> Vec<f64> {
@@ -19,7 +23,7 @@ pub fn batch_means(values: &[f64]) -> Vec<f64> {
     (0..count).map(|batch| values[edge(batch)..edge(batch + 1)].mean()).collect()
 }
 
-/// Between each value and the next, less the bias that so few values give it.
+/// The correlation between each value and the next, less the bias that so few values give it.
 fn correlation(values: &[f64]) -> f64 {
     let mean = values.mean();
     let together: f64 = values.windows(2).map(|pair| (pair[0] - mean) * (pair[1] - mean)).sum();
@@ -35,7 +39,7 @@ pub struct Spread {
 }
 
 impl Spread {
-    /// Of trials whose number was fixed beforehand. A few of those are long, and count as independent.
+    /// The spread of trials whose number was fixed beforehand. If they are few they are long, and count as independent.
     pub fn of(values: &[f64]) -> Option<Self> {
         Self::new(values, values.len() > BATCHES)
     }
@@ -53,12 +57,12 @@ impl Spread {
         error.is_finite().then_some(Self { error, freedom: count - 1.0 })
     }
 
-    /// In units of `scale`. The floor keeps identical values from dividing by zero.
+    /// Gives the error in units of `scale`.
     pub fn over(self, scale: f64) -> Self {
-        Self { error: (self.error / scale).max(1e-9), ..self }
+        Self { error: (self.error / scale).max(LEAST_ERROR), ..self }
     }
 
-    /// Of the difference of two independent means, with Welch and Satterthwaite's degrees of freedom.
+    /// The spread of the difference of two independent means, with Welch and Satterthwaite's degrees of freedom.
     pub fn with(self, other: Self) -> Self {
         let (own, theirs) = (self.error.powi(2), other.error.powi(2));
         let freedom = (own + theirs).powi(2) / (own * own / self.freedom + theirs * theirs / other.freedom);
@@ -66,7 +70,7 @@ impl Spread {
     }
 
     fn student(self) -> Option<StudentsT> {
-        StudentsT::new(0.0, 1.0, Some(self.freedom).filter(|freedom| freedom.is_finite())?).ok()
+        StudentsT::new(0.0, 1.0, finite(self.freedom)?).ok()
     }
 
     /// Half the width of the interval that misses the truth with a chance of `alpha`.
@@ -76,7 +80,7 @@ impl Spread {
 
     /// The chance that noise alone makes so large a difference.
     pub fn p_value(self, difference: f64) -> Option<f64> {
-        let errors = Some(difference.abs() / self.error).filter(|errors| errors.is_finite())?;
+        let errors = finite(difference.abs() / self.error)?;
         Some(2.0 * self.student()?.sf(errors))
     }
 }

@@ -18,6 +18,21 @@ fn machine(dir: &Dir, name: &str, speed: f64, edit: impl FnOnce(&mut Value)) -> 
 }
 
 #[test]
+fn a_quote_wins_only_by_a_margin_that_matters() {
+    let dir = Dir::new();
+    // Its best case reads 500 MB/s.
+    let measured = machine(&dir, "disk", 1.0, |_| {});
+    let report =
+        |quote: &str| seqscan(&format!("compare {measured} --price disk=1000 --quote q {quote}")).succeeds().out;
+    let tie = report("1000 502");
+    assert_has(&tie, "q (quoted) and disk are equally fast");
+    assert_has(&tie, "q (quoted) and disk are equally good buys");
+    assert_has(&report("1000 498"), "disk and q (quoted) are equally fast");
+    assert_has(&report("1000 600"), "q (quoted) is the fastest, 1.20× as fast as disk");
+    assert_has(&report("500 502"), "q (quoted) is the best buy");
+}
+
+#[test]
 fn the_2005_figures_and_a_rent_come_out_of_quotes() {
     let (record, report) =
         seqscan("compare --quote small '$1,200' 66 --quote big 6000 244.2 --quote cloud 0.12/hour '100 MB/s'")

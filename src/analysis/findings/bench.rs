@@ -4,7 +4,7 @@ use super::common::{self, Answer, Contest};
 use crate::analysis::questions::best_queued;
 use crate::analysis::words::cpu_ms_per_gb;
 use crate::record::{Bottleneck, Case, Finding, Record, Role};
-use crate::stats::Verdict;
+use crate::stats::{Comparison, Verdict};
 use crate::units::{counted, figure, percent};
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
@@ -25,17 +25,26 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
             answer.say(Finding::new("rate", text).with("mb_per_s", read.rate()));
         }
     }
-    answer.say(record.case(Role::LibaioDirect).map(|_| {
-        Finding::new("io-uring-denied", "io_uring is not available here, so libaio was measured in its place.")
-    }));
+    if record.case(Role::LibaioDirect).is_some() {
+        answer.say(Finding::new(
+            "io-uring-denied",
+            "io_uring is not available here, so libaio was measured in its place.",
+        ));
+    }
     answer.say(threads(record));
     answer.say(record.best_case().and_then(common::devices));
     if !nothing_helps {
         answer.say(common::bottleneck("read(2)", read));
         let steps = steps(record, answer);
-        answer.say(common::unsure(steps).filter(|_| contest.is_none_or(|contest| contest.gap.is_decided())));
+        // An undecided headline has already said what would settle it.
+        if contest.is_none_or(|contest| contest.gap.is_decided()) {
+            answer.say(common::unsure(steps));
+        }
     }
-    let ways: Vec<_> = queued.into_iter().chain([read]).map(|case| (case, engine(case))).collect();
+    let ways = match queued {
+        Some(queued) => vec![(queued, engine(queued)), (read, engine(read))],
+        None => vec![(read, engine(read))],
+    };
     answer.say(common::price(record, &ways));
     Some(())
 }
@@ -45,7 +54,9 @@ fn top(record: &Record) -> Option<&Case> {
 }
 
 fn threads(record: &Record) -> Option<Finding> {
-    let (case, baseline) = (record.case(Role::MoreThreads)?, top(record).or(record.cases.iter().rev().nth(1))?);
+    let case = record.case(Role::MoreThreads)?;
+    // That case comes last, so without a queued rung it repeats the one before it.
+    let baseline = top(record).or(record.cases.iter().rev().nth(1))?;
     let [more, fewer] =
         [case, baseline].map(|case| counted(case.settings.read().map_or(1, |read| read.threads).into(), "thread"));
     let contest = Contest::between(record, case, baseline)?;
@@ -58,16 +69,19 @@ fn engine(case: &Case) -> &'static str {
 
 fn speed_up(contest: Contest, at_the_cap: bool, answer: &mut Answer) -> Option<()> {
     let (queued, read) = (contest.case, contest.baseline);
-    let cpu = cpu_ms_per_gb(queued).zip(cpu_ms_per_gb(read)).map(|(queued, read)| queued / read);
-    let on_cpu = cpu.map(|share| format!(" on {} of the CPU", percent(share)));
+    let cpu = match (cpu_ms_per_gb(queued), cpu_ms_per_gb(read)) {
+        (Some(queued), Some(read)) => Some(queued / read),
+        _ => None,
+    };
     let rates = format!("{} MB/s against {}", figure(queued.rate()?), figure(read.rate()?));
     let gain = contest.finding("async-gain", engine(queued), "read(2)");
-    let text = match on_cpu.as_ref().filter(|_| at_the_cap) {
-        Some(on_cpu) => format!("{} gets there{on_cpu} that read(2) needs.", engine(queued)),
-        None => format!("That is {rates}{}.", on_cpu.map(|on_cpu| format!(",{on_cpu}")).unwrap_or_default()),
-    };
     // After a doubt and its remedy, "that" would point at the wrong thing.
-    let text = if contest.gap.is_decided() { text } else { text.replacen("That is", "This run measured", 1) };
+    let opening = if contest.gap.is_decided() { "That is" } else { "This run measured" };
+    let text = match cpu.map(percent) {
+        Some(share) if at_the_cap => format!("{} gets there on {share} of the CPU that read(2) needs.", engine(queued)),
+        Some(share) => format!("{opening} {rates}, on {share} of the CPU."),
+        None => format!("{opening} {rates}."),
+    };
     answer.say(gain);
     let finding = Finding::new("rate", text).with("mb_per_s", queued.rate()).with("read_mb_per_s", read.rate());
     answer.say(finding.with("cpu_share", cpu));
@@ -77,30 +91,57 @@ fn speed_up(contest: Contest, at_the_cap: bool, answer: &mut Answer) -> Option<(
 /// Each step of the ladder changes one thing, so its ratio is what that thing bought.
 fn steps<'a>(record: &'a Record, answer: &mut Answer) -> Vec<Contest<'a>> {
     let step = |to: Option<&'a Case>, from| Contest::between(record, to?, record.case(from)?);
-    let gap = |step: Option<Contest>| step.map(|step| step.gap);
     let large = step(record.case(Role::ReadLarge), Role::Read8k);
     let direct = step(record.case(Role::ReadDirect), Role::ReadLarge);
-    let sentences = [
-        large.map(|step| format!("A larger read size {}.", step.effect_on("read(2)"))),
-        direct.map(|step| format!("Direct I/O {}.", step.effect_on("those large reads"))),
-    ];
-    let text = sentences.into_iter().flatten().reduce(|first, second| format!("{first} {second}"));
-    answer.say(text.map(|text| {
-        Finding::new("without-async", text).with("larger_reads", gap(large)).with("direct_io", gap(direct))
-    }));
+    let queued_direct = step(top(record), Role::ReadDirect);
+    let queued_buffered = step(record.case(Role::UringBuffered), Role::ReadLarge);
+    answer.say(without_async(large, direct));
+    answer.say(async_alone(queued_direct, queued_buffered));
+    [large, direct, queued_direct, queued_buffered].into_iter().flatten().collect()
+}
 
-    let queues = [step(top(record), Role::ReadDirect), step(record.case(Role::UringBuffered), Role::ReadLarge)];
-    let clauses =
-        queues.iter().zip(["direct reads", "buffered reads"]).filter_map(|(step, work)| Some((*step)?.effect_on(work)));
-    let effects: Vec<String> = queues.iter().flatten().map(|step| step.effect_on("reads")).collect();
-    let alike = effects.first().filter(|first| effects.iter().all(|effect| effect == *first));
-    let neither = alike.and_then(|effect| effect.strip_suffix("to reads")).map(|effect| format!("{effect}here"));
-    let text = neither.or(clauses.reduce(|first, second| format!("{first}, and {second}")));
-    let text = text.map(|text| format!("Keeping several reads in flight {text}."));
-    answer.say(
-        text.map(|text| {
-            Finding::new("async-alone", text).with("direct", gap(queues[0])).with("buffered", gap(queues[1]))
-        }),
-    );
-    [large, direct].into_iter().chain(queues).flatten().collect()
+fn gap(step: Option<Contest>) -> Option<Comparison> {
+    Some(step?.gap)
+}
+
+fn without_async(large: Option<Contest>, direct: Option<Contest>) -> Option<Finding> {
+    let mut sentences = Vec::new();
+    if let Some(step) = large {
+        sentences.push(format!("A larger read size {}.", step.effect_on("read(2)")));
+    }
+    if let Some(step) = direct {
+        sentences.push(format!("Direct I/O {}.", step.effect_on("those large reads")));
+    }
+    if sentences.is_empty() {
+        return None;
+    }
+    Some(
+        Finding::new("without-async", sentences.join(" "))
+            .with("larger_reads", gap(large))
+            .with("direct_io", gap(direct)),
+    )
+}
+
+fn async_alone(direct: Option<Contest>, buffered: Option<Contest>) -> Option<Finding> {
+    let mut gaps = Vec::new();
+    let mut clauses = Vec::new();
+    for (step, work) in [(direct, "direct reads"), (buffered, "buffered reads")] {
+        if let Some(step) = step {
+            gaps.push(step.gap);
+            clauses.push(step.effect_on(work));
+        }
+    }
+    if gaps.is_empty() {
+        return None;
+    }
+    let seems_a_tie = |gap: &Comparison| !gap.is_decided() && Comparison::at_face_value(gap.ratio) == Verdict::Same;
+    let effect = if gaps.iter().all(|gap| gap.verdict == Verdict::Same) {
+        "makes no difference here".into()
+    } else if gaps.iter().all(seems_a_tie) {
+        "seems to make no difference here".into()
+    } else {
+        clauses.join(", and ")
+    };
+    let text = format!("Keeping several reads in flight {effect}.");
+    Some(Finding::new("async-alone", text).with("direct", gap(direct)).with("buffered", gap(buffered)))
 }

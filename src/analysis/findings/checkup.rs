@@ -3,6 +3,7 @@
 use super::common::{self, Answer, Contest};
 use crate::analysis::checkup::{misleading, rules};
 use crate::analysis::impact::fastest;
+use crate::analysis::price;
 use crate::analysis::questions::best_queued;
 use crate::analysis::words::{capital, microseconds, times, waits};
 use crate::record::Part;
@@ -204,7 +205,10 @@ fn price(record: &Record, checkup: &Checkup) -> Option<Finding> {
     let price = given.divisible();
     let each = [(checkup.mb_per_s, 1.0, "MB/s"), (checkup.iops, 1000.0, "1,000 IOPS")];
     let each = each.into_iter().filter_map(|(figure, amount, unit)| {
-        Some(format!("{} for each {unit}", money(amount * price.amount / figure?.mean, price.currency.as_deref())))
+        Some(format!(
+            "{} for each {unit}",
+            money(price::per(amount, price.amount, figure?.mean), price.currency.as_deref())
+        ))
     });
 
     let text = format!("{}: {}.", given.text(), Some(listed(each)).filter(|each| !each.is_empty())?);

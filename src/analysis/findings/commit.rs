@@ -3,6 +3,7 @@
 use super::common::{self, Answer, Contest};
 use crate::analysis::labels::{Named, full_label};
 use crate::analysis::rules::{ForWal, WAL_P99_US, for_wal};
+use crate::analysis::select;
 use crate::analysis::words::{microseconds, times, waits};
 use crate::record::{Case, Finding, KnownLatency, Record};
 use crate::settings::CommitSettings;
@@ -12,11 +13,11 @@ const DIRECTORIES_TOLD: usize = 4;
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     let (first, usual) = record.cases.first().and_then(|first| Some((first, first.settings.commit()?)))?;
-    let like = |alike: &dyn Fn(&CommitSettings) -> CommitSettings| -> Vec<&Case> {
-        record.cases.iter().filter(|case| case.settings.commit().is_some_and(|own| alike(own) == *usual)).collect()
+    let like = |alike: &dyn Fn(&CommitSettings) -> CommitSettings| -> Vec<usize> {
+        select::those(&record.cases, |case| case.settings.commit().is_some_and(|own| alike(own) == *usual))
     };
     let places = like(&|own| CommitSettings { directory: usual.directory.clone(), ..own.clone() });
-    for case in places.iter().take(DIRECTORIES_TOLD) {
+    for case in places.iter().take(DIRECTORIES_TOLD).map(|&index| &record.cases[index]) {
         answer
             .say(suitability(case, if places.len() > 1 { &case.settings.commit()?.directory } else { "This volume" }));
         answer.say(rate(case));
@@ -24,10 +25,11 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     // More writers or smaller commits are other work, not a better way of doing the same.
     let ways = like(&|own| CommitSettings { method: usual.method, io: usual.io, ..own.clone() });
     for rivals in [places, ways].into_iter().filter(|rivals| rivals.len() > 1) {
-        common::sweep(record, &Named::new(rivals), first, answer);
+        common::sweep(record, &Named::new(&record.cases, rivals), 0, answer);
     }
     let writers = like(&|own| CommitSettings { threads: usual.threads, ..own.clone() });
-    answer.say(writers[1..].last().and_then(|most| more_writers(Contest::between(record, most, first)?)));
+    answer
+        .say(writers[1..].last().and_then(|&most| more_writers(Contest::between(record, &record.cases[most], first)?)));
     Some(())
 }
 

@@ -1,12 +1,21 @@
 //! The sentences that several commands share.
 
-use crate::analysis::doubt;
+use crate::analysis::bottleneck::REAL_GAIN;
 use crate::analysis::labels::Named;
 use crate::analysis::ranking::{against, challenger, pairs, rivals, versus};
 use crate::analysis::words::{capital, roughly, some_of, times};
+use crate::analysis::{doubt, price};
 use crate::record::{Advice, Bottleneck, Cap, Case, Change, Figure, Finding, Record};
 use crate::stats::{Comparison, Verdict};
-use crate::units::{figure, listed, percent, seconds_text, size_text};
+use crate::units::{Price, figure, listed, percent, seconds_text, size_text};
+use std::ops::Range;
+
+/// Below this ratio, `3× slower` is easier to read than `67% slower`.
+const MUCH_SLOWER: f64 = 0.5;
+/// Ratios that probably hide no difference. To prove that can take hours, and matters least.
+const NEAR_A_TIE: Range<f64> = 0.9..1.1;
+/// A scan that gets less than this share of its devices' rates together has left some of them idle.
+const ALL_DEVICES_BUSY: f64 = 0.9;
 
 #[derive(Default)]
 pub struct Answer {
@@ -16,7 +25,9 @@ pub struct Answer {
 
 impl Answer {
     pub fn say(&mut self, finding: impl Into<Option<Finding>>) {
-        self.findings.extend(finding.into());
+        if let Some(finding) = finding.into() {
+            self.findings.push(finding);
+        }
     }
 }
 
@@ -35,19 +46,26 @@ impl<'a> Contest<'a> {
         Some(Self { record, case, baseline, gap: versus(case, baseline)? })
     }
 
+    /// A comparison that has been made already, of the cases at two indexes.
+    pub fn at(record: &'a Record, case: usize, baseline: usize, gap: Comparison) -> Self {
+        Self { record, case: &record.cases[case], baseline: &record.cases[baseline], gap }
+    }
+
     /// How the case does, to follow its name: `is 2.9× as fast as B`.
     pub fn outcome(&self, baseline: &str) -> String {
         let ratio = self.gap.ratio;
         match self.gap.verdict {
             Verdict::Faster => format!("is {} as fast as {baseline}", times(ratio)),
-            Verdict::Slower if ratio < 0.5 => format!("is {} slower than {baseline}", times(1.0 / ratio)),
+            Verdict::Slower if ratio < MUCH_SLOWER => format!("is {} slower than {baseline}", times(1.0 / ratio)),
             Verdict::Slower => format!("is {} slower than {baseline}", percent(1.0 - ratio)),
             Verdict::Same => format!("is the same speed as {baseline}"),
-            Verdict::Undecided => match ratio {
-                ..0.5 => format!("looks about {} slower than {baseline}", roughly(1.0 / ratio)),
-                ..0.95 => format!("looks about {} slower than {baseline}", percent(1.0 - ratio)),
-                ..1.05 => format!("looks about as fast as {baseline}"),
-                _ => format!("looks about {} as fast as {baseline}", roughly(ratio)),
+            Verdict::Undecided => match Comparison::at_face_value(ratio) {
+                Verdict::Slower if ratio < MUCH_SLOWER => {
+                    format!("looks about {} slower than {baseline}", roughly(1.0 / ratio))
+                }
+                Verdict::Slower => format!("looks about {} slower than {baseline}", percent(1.0 - ratio)),
+                Verdict::Same | Verdict::Undecided => format!("looks about as fast as {baseline}"),
+                Verdict::Faster => format!("looks about {} as fast as {baseline}", roughly(ratio)),
             },
         }
     }
@@ -59,21 +77,27 @@ impl<'a> Contest<'a> {
             Verdict::Faster => format!("makes {work} {} as fast", times(ratio)),
             Verdict::Slower => format!("slows {work} by {}", percent(1.0 - ratio)),
             Verdict::Same => format!("makes no difference to {work}"),
-            Verdict::Undecided => match ratio {
-                ..0.95 => format!("seems to slow {work} by about {}", percent(1.0 - ratio)),
-                ..1.05 => format!("seems to make no difference to {work}"),
-                _ => format!("seems to make {work} about {} as fast", roughly(ratio)),
+            Verdict::Undecided => match Comparison::at_face_value(ratio) {
+                Verdict::Slower => format!("seems to slow {work} by about {}", percent(1.0 - ratio)),
+                Verdict::Same | Verdict::Undecided => format!("seems to make no difference to {work}"),
+                Verdict::Faster => format!("seems to make {work} about {} as fast", roughly(ratio)),
             },
         }
     }
 
+    /// The time that would settle it, if it is undecided.
     fn seconds_needed(&self, figure: Figure) -> Option<f64> {
-        let paired = pairs(figure, self.case, self.baseline);
-        let (own, theirs) = match paired.is_empty() {
-            true => (self.case.scores_by(figure), self.baseline.scores_by(figure)),
-            false => paired.iter().copied().unzip(),
+        if self.gap.is_decided() {
+            return None;
+        }
+        let pairs = pairs(figure, self.case, self.baseline);
+        let paired = !pairs.is_empty();
+        let (own, theirs) = if paired {
+            pairs.into_iter().unzip()
+        } else {
+            (self.case.scores_by(figure), self.baseline.scores_by(figure))
         };
-        doubt::seconds_needed(self.record, [&own, &theirs], !paired.is_empty()).filter(|_| !self.gap.is_decided())
+        doubt::seconds_needed(self.record, [&own, &theirs], paired)
     }
 
     /// The end of a sentence: for an undecided result, why it is and what would settle it.
@@ -100,54 +124,68 @@ impl<'a> Contest<'a> {
 
 /// One sentence for all the undecided ones among comparisons that have just been told with `seems`.
 pub fn unsure<'a>(contests: impl IntoIterator<Item = Contest<'a>>) -> Option<Finding> {
-    let needs =
-        |contest: Contest<'a>| Some((contest, contest.seconds_needed(Figure::headline(&contest.case.settings))?));
-    // To prove that there is no difference can take hours, and matters least.
-    let urgency = |(contest, seconds): &(Contest, f64)| (!(0.9..1.1).contains(&contest.gap.ratio), *seconds as u64);
-    let (hardest, seconds) = contests.into_iter().filter_map(needs).max_by_key(urgency)?;
+    let mut undecided = Vec::new();
+    for contest in contests {
+        if let Some(seconds) = contest.seconds_needed(Figure::headline(&contest.case.settings)) {
+            undecided.push((contest, seconds));
+        }
+    }
+    let urgency = |(contest, seconds): &(Contest, f64)| (!NEAR_A_TIE.contains(&contest.gap.ratio), *seconds as u64);
+    let (hardest, seconds) = undecided.into_iter().max_by_key(urgency)?;
+    if !hardest.record.complete {
+        return None;
+    }
     let why = doubt::reason([hardest.case, hardest.baseline]);
     let text = format!("\"Seems\" means that {why} to be sure. {}", doubt::remedy("A run", hardest.record, seconds));
-    hardest.record.complete.then(|| Finding::new("undecided", text))
+    Some(Finding::new("undecided", text))
 }
 
-/// How the other cases do against `baseline`. Returns the best, if it beat that.
-pub fn sweep<'a>(
-    record: &'a Record,
-    named: &Named<'a>,
-    baseline: &'a Case,
-    answer: &mut Answer,
-) -> Option<Contest<'a>> {
-    let (case, gap) = challenger(baseline, &named.cases)?;
-    let (contest, first) = (Contest { record, case, baseline, gap }, named.label_of(baseline));
-    let mut finding = contest.finding(if gap.faster() { "winner" } else { "no-winner" }, named.label_of(case), first);
-    let names = |cases: Vec<&Case>| {
-        let verb = if cases.len() == 1 { "is" } else { "are" };
-        let names = cases.iter().map(|case| named.label_of(case).to_string()).collect();
-        (!cases.is_empty()).then(|| (capital(&some_of(names)), verb))
-    };
-    let versus_first: Vec<(&Case, Comparison)> =
-        named.cases.iter().zip(against(baseline, &named.cases)).filter_map(|(&case, gap)| Some((case, gap?))).collect();
-    if versus_first.len() > 1 && versus_first.iter().all(|(_, gap)| gap.is_decided() && !gap.faster()) {
-        finding.text = format!("Nothing beats {first}. {}", finding.text);
-    }
-    answer.say(finding);
+/// Says how the other cases do against the one at `baseline`.
+pub fn sweep(record: &Record, named: &Named, baseline: usize, answer: &mut Answer) {
+    sweep_with_opening("", record, named, baseline, answer);
+}
+
+/// A sweep whose first sentence starts with `opening`.
+pub fn sweep_with_opening(opening: &str, record: &Record, named: &Named, baseline: usize, answer: &mut Answer) {
+    let Some((best, gap)) = challenger(&record.cases, baseline, &named.indexes) else { return };
+    let first = named.label_of(baseline);
+    let versus_first = against(&record.cases, baseline, &named.indexes);
+    let code = if gap.faster() { "winner" } else { "no-winner" };
+    let finding = Contest::at(record, best, baseline, gap).finding(code, named.label_of(best), first);
+    let unbeaten = versus_first.len() > 1 && versus_first.iter().all(|(_, gap)| gap.is_decided() && !gap.faster());
+    let unbeaten = if unbeaten { format!("Nothing beats {first}. ") } else { String::new() };
+    answer.say(Finding { text: format!("{opening}{unbeaten}{}", finding.text), ..finding });
 
     // The rest are set against the winner if there is one, and otherwise against the first.
-    let (leader, others) = if gap.faster() { (case, rivals(case, &named.cases)) } else { (baseline, versus_first) };
-    let others =
-        others.into_iter().filter(|(other, _)| ![case, baseline].iter().any(|told| std::ptr::eq(*told, *other)));
-    let others: Vec<Contest> = others.map(|(case, gap)| Contest { record, case, baseline: leader, gap }).collect();
-    let with =
-        |verdict| names(others.iter().filter(|other| other.gap.verdict == verdict).map(|other| other.case).collect());
-    let leader = named.label_of(leader);
-    answer.say(
-        with(Verdict::Same).map(|(who, is)| Finding::new("rivals", format!("{who} {is} the same speed as {leader}."))),
-    );
-    answer.say(with(Verdict::Slower).map(|(who, is)| Finding::new("slower", format!("{who} {is} slower."))));
-    let open = others.iter().filter(|other| !other.gap.is_decided());
-    let closest = open.max_by(|a, b| a.gap.ratio.total_cmp(&b.gap.ratio)).filter(|_| gap.is_decided());
-    answer.say(closest.map(|other| other.finding("rivals", named.label_of(other.case), leader)));
-    gap.faster().then_some(contest)
+    let (leader, mut rest) =
+        if gap.faster() { (best, rivals(&record.cases, best, &named.indexes)) } else { (baseline, versus_first) };
+    rest.retain(|&(index, _)| index != best && index != baseline);
+    if let Some(these_are) = those_with(Verdict::Same, &rest, named) {
+        answer.say(Finding::new("rivals", format!("{these_are} the same speed as {}.", named.label_of(leader))));
+    }
+    if let Some(these_are) = those_with(Verdict::Slower, &rest, named) {
+        answer.say(Finding::new("slower", format!("{these_are} slower.")));
+    }
+    // One doubt is enough for a report, and the first sentence may have given it.
+    let undecided = rest.into_iter().filter(|(_, gap)| !gap.is_decided());
+    if gap.is_decided()
+        && let Some((closest, gap)) = undecided.max_by(|a, b| a.1.ratio.total_cmp(&b.1.ratio))
+    {
+        let contest = Contest::at(record, closest, leader, gap);
+        answer.say(contest.finding("rivals", named.label_of(closest), named.label_of(leader)));
+    }
+}
+
+/// Starts a sentence on the cases that got this verdict, as in `A and B are`.
+fn those_with(verdict: Verdict, gaps: &[(usize, Comparison)], named: &Named) -> Option<String> {
+    let names: Vec<String> =
+        gaps.iter().filter(|(_, gap)| gap.verdict == verdict).map(|&(index, _)| named.label_of(index).into()).collect();
+    let verb = match names.len() {
+        0 => return None,
+        1 => "is",
+        _ => "are",
+    };
+    Some(format!("{} {verb}", capital(&some_of(names))))
 }
 
 pub fn cap(case: &Case) -> Option<Finding> {
@@ -171,7 +209,7 @@ pub fn cap(case: &Case) -> Option<Finding> {
 /// What holds `subject` back, or what would have to be tried to know.
 pub fn bottleneck(subject: &str, case: &Case) -> Option<Finding> {
     let summary = &case.summary;
-    let threads = case.probes.iter().find(|probe| probe.tried == Change::MoreThreads && probe.gain >= 1.1);
+    let threads = case.probes.iter().find(|probe| probe.tried == Change::MoreThreads && probe.gain >= REAL_GAIN);
     let threads =
         threads.map(|probe| format!(" Twice the readers were {} as fast: try --threads auto.", times(probe.gain)));
     let text = match summary.bottleneck {
@@ -186,13 +224,10 @@ pub fn bottleneck(subject: &str, case: &Case) -> Option<Finding> {
                 |change: &Change| if *change == Change::MoreThreads { "more threads" } else { "more reads in flight" };
             let untried = summary.untried.iter().map(word).collect::<Vec<_>>().join(" or ");
             let searched = case.settings.read().is_some_and(|read| read.auto.depth) && !case.probes.is_empty();
-            match searched {
-                true => {
-                    format!("The disk may be able to do more: there was too little data or memory to try {untried}.")
-                }
-                false => format!(
-                    "The disk may be able to do more: this run did not try {untried}. A scan with no flags does."
-                ),
+            if searched {
+                format!("The disk may be able to do more: there was too little data or memory to try {untried}.")
+            } else {
+                format!("The disk may be able to do more: this run did not try {untried}. A scan with no flags does.")
             }
         }
     };
@@ -201,9 +236,12 @@ pub fn bottleneck(subject: &str, case: &Case) -> Option<Finding> {
 }
 
 pub fn devices(case: &Case) -> Option<Finding> {
-    let devices = Some(&case.summary.devices).filter(|devices| !devices.is_empty())?;
+    let devices = &case.summary.devices;
+    if devices.is_empty() {
+        return None;
+    }
     let each = devices.iter().map(|device| format!("{} gives {} MB/s", device.name, figure(device.mb_per_s.mean)));
-    let idle = case.rate()? < 0.9 * devices.iter().map(|device| device.mb_per_s.mean).sum::<f64>();
+    let idle = case.rate()? < ALL_DEVICES_BUSY * devices.iter().map(|device| device.mb_per_s.mean).sum::<f64>();
     let uneven =
         if idle { " The scan gets less than their sum, because some run out of data before the others." } else { "" };
     let text = format!("The {} devices were read at once: {}.{uneven}", devices.len(), listed(each));
@@ -212,19 +250,26 @@ pub fn devices(case: &Case) -> Option<Finding> {
 
 /// What a MB/s costs each way.
 pub fn price(record: &Record, ways: &[(&Case, &str)]) -> Option<Finding> {
-    let price = record.price.as_ref()?;
-    let cost = |case: &Case| Some(price.divisible().share_text(case.throughput()?.mean));
-    let mut costs: Vec<(String, &str)> = ways.iter().filter_map(|(case, way)| Some((cost(case)?, *way))).collect();
+    let given = record.price.as_ref()?;
+    let mut costs: Vec<(String, &str)> = Vec::new();
+    for &(case, way) in ways {
+        let Some(rate) = case.throughput() else { continue };
+        let whole = given.divisible();
+        costs.push((Price { amount: price::per(1.0, whole.amount, rate.mean), ..whole }.text(), way));
+    }
     costs.dedup_by(|a, b| a.0 == b.0);
-    let told = |(cost, way): &(String, &str)| if costs.len() > 1 { format!("{cost} with {way}") } else { cost.clone() };
-    let costs = costs.iter().map(told).reduce(|first, second| format!("{first}, and {second}"))?;
-    let finding = Finding::new("price", format!("At {}, each MB/s costs {costs}.", price.text()));
+    let costs = match &costs[..] {
+        [] => return None,
+        [(cost, _)] => cost.clone(),
+        several => several.iter().map(|(cost, way)| format!("{cost} with {way}")).collect::<Vec<_>>().join(", and "),
+    };
+    let finding = Finding::new("price", format!("At {}, each MB/s costs {costs}.", given.text()));
     let lifetime = seconds_text(record.run.lifetime_seconds);
     Some(finding.with("price_per_mb_per_s", ways[0].0.summary.price_per_mb_per_s).with("lifetime", lifetime))
 }
 
 pub fn forecast(record: &Record) -> Option<Finding> {
-    let (bytes, seconds) = record.run.table_bytes.zip(record.scan_seconds)?;
+    let (bytes, seconds) = (record.run.table_bytes?, record.scan_seconds?);
     let table = if record.run.largest_table.is_some() {
         format!("the largest table, {},", size_text(bytes))
     } else {

@@ -1,10 +1,10 @@
 //! `compare`: which machine is faster, and which is the better buy.
 
 use super::common::Answer;
-use crate::analysis::candidates::{headline_case, margin, names, ranked, rates};
+use crate::analysis::candidates::{checkup_of, headline_case, margin, names, ranked, rates};
 use crate::analysis::measures::{self, Measure};
 use crate::analysis::words::{roughly, some_of, times};
-use crate::analysis::{doubt, forecast};
+use crate::analysis::{doubt, forecast, price};
 use crate::record::{Candidate, Finding, Record};
 use crate::stats::{self, Comparison, Verdict};
 use crate::units::{MB, figure, money, percent, seconds_text, size_text};
@@ -14,39 +14,50 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     answer.say(regressions(record));
     answer.say(fallen(record));
     if measures::apply_to(all) {
-        measures::ALL.iter().for_each(|measure| answer.say(purchase(all, measure)));
-        let spurious = |one: &Candidate| measures::ALL.iter().any(|measure| measure.is_spurious(one));
-        let spurious: Vec<String> =
-            names(all).into_iter().zip(all).filter(|(_, one)| spurious(one)).map(|(name, _)| name).collect();
-        answer.say((!spurious.is_empty()).then(|| {
-            Finding::new(
-                "spurious",
-                format!("That leaves out what {} got from memory or by dropping flushes.", some_of(spurious)),
-            )
-        }));
-        answer.say(all.iter().any(|one| one.price.is_none()).then(|| {
-            Finding::new(
-                "no-price",
-                "That goes by speed alone. To go by price, give each one with --price LABEL=PRICE.",
-            )
-        }));
+        purchases(all, answer);
     } else {
         answer.say(fastest(all));
         answer.say(page_costs(all));
         answer.say(best_buy(all));
     }
-    answer.say(record.run.table_bytes.and_then(|bytes| forecasts(all, bytes)));
+    if let Some(bytes) = record.run.table_bytes {
+        answer.say(forecasts(all, bytes));
+    }
     if all.iter().any(|candidate| candidate.record.is_none()) {
         answer.say(Finding::new("quoted", "A quoted figure is a vendor's claim, not a measurement."));
     }
     Some(())
 }
 
+/// The names of the candidates that are `wanted`.
+fn names_of(all: &[Candidate], wanted: impl Fn(&Candidate) -> bool) -> Vec<String> {
+    names(all).into_iter().zip(all).filter(|(_, one)| wanted(one)).map(|(name, _)| name).collect()
+}
+
+fn currency(all: &[Candidate]) -> Option<&str> {
+    all.iter().find_map(|one| one.stated_price.as_ref()?.currency.as_deref())
+}
+
+fn purchases(all: &[Candidate], answer: &mut Answer) {
+    for measure in &measures::ALL {
+        answer.say(purchase(all, measure));
+    }
+    let spurious = names_of(all, |one| measures::ALL.iter().any(|measure| measure.is_spurious(one)));
+    if !spurious.is_empty() {
+        let text = format!("That leaves out what {} got from memory or by dropping flushes.", some_of(spurious));
+        answer.say(Finding::new("spurious", text));
+    }
+    if all.iter().any(|one| one.price.is_none()) {
+        let text = "That goes by speed alone. To go by price, give each one with --price LABEL=PRICE.";
+        answer.say(Finding::new("no-price", text));
+    }
+}
+
 fn regressions(record: &Record) -> Option<Finding> {
-    let (allowed, names) = (record.run.fail_slower?, names(&record.candidates));
-    let (share, first) = (percent(allowed), names.first()?);
-    let slower: Vec<String> =
-        names.iter().zip(&record.candidates).filter(|(_, one)| one.regressed).map(|(name, _)| name.clone()).collect();
+    let allowed = record.run.fail_slower?;
+    let share = percent(allowed);
+    let first = names(&record.candidates).into_iter().next()?;
+    let slower = names_of(&record.candidates, |one| one.regressed);
     let finding = match slower.len() {
         0 => Finding::new(
             "no-regression",
@@ -63,29 +74,35 @@ fn regressions(record: &Record) -> Option<Finding> {
     Some(finding.with("fail_slower", allowed))
 }
 
-/// Which figures of the first checkup that regressed fell.
+/// Names the figures that fell, for the first checkup that regressed.
 fn fallen(record: &Record) -> Option<Finding> {
-    let (first, own) = (
-        record.candidates.first()?,
-        record
-            .candidates
-            .iter()
-            .find(|one| one.regressed && one.record.as_ref().is_some_and(|record| record.checkup.is_some()))?,
-    );
-    let fell = |measure: &Measure| {
-        measure
-            .margin([own, first], |_| 1.0)
-            .filter(|gap| gap.significant && gap.ratio < 1.0 - record.run.fail_slower.unwrap_or(0.0))?;
-        let [before, after] = [first, own].map(|one| stats::mean(&measure.values(one)).map(figure));
-        Some(format!("{} fell from {} to {} {}", measure.purpose, before?, after?, measure.unit))
-    };
-    let all: Vec<String> = measures::ALL.iter().filter_map(fell).collect();
-    (!all.is_empty()).then(|| Finding::new("fallen", format!("On {}, {}.", own.label, some_of(all))))
+    let allowed = record.run.fail_slower?;
+    let first = record.candidates.first()?;
+    let own = record.candidates.iter().find(|one| one.regressed && checkup_of(one).is_some())?;
+    let mut falls = Vec::new();
+    for measure in &measures::ALL {
+        if measure.margin([own, first], |_| 1.0).is_some_and(|gap| gap.slower_by(allowed))
+            && let (Some(before), Some(after)) =
+                (stats::mean(&measure.values(first)), stats::mean(&measure.values(own)))
+        {
+            falls.push(format!(
+                "{} fell from {} to {} {}",
+                measure.purpose,
+                figure(before),
+                figure(after),
+                measure.unit
+            ));
+        }
+    }
+    if falls.is_empty() {
+        return None;
+    }
+    Some(Finding::new("fallen", format!("On {}, {}.", own.label, some_of(falls))))
 }
 
-/// The verdict on a lead. A claim cannot be tested, so it is taken as it stands.
+/// The verdict on a lead. A claim cannot be tested, so its ratio is taken at face value.
 fn verdict(gap: Comparison, pair: [&Candidate; 2]) -> Verdict {
-    if pair.iter().any(|one| one.record.is_none()) { Verdict::Faster } else { gap.verdict }
+    if pair.iter().any(|one| one.record.is_none()) { Comparison::at_face_value(gap.ratio) } else { gap.verdict }
 }
 
 /// The end of a sentence on an undecided lead, with each rate scaled by `weight`.
@@ -112,47 +129,54 @@ fn fastest(all: &[Candidate]) -> Option<Finding> {
     let text = match verdict(gap, [leader, second]) {
         Verdict::Same => format!("{name} and {other} are equally fast. Each {pace}."),
         Verdict::Undecided => {
-            let lead = if gap.ratio < 1.05 { String::new() } else { format!("{} ", roughly(gap.ratio)) };
+            let looks_faster = Comparison::at_face_value(gap.ratio) == Verdict::Faster;
+            let lead = if looks_faster { format!("{} ", roughly(gap.ratio)) } else { String::new() };
             format!("{name} {pace}. It looks about {lead}as fast as {other}{}", ending([leader, second], |_| 1.0)?)
         }
-        _ => format!("{name} is the fastest, {} as fast as {other}. It {pace}.", times(gap.ratio)),
+        Verdict::Faster | Verdict::Slower => {
+            format!("{name} is the fastest, {} as fast as {other}. It {pace}.", times(gap.ratio))
+        }
     };
     Some(Finding::new("fastest", text).with("label", &leader.label).with("mb_per_s", rate).with("versus", gap))
+}
+
+/// The weight that turns a rate into the rate that one unit of money buys.
+fn per_price(candidate: &Candidate) -> f64 {
+    1.0 / candidate.price.unwrap_or(1.0)
 }
 
 /// Which to buy for one purpose: by price if all have one, and otherwise by speed.
 fn purchase(all: &[Candidate], measure: &Measure) -> Option<Finding> {
     let priced = all.iter().all(|one| one.price.is_some());
-    let weight = |one: &Candidate| 1.0 / one.price.filter(|_| priced).unwrap_or(1.0);
-    let mut ranked: Vec<_> = names(all)
-        .into_iter()
-        .zip(all)
-        .filter_map(|(name, one)| Some((name, one, stats::mean(&measure.values(one))?)))
-        .collect();
-    ranked.sort_by(|a, b| (b.2 * weight(b.1)).total_cmp(&(a.2 * weight(a.1))));
-    let currency = all.iter().find_map(|one| one.stated_price.as_ref()?.currency.as_deref());
-    let amount = |one: &Candidate, value: f64| {
-        if priced { money(measure.priced_per.1 / weight(one) / value, currency) } else { figure(value) }
+    let weight = |one: &Candidate| if priced { per_price(one) } else { 1.0 };
+    let mut ranked = Vec::new();
+    for (name, one) in names(all).into_iter().zip(all) {
+        if let Some(value) = stats::mean(&measure.values(one)) {
+            ranked.push((name, one, value));
+        }
+    }
+    let merit = |(_, one, value): &(String, &Candidate, f64)| value * weight(one);
+    ranked.sort_by(|a, b| merit(b).total_cmp(&merit(a)));
+
+    let purpose = measure.purpose;
+    let (units_text, units) = measure.priced_per;
+    let amount = |one: &Candidate, value: f64| match one.price {
+        Some(price) if priced => money(price::per(units, price, value), currency(all)),
+        _ => figure(value),
     };
-    let ((name, leader, value), purpose) = (ranked.first()?, measure.purpose);
-    let offer = format!(
-        "{} {}",
-        amount(leader, *value),
-        if priced { format!("for each {}", measure.priced_per.0) } else { measure.unit.into() }
-    );
+    let unit = if priced { format!("for each {units_text}") } else { measure.unit.into() };
+    let (name, leader, value) = ranked.first()?;
+    let offer = format!("{} {unit}", amount(leader, *value));
     let Some((other, second, theirs)) = ranked.get(1) else {
-        return Some(
-            Finding::new("buy", format!("For {purpose}, only {name} has a figure: {offer}.")).with("purpose", purpose),
-        );
+        let text = format!("For {purpose}, only {name} has a figure: {offer}.");
+        return Some(Finding::new("buy", text).with("purpose", purpose));
     };
-    let (gap, against) = (
-        measure.margin([leader, second], weight)?,
-        format!("{offer}, against {} for {other}", amount(second, *theirs)),
-    );
+    let gap = measure.margin([leader, second], weight)?;
+    let against = format!("{offer}, against {} for {other}", amount(second, *theirs));
     let text = match verdict(gap, [leader, second]) {
         Verdict::Same => format!("For {purpose}, {name} and {other} are equally good, at about {offer}."),
         Verdict::Undecided => format!("For {purpose}, {name} looks better, but that may be noise: {against}."),
-        _ => format!("For {purpose}, buy {name}: {against}."),
+        Verdict::Faster | Verdict::Slower => format!("For {purpose}, buy {name}: {against}."),
     };
     Some(Finding::new("buy", text).with("purpose", purpose).with("label", &leader.label).with("versus", gap))
 }
@@ -166,7 +190,10 @@ fn forecasts(all: &[Candidate], bytes: u64) -> Option<Finding> {
         .into_iter()
         .filter_map(|(name, one)| Some(format!("{} on {name}", seconds_text(seconds(one)?))))
         .collect();
-    let text = (!each.is_empty()).then(|| format!("At best, reading {} takes {}.", size_text(bytes), some_of(each)))?;
+    if each.is_empty() {
+        return None;
+    }
+    let text = format!("At best, reading {} takes {}.", size_text(bytes), some_of(each));
     Some(
         Finding::new("forecast", text)
             .with("table_bytes", bytes)
@@ -182,15 +209,16 @@ fn page_costs(all: &[Candidate]) -> Option<Finding> {
         .filter_map(|(name, one)| Some(format!("{} on {name}", times(ratio(one)?))))
         .collect();
     let ratios: Vec<_> = all.iter().map(ratio).collect();
-    let text =
-        (!each.is_empty()).then(|| format!("Against a sequential page, a random one costs {}.", some_of(each)))?;
+    if each.is_empty() {
+        return None;
+    }
+    let text = format!("Against a sequential page, a random one costs {}.", some_of(each));
     Some(Finding::new("page-cost-ratio", text).with("ratios", ratios))
 }
 
 fn best_buy(all: &[Candidate]) -> Option<Finding> {
     let ranked = ranked(all, |ranks| ranks.price);
-    let currency = all.iter().find_map(|candidate| candidate.stated_price.as_ref()?.currency.as_deref());
-    let cost = |candidate: &Candidate| Some(money(candidate.price_per_mb_per_s?, currency));
+    let cost = |candidate: &Candidate| Some(money(candidate.price_per_mb_per_s?, currency(all)));
     let text = match &ranked[..] {
         [] => {
             return Some(Finding::new(
@@ -200,7 +228,6 @@ fn best_buy(all: &[Candidate]) -> Option<Finding> {
         }
         [(name, only)] => format!("{name} costs {} for each MB/s.", cost(only)?),
         [(name, leader), (other, second), ..] => {
-            let per_price = |candidate: &Candidate| 1.0 / candidate.price.unwrap_or(1.0);
             let gap = margin(leader, second, per_price)?;
             let costs = format!("{} for each MB/s, against {} for {other}", cost(leader)?, cost(second)?);
             match verdict(gap, [leader, second]) {
@@ -210,7 +237,7 @@ fn best_buy(all: &[Candidate]) -> Option<Finding> {
                 Verdict::Undecided => {
                     format!("{name} looks the best buy, at {costs}{}", ending([leader, second], per_price)?)
                 }
-                _ => format!("{name} is the best buy, at {costs}."),
+                Verdict::Faster | Verdict::Slower => format!("{name} is the best buy, at {costs}."),
             }
         }
     };

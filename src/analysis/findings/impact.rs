@@ -1,13 +1,17 @@
 //! `impact`: the gentle scan, and what the others do to the foreground.
 
 use super::common::Answer;
-use crate::analysis::impact::{fastest, is_bearable};
+use crate::analysis::impact::{fastest, fastest_index, is_bearable};
 use crate::analysis::labels::full_label;
+use crate::analysis::select;
 use crate::analysis::words::microseconds;
 use crate::record::{Advice, Case, Finding, KnownLatency, Record, Role, StreamSummary, Streams};
 use crate::units::{figure, grouped, pace_text, percent, size_text};
 
-/// `2.2 ms (p99 3.6 ms)`.
+/// Above this share of the fastest scan's rate, the difference is noise and is not mentioned.
+const AS_FAST: f64 = 0.97;
+
+/// How long the requests took, as in `2.2 ms (p99 3.6 ms)`.
 fn took(stream: StreamSummary) -> Option<String> {
     let latency = stream.latency?;
     let tail = latency.p99_us.map(|us| format!(" (p99 {})", microseconds(us))).unwrap_or_default();
@@ -21,53 +25,61 @@ fn suffering(case: &Case) -> Option<String> {
 }
 
 fn limits_text(limits: &Streams<f64>) -> String {
-    let commits = limits
-        .commits
-        .filter(|&us| us != limits.reads)
-        .map(|us| format!(" for reads and {} for commits", microseconds(us)));
-    format!("{}{}", microseconds(limits.reads), commits.unwrap_or_default())
+    let reads = microseconds(limits.reads);
+    match limits.commits {
+        Some(commits) if commits != limits.reads => {
+            format!("{reads} for reads and {} for commits", microseconds(commits))
+        }
+        _ => reads,
+    }
 }
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
-    let (idle, plan, impact) = (record.case(Role::Idle)?, record.run.foreground.as_ref()?, record.impact.as_ref()?);
+    let idle = record.case(Role::Idle)?;
+    let plan = record.run.foreground.as_ref()?;
+    let impact = record.impact.as_ref()?;
     let gentle = impact.gentle.and_then(|index| record.cases.get(index));
-    answer.say(match gentle.zip(impact.max_p99_us) {
-        Some((gentle, limits)) => found(record, gentle, &limits),
-        None => none_found(record, idle),
+    answer.say(match (gentle, impact.max_p99_us) {
+        (Some(gentle), Some(limits)) => found(record, gentle, &limits),
+        _ => none_found(record, idle),
     });
     let commits = plan.per_second.commits.map(|rate| format!(" and {} commits", grouped(rate))).unwrap_or_default();
     let text =
         format!("With no scan, at {} reads{commits} a second, {}.", grouped(plan.per_second.reads), suffering(idle)?);
     answer.say(Finding::new("idle", text).with("foreground", idle.summary.foreground));
-    let scans =
-        [("read(2)", record.case(Role::Read8k)), ("the fastest scan", fastest(record)), ("the gentle scan", gentle)];
-    for (at, &(name, case)) in scans.iter().enumerate() {
-        let told = |case: &&Case| {
-            scans[..at].iter().any(|(_, earlier)| earlier.is_some_and(|earlier| std::ptr::eq(earlier, *case)))
-        };
-        answer.say(case.filter(|case| !told(case)).and_then(|case| {
-            let text = format!("Beside {name}, at {} MB/s, {}.", figure(case.rate()?), suffering(case)?);
-            Some(
-                Finding::new("beside-scan", text)
-                    .with("mb_per_s", case.rate())
-                    .with("foreground", case.summary.foreground),
-            )
-        }));
+    let scans = [
+        ("read(2)", select::playing(&record.cases, Role::Read8k)),
+        ("the fastest scan", fastest_index(record)),
+        ("the gentle scan", impact.gentle),
+    ];
+    let mut told = Vec::new();
+    for (name, index) in scans {
+        if let Some(index) = index
+            && !told.contains(&index)
+        {
+            told.push(index);
+            answer.say(beside(name, &record.cases[index]));
+        }
     }
     let read = gentle?.settings.read()?;
-    let values = [
-        ("block-size", Some(size_text(read.block_size))),
-        ("depth", Some(read.depth.to_string())),
-        ("max-rate", read.max_rate.map(pace_text)),
-    ];
-    let values = values.into_iter().filter(|(_, value)| value.is_some());
-    answer.advice.extend(values.map(|(setting, value)| Advice { setting: setting.into(), value, ..Advice::default() }));
+    let mut values = vec![("block-size", size_text(read.block_size)), ("depth", read.depth.to_string())];
+    if let Some(pace) = read.max_rate {
+        values.push(("max-rate", pace_text(pace)));
+    }
+    for (setting, value) in values {
+        answer.advice.push(Advice { setting: setting.into(), value: Some(value), ..Advice::default() });
+    }
     Some(())
+}
+
+fn beside(name: &str, scan: &Case) -> Option<Finding> {
+    let text = format!("Beside {name}, at {} MB/s, {}.", figure(scan.rate()?), suffering(scan)?);
+    Some(Finding::new("beside-scan", text).with("mb_per_s", scan.rate()).with("foreground", scan.summary.foreground))
 }
 
 fn found(record: &Record, gentle: &Case, limits: &Streams<f64>) -> Option<Finding> {
     let rate = gentle.rate()?;
-    let share = fastest(record).and_then(Case::rate).map(|most| rate / most).filter(|&share| share < 0.97);
+    let share = fastest(record).and_then(Case::rate).map(|most| rate / most).filter(|&share| share < AS_FAST);
     let share = share.map(|share| format!(", {} of the fastest,", percent(share))).unwrap_or_default();
     let text = format!(
         "A scan can run at {} MB/s{share} and keep the foreground's p99 within {}: {}.",

@@ -1,6 +1,8 @@
 //! A record's answer: its opening sentences, and its advice.
 //!
 //! The reader is a tired DBA. Each sentence says what is so or what to do; statistics come after.
+//!
+//! Each `answer` returns an `Option<()>` only so that `?` can end it early, when a run lacks the figures for the rest.
 
 mod bench;
 mod checkup;
@@ -17,8 +19,7 @@ mod tune;
 mod updates;
 mod write;
 
-use crate::record::Kind;
-use crate::record::{Advice, Finding, Record};
+use crate::record::{Advice, Finding, Kind, Record};
 use crate::units::counted;
 
 pub fn of(record: &Record) -> (Vec<Finding>, Vec<Advice>) {
@@ -46,14 +47,17 @@ pub fn of(record: &Record) -> (Vec<Finding>, Vec<Advice>) {
         Kind::Compare => compare::answer(record, &mut answer),
         Kind::Scan | Kind::RandomReads => scan::answer(record, &mut answer),
     };
-    answer.say(common::forecast(record).filter(|_| record.kind() != Kind::Checkup));
+    // A checkup gives its forecast beside its scans.
+    if record.kind() != Kind::Checkup {
+        answer.say(common::forecast(record));
+    }
     answer.say(pages::soundness(record));
     answer.say(unpooled(record));
     (answer.findings, answer.advice)
 }
 
 fn unpooled(record: &Record) -> Option<Finding> {
-    let mut lacking = record.trials().filter(|trial| trial.latency.is_some() && trial.histogram.is_none());
+    let lacks_histograms = record.trials().any(|trial| trial.latency.is_some() && trial.histogram.is_none());
     let text = "This record is older than latency histograms, so each percentile is that of the case's worst trial.";
-    lacking.next().map(|_| Finding::new("percentiles-not-pooled", text))
+    lacks_histograms.then(|| Finding::new("percentiles-not-pooled", text))
 }

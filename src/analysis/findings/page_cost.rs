@@ -15,7 +15,9 @@ const LITTLE: f64 = 1.25;
 /// Says the cold ratio. Returns the suggestion, or says why there is none.
 pub fn ratio(record: &Record, answer: &mut Answer) -> Option<f64> {
     let cost = record.page_cost.as_ref()?;
-    if let Some(plain) = cost.methods.first().filter(|_| cost.ratio.is_some()) {
+    if cost.ratio.is_some()
+        && let Some(plain) = cost.methods.first()
+    {
         let text = format!(
             "From the disk, a random page takes {} as long as a sequential one: {} against {}.",
             times(plain.ratio.ratio),
@@ -34,7 +36,8 @@ pub fn ratio(record: &Record, answer: &mut Answer) -> Option<f64> {
 }
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
-    let (cost, suggested) = (record.page_cost.as_ref()?, ratio(record, answer)?);
+    let cost = record.page_cost.as_ref()?;
+    let suggested = ratio(record, answer)?;
     let cached = record.run.cached.unwrap_or(DEFAULT_CACHED);
     let text = format!(
         "If {} of reads hit a cache, random_page_cost comes to about {suggested:.1}. That is an estimate: it was not tried on a planner, as --scratch DIR would do.",
@@ -59,7 +62,8 @@ fn concurrency(record: &Record, knee: u32, answer: &mut Answer) -> Option<()> {
     const SETTING: &str = "effective_io_concurrency";
     let (single, deepest) = (record.case(Role::Random)?, record.playing(Role::Depth).last()?);
     let deep = record.playing(Role::Depth).find(|case| depth_of(case) == knee).unwrap_or(deepest);
-    let (gap, iops) = (versus(deep, single)?, deep.summary.requests_per_s?);
+    let gap = versus(deep, single)?;
+    let iops = deep.summary.requests_per_s?;
     let helps = knee > 1 && gap.faster();
     let text = if helps {
         let more = if knee == depth_of(deepest) { "They were still gaining there" } else { "More gains little" };

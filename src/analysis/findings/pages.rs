@@ -5,6 +5,7 @@ use crate::record::{BadFile, BadRange, Finding, Flaw, FlawKind, PageCounts, Reco
 use crate::units::{counted, grouped, listed};
 use std::collections::BTreeMap;
 
+/// A report lists only so many files, and so many ranges in each, to stay readable. The record has more.
 const FILES_LISTED: usize = 50;
 const RANGES_LISTED: usize = 8;
 /// Fewer pages than this can all be damaged by chance.
@@ -14,18 +15,7 @@ const MANY_PAGES: u64 = 8;
 fn bad_files(record: &Record) -> Vec<BadFile> {
     let mut files: BTreeMap<String, BadFile> = BTreeMap::new();
     for counts in record.page_counts() {
-        // An older record has only the first pages.
-        let older =
-            counts.bad.chunk_by(|a, b| a.file == b.file).filter(|_| counts.bad_files.is_empty()).map(|pages| BadFile {
-                file: pages[0].file.clone(),
-                relation: None,
-                bad_pages: pages.len() as u64,
-                ranges: pages
-                    .iter()
-                    .map(|page| BadRange { first: page.block, last: page.block, fault: page.fault })
-                    .collect(),
-            });
-        for bad in counts.bad_files.iter().cloned().chain(older) {
+        for bad in bad_files_in(counts) {
             if files.get(&bad.file).is_none_or(|known| known.bad_pages < bad.bad_pages) {
                 files.insert(bad.file.clone(), bad);
             }
@@ -34,32 +24,38 @@ fn bad_files(record: &Record) -> Vec<BadFile> {
     files.into_values().collect()
 }
 
+fn bad_files_in(counts: &PageCounts) -> Vec<BadFile> {
+    if !counts.bad_files.is_empty() {
+        return counts.bad_files.clone();
+    }
+    // An older record lists only its first bad pages, one by one.
+    let mut files = Vec::new();
+    for pages in counts.bad.chunk_by(|a, b| a.file == b.file) {
+        let ranges =
+            pages.iter().map(|page| BadRange { first: page.block, last: page.block, fault: page.fault }).collect();
+        files.push(BadFile { file: pages[0].file.clone(), relation: None, bad_pages: pages.len() as u64, ranges });
+    }
+    files
+}
+
 fn of_relation(relation: &Option<String>) -> String {
     relation.as_ref().map(|name| format!(" (in {name})")).unwrap_or_default()
 }
 
-fn lines(bad: &BadFile) -> impl Iterator<Item = String> {
-    let line = |fault: Fault| {
-        let ranges: Vec<&BadRange> = bad.ranges.iter().filter(|range| range.fault == fault).collect();
-        let several = ranges.len() > 1 || ranges.first()?.first != ranges[0].last;
-        let span = |range: &&BadRange| {
-            if range.first == range.last { range.first.to_string() } else { format!("{}-{}", range.first, range.last) }
-        };
-        let spans: Vec<String> = ranges.iter().take(RANGES_LISTED).map(span).collect();
-        let more = if ranges.len() > RANGES_LISTED {
-            format!(" and more, {} in the file", grouped(bad.bad_pages))
-        } else {
-            String::new()
-        };
-        Some(format!(
-            "{}, block{} {}{more}: bad {fault}{}",
-            bad.file,
-            if several { "s" } else { "" },
-            spans.join(", "),
-            of_relation(&bad.relation)
-        ))
-    };
-    [Fault::Checksum, Fault::Header].into_iter().filter_map(line)
+/// The line on a file's pages that have this fault, if any has.
+fn fault_line(bad: &BadFile, fault: Fault) -> Option<String> {
+    let ranges: Vec<&BadRange> = bad.ranges.iter().filter(|range| range.fault == fault).collect();
+    let first = ranges.first()?;
+    let blocks = if ranges.len() == 1 && first.first == first.last { "block" } else { "blocks" };
+    let mut spans = ranges.iter().take(RANGES_LISTED).map(|range| span(range)).collect::<Vec<_>>().join(", ");
+    if ranges.len() > RANGES_LISTED {
+        spans += &format!(" and more, {} in the file", grouped(bad.bad_pages));
+    }
+    Some(format!("{}, {blocks} {spans}: bad {fault}{}", bad.file, of_relation(&bad.relation)))
+}
+
+fn span(range: &BadRange) -> String {
+    if range.first == range.last { range.first.to_string() } else { format!("{}-{}", range.first, range.last) }
 }
 
 fn flaw_line(flaw: &Flaw) -> String {
@@ -99,36 +95,43 @@ fn what_to_do(record: &Record, files: &[BadFile], facts: &Verification) -> &'sta
 
 /// Damage goes before everything else.
 pub fn damage(record: &Record) -> Option<Finding> {
-    let (files, facts) = (bad_files(record), record.dataset.verification.clone().unwrap_or_default());
+    if !record.found_damage() {
+        return None;
+    }
+    let files = bad_files(record);
+    let facts = record.dataset.verification.clone().unwrap_or_default();
     let listed_pages = files.iter().map(|bad| bad.bad_pages).fold(0, u64::saturating_add);
     let count = record.page_counts().filter_map(|counts| counts.bad_pages).fold(listed_pages, u64::max);
-    let mut places: Vec<String> = facts
-        .flaws
-        .iter()
-        .take(FILES_LISTED)
-        .map(flaw_line)
-        .chain(files.iter().take(FILES_LISTED).flat_map(lines))
-        .collect();
+    let mut places: Vec<String> = facts.flaws.iter().take(FILES_LISTED).map(flaw_line).collect();
+    for bad in files.iter().take(FILES_LISTED) {
+        places.extend([Fault::Checksum, Fault::Header].into_iter().filter_map(|fault| fault_line(bad, fault)));
+    }
     if files.len() > FILES_LISTED || facts.flaws.len() > FILES_LISTED || count > listed_pages {
         places.push("and more; --json lists up to 1,000 files".into());
     }
     let within = if files.len() > 1 { format!(" in {}", counted(files.len() as u64, "file")) } else { String::new() };
-    let found = [
-        (count > 0).then(|| format!("{}{within}", counted(count, "bad page"))),
-        (facts.flaw_count > 0).then(|| counted(facts.flaw_count, "damaged or missing file")),
-    ];
-    let text = format!("Found {}. {}", listed(found.into_iter().flatten()), what_to_do(record, &files, &facts));
-    record.found_damage().then(|| {
+    let mut found = Vec::new();
+    if count > 0 {
+        found.push(format!("{}{within}", counted(count, "bad page")));
+    }
+    if facts.flaw_count > 0 {
+        found.push(counted(facts.flaw_count, "damaged or missing file"));
+    }
+    let text = format!("Found {}. {}", listed(found), what_to_do(record, &files, &facts));
+    Some(
         Finding::new("bad-pages", text)
             .with("bad_pages", count)
             .with("bad_files", facts.flaw_count)
-            .with("places", places)
-    })
+            .with("places", places),
+    )
 }
 
 pub fn unknown_layout(record: &Record) -> Option<Finding> {
     let counts = record.page_counts().max_by_key(|counts| counts.unknown_layout_pages)?;
-    let (unknown, pages) = (counts.unknown_layout_pages.filter(|&unknown| unknown > 0)?, counts.pages?);
+    let (unknown, pages) = (counts.unknown_layout_pages?, counts.pages?);
+    if unknown == 0 {
+        return None;
+    }
     let judged = [counts.checksummed_pages, counts.blank_pages, counts.bad_pages, counts.unverified_pages];
     let checked = match counts.checksummed_pages {
         Some(0) | None => "They could not be verified",
@@ -147,9 +150,11 @@ pub fn unknown_layout(record: &Record) -> Option<Finding> {
 }
 
 pub fn soundness(record: &Record) -> Option<Finding> {
+    if record.found_damage() {
+        return None;
+    }
     let checked = record.trials().filter_map(|trial| Some((trial, trial.pages()?, trial.pages()?.pages?)));
-    let (fullest, counts, pages) =
-        checked.max_by_key(|&(_, counts, pages)| (pages, counts.tuples)).filter(|_| !record.found_damage())?;
+    let (fullest, counts, pages) = checked.max_by_key(|&(_, counts, pages)| (pages, counts.tuples))?;
     let (blank, unverified) = (counts.blank_pages.unwrap_or(0), counts.unverified_pages.unwrap_or(0));
     let how = match counts.checksummed_pages {
         Some(0) if counts.unknown_layout_pages.is_some_and(|unknown| unknown > 0) => return None,
@@ -159,16 +164,21 @@ pub fn soundness(record: &Record) -> Option<Finding> {
     };
     let tuples =
         counts.tuples.map(|tuples| format!(" They hold {}.", counted(tuples, "stored tuple"))).unwrap_or_default();
-    let skipped_forks = record.dataset.verification.as_ref().is_none_or(|facts| facts.skipped_forks);
-    let unchecked = [
-        (fullest.bytes < record.dataset.bytes).then(|| "what the longest trial did not reach".into()),
-        skipped_forks.then(|| "the _fsm, _vm and _init forks (--forks all adds them)".into()),
-        (unverified > 0).then(|| format!("{} that changed meanwhile", counted(unverified, "page"))),
-        (blank > 0).then(|| format!("{} of zeros, taken to be new", counted(blank, "page"))),
-        Some("WAL and other files".into()),
-        Some("whether a page is stale, or a table has lost whole pages at its end".to_string()),
-    ];
-    let unchecked: Vec<String> = unchecked.into_iter().flatten().collect();
+    let mut unchecked: Vec<String> = Vec::new();
+    if fullest.bytes < record.dataset.bytes {
+        unchecked.push("what the longest trial did not reach".into());
+    }
+    if record.dataset.verification.as_ref().is_none_or(|facts| facts.skipped_forks) {
+        unchecked.push("the _fsm, _vm and _init forks (--forks all adds them)".into());
+    }
+    if unverified > 0 {
+        unchecked.push(format!("{} that changed meanwhile", counted(unverified, "page")));
+    }
+    if blank > 0 {
+        unchecked.push(format!("{} of zeros, taken to be new", counted(blank, "page")));
+    }
+    unchecked.push("WAL and other files".into());
+    unchecked.push("whether a page is stale, or a table has lost whole pages at its end".into());
     let text =
         format!("No bad page among {}{how}.{tuples} Not checked: {}.", counted(pages, "page"), unchecked.join("; "));
     Some(Finding::new("pages-sound", text).with("pages", pages).with("not_checked", unchecked))

@@ -5,8 +5,9 @@ use crate::analysis::advice::{weigh, with_sql};
 use crate::analysis::planner::{self, CONCURRENCY, DEFAULT_COST, concurrency_of};
 use crate::analysis::words::times;
 use crate::record::{Finding, Record, TriedCost};
-use crate::stats::{Comparison, Verdict};
+use crate::stats::Comparison;
 
+/// The value that is often set for SSDs.
 const COMMON_COST: f64 = 1.1;
 
 fn slowdown(tried: &[TriedCost], cost: f64) -> Option<String> {
@@ -15,17 +16,21 @@ fn slowdown(tried: &[TriedCost], cost: f64) -> Option<String> {
 }
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
-    if let Some((cost, suggested)) = record.page_cost.as_ref().and_then(|cost| Some((cost, cost.suggested?))) {
+    if let Some(cost) = &record.page_cost
+        && let Some(suggested) = cost.suggested
+    {
         page_cost(record, &cost.tried, suggested, answer);
         concurrency(record, answer);
     }
-    super::page_cost::ratio(record, answer).map(drop)
+    super::page_cost::ratio(record, answer);
+    Some(())
 }
 
 fn page_cost(record: &Record, tried: &[TriedCost], suggested: f64, answer: &mut Answer) -> Option<()> {
-    let (now, then, range) = (slowdown(tried, DEFAULT_COST)?, slowdown(tried, suggested)?, planner::best_range(tried)?);
-    let [case, baseline] = planner::deciding_pair(record, suggested)?;
-    let contest = Contest::between(record, case, baseline).filter(|_| suggested != DEFAULT_COST);
+    let (now, then) = (slowdown(tried, DEFAULT_COST)?, slowdown(tried, suggested)?);
+    let range = planner::best_range(tried)?;
+    let [case, baseline] = planner::deciding_pair(record, suggested)?.map(|index| &record.cases[index]);
+    let contest = if suggested == DEFAULT_COST { None } else { Contest::between(record, case, baseline) };
     let (code, text) = match contest {
         None => (
             "page-cost-keep",
@@ -49,12 +54,12 @@ fn page_cost(record: &Record, tried: &[TriedCost], suggested: f64, answer: &mut 
     };
     answer
         .say(Finding::new(code, text).with("suggested", suggested).with("versus", contest.map(|contest| contest.gap)));
-    answer.say(slowdown(tried, COMMON_COST).filter(|common| *common != then).map(|common| {
-        Finding::new(
-            "page-cost-common",
-            format!("At {COMMON_COST}, which is often set for SSDs, the worst choice takes {common} as long."),
-        )
-    }));
+    if let Some(common) = slowdown(tried, COMMON_COST)
+        && common != then
+    {
+        let text = format!("At {COMMON_COST}, which is often set for SSDs, the worst choice takes {common} as long.");
+        answer.say(Finding::new("page-cost-common", text));
+    }
     if let [first, .., last] = range {
         let (low, high) = (first.random_page_cost, last.random_page_cost);
         let text = format!("Values from {low} to {high} do about equally well on cold data.");
@@ -71,13 +76,14 @@ fn page_cost(record: &Record, tried: &[TriedCost], suggested: f64, answer: &mut 
 }
 
 fn concurrency(record: &Record, answer: &mut Answer) -> Option<()> {
-    let ((present, others), (best, gain)) = (planner::concurrencies(record)?, planner::best_concurrency(record)?);
+    let (present, others) = planner::concurrencies(record)?;
+    let (best, gain) = planner::best_concurrency(record)?;
     let (now, value) = (concurrency_of(present)?, concurrency_of(best)?);
     let text = match gain {
         Some(gain) => {
             format!("Set {CONCURRENCY} to {value}. Bitmap scans then run {} as fast as at {now}.", times(gain.ratio))
         }
-        None if others.iter().all(|(_, gap)| gap.verdict != Verdict::Undecided) => {
+        None if others.iter().all(|(_, gap)| gap.is_decided()) => {
             format!("Use the default {CONCURRENCY}, {now}. No other value speeds up bitmap scans.")
         }
         None => format!("Use the default {CONCURRENCY}, {now}. No other value was shown to speed up bitmap scans."),

@@ -2,7 +2,8 @@
 
 use super::common::{self, Answer, Contest};
 use crate::analysis::advice;
-use crate::analysis::recommendation::{gain, smallest_good};
+use crate::analysis::recommendation::{gain, smallest_good, smallest_good_index};
+use crate::analysis::select;
 use crate::analysis::words::times;
 use crate::record::{Advice, Code, Finding, Record, Role};
 use crate::stats::{Comparison, Verdict};
@@ -10,7 +11,7 @@ use crate::units::{figure, size_text};
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     if readahead(record, answer).is_none() {
-        let why = why_nothing(record, "readahead");
+        let why = why_nothing(record, &["readahead"]);
         answer.say(Finding::new("readahead-unknown", format!("This run cannot say which readahead is best: {why}.")));
         let present = record.cases.first().and_then(|case| case.settings.readahead().bytes());
         answer.advice.push(Advice {
@@ -20,7 +21,7 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
         });
     }
     if ring(record, answer).is_none() {
-        let why = why_nothing(record, "io_uring");
+        let why = why_nothing(record, &["io_uring", "direct I/O"]);
         answer.say(Finding::new(
             "ring-unknown",
             format!("This run cannot say which block size and depth suit io_uring: {why}."),
@@ -29,8 +30,9 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     Some(())
 }
 
-fn why_nothing(record: &Record, part: &str) -> &'static str {
-    if record.unavailable.contains_key(part) || (part == "io_uring" && record.unavailable.contains_key("direct I/O")) {
+/// Why a search has no result. `needs` are the keys in `unavailable` of what it cannot do without.
+fn why_nothing(record: &Record, needs: &[&str]) -> &'static str {
+    if needs.iter().any(|&need| record.unavailable.contains_key(need)) {
         "it could not be tried here, as the warning says"
     } else if !record.complete {
         "the search did not finish"
@@ -43,12 +45,15 @@ fn why_nothing(record: &Record, part: &str) -> &'static str {
 
 fn readahead(record: &Record, answer: &mut Answer) -> Option<()> {
     let bytes = record.recommendation.as_ref()?.readahead?;
-    let (present, chosen) = (record.cases.first()?, smallest_good(&record.cases, Role::Readahead)?);
+    let present = record.cases.first()?;
+    let index = smallest_good_index(&record.cases, Role::Readahead)?;
+    let chosen = &record.cases[index];
     let found = present.settings.readahead().bytes();
-    let gap = gain(&record.cases, chosen).unwrap_or(Comparison::untested(1.0));
+    let gap = gain(&record.cases, index).unwrap_or(Comparison::untested(1.0));
     let (now, value) = (found.map_or("its present values".into(), size_text), size_text(bytes));
     let contest = Contest { record, case: chosen, baseline: present, gap };
-    let no_faster = |case| gain(&record.cases, case).is_none_or(|gap| gap.is_decided() && !gap.faster());
+    let finalists = select::those(&record.cases, |case| case.is(Role::Readahead));
+    let no_faster = |&index: &usize| gain(&record.cases, index).is_none_or(|gap| gap.is_decided() && !gap.faster());
     let (code, text) = match gap.verdict {
         Verdict::Faster => (
             "readahead-change",
@@ -63,7 +68,7 @@ fn readahead(record: &Record, answer: &mut Answer) -> Option<()> {
             "readahead-keep",
             format!("Keep the readahead at {now}. {value} {}{}", contest.outcome(&now), contest.ending()),
         ),
-        Verdict::Same if record.playing(Role::Readahead).all(no_faster) => {
+        Verdict::Same if finalists.iter().all(no_faster) => {
             ("readahead-keep", format!("Keep the readahead at {now}. No other value scans faster."))
         }
         _ => ("readahead-keep", format!("Keep the readahead at {now}. No other value was shown to be worth a change.")),
@@ -95,17 +100,20 @@ fn random_reads(record: &Record, answer: &mut Answer) -> Option<String> {
             answer.say(Finding::new(code, format!("Its effect on {work} was not measured.")));
             continue;
         };
-        let text = match contest.gap.slower() {
-            true => format!("But it {}, so weigh that against the gain.", contest.effect_on(work)),
-            false => format!("It {}.", contest.effect_on(work)),
+        let effect = contest.effect_on(work);
+        let text = if contest.gap.slower() {
+            format!("But it {effect}, so weigh that against the gain.")
+        } else {
+            format!("It {effect}.")
         };
-        if contest.gap.ratio < 0.95 {
-            costs.push(format!("This {}.", contest.effect_on(work)));
+        // The advice mentions even a cost that was not proven.
+        if Comparison::at_face_value(contest.gap.ratio) == Verdict::Slower {
+            costs.push(format!("This {effect}."));
         }
         answer.say(Finding::new(code, text).with("versus", contest.gap));
     }
     answer.say(common::unsure(checks.into_iter().filter_map(|(_, contest, _)| contest)));
-    (!costs.is_empty()).then(|| costs.join(" "))
+    if costs.is_empty() { None } else { Some(costs.join(" ")) }
 }
 
 fn ring(record: &Record, answer: &mut Answer) -> Option<()> {

@@ -2,14 +2,16 @@
 
 use super::common::{Answer, Contest};
 use crate::analysis::labels::Named;
-use crate::analysis::ranking::against;
+use crate::analysis::ranking::{against, versus};
 use crate::analysis::updates::worst_stall;
 use crate::analysis::words::{capital, microseconds, waits};
+use crate::analysis::{select, server};
 use crate::record::{Case, Finding, Record, Role};
 use crate::settings::Task;
-use crate::stats::Verdict;
+use crate::stats::{Comparison, Verdict};
 use crate::units::{grouped, percent};
 
+/// More sentences than this would bury the answer. The table has every case.
 const CASES_TOLD: usize = 4;
 
 fn p99(case: &Case) -> Option<String> {
@@ -17,41 +19,48 @@ fn p99(case: &Case) -> Option<String> {
 }
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
-    let named = Named::new(&record.cases);
-    let usual = crate::analysis::server::present(record).or(record.cases.first())?;
-    let writer = writer_pair(record, usual);
-    answer.say(writer.and_then(background_writer));
-    if record.cases.len() > 1 {
+    let named = Named::new(&record.cases, select::all(&record.cases));
+    let usual = server::present(record).unwrap_or(0);
+    let usual_case = record.cases.get(usual)?;
+    let mut already_told = None;
+    if let Some((on, off, gap)) = writer_pair(&record.cases, usual) {
+        answer.say(background_writer(Contest::at(record, on, off, gap)));
+        already_told = Some(off);
+    }
+    let has_rivals = record.cases.len() > 1;
+    if has_rivals {
         super::pg::choice(record, &named, answer, |baseline, answer| {
-            let others = named.cases.iter().zip(against(baseline, &named.cases));
-            let others = others.filter_map(|(&case, gap)| Some(Contest { record, case, baseline, gap: gap? }));
-            let told = |other: &Contest| writer.is_some_and(|writer| std::ptr::eq(writer.baseline, other.case));
-            others
-                .filter(|other| !told(other))
-                .take(CASES_TOLD)
-                .for_each(|other| answer.say(effect(other, named.label_of(other.case))));
+            let mut others = against(&record.cases, baseline, &named.indexes);
+            others.retain(|&(index, _)| Some(index) != already_told);
+            for (index, gap) in others.into_iter().take(CASES_TOLD) {
+                answer.say(effect(Contest::at(record, index, baseline, gap), named.label_of(index)));
+            }
         });
     }
-    answer.say(load(usual, (record.cases.len() > 1).then(|| named.label_of(usual))));
-    answer.say(writers(usual));
+    answer.say(load(usual_case, has_rivals.then_some(named.label_of(usual))));
+    answer.say(writers(usual_case));
     Some(())
 }
 
-/// The background writer at work, against a case that differs only in turning it off.
-fn writer_pair<'a>(record: &'a Record, usual: &'a Case) -> Option<Contest<'a>> {
-    let turned_off = |case: &Case| Some(case.settings.query()?.clone().with("bgwriter_lru_maxpages", 0));
-    [usual].into_iter().chain(&record.cases).find_map(|on| {
-        let off = record
-            .cases
-            .iter()
-            .find(|off| !std::ptr::eq(*off, on) && off.settings.query().cloned() == turned_off(on))?;
-        Contest::between(record, on, off)
-    })
+/// Finds a case with the background writer on and one that differs only in turning it off, and compares them. The
+/// `usual` case is tried first.
+fn writer_pair(cases: &[Case], usual: usize) -> Option<(usize, usize, Comparison)> {
+    for on in [usual].into_iter().chain(0..cases.len()) {
+        let Some(settings) = cases[on].settings.query() else { continue };
+        let turned_off = settings.clone().with("bgwriter_lru_maxpages", 0);
+        let off = (0..cases.len()).find(|&off| off != on && cases[off].settings.query() == Some(&turned_off));
+        if let Some(off) = off
+            && let Some(gap) = versus(&cases[on], &cases[off])
+        {
+            return Some((on, off, gap));
+        }
+    }
+    None
 }
 
 fn background_writer(contest: Contest) -> Option<Finding> {
     let both = format!("the p99 is {} with it and {} without", p99(contest.case)?, p99(contest.baseline)?);
-    let text = match contest.gap.verdict {
+    let mut text = match contest.gap.verdict {
         Verdict::Faster => format!("The background writer helps here: {both}."),
         Verdict::Slower => format!("The background writer hurts here: {both}."),
         Verdict::Same => format!("The background writer makes no difference here: {both}."),
@@ -59,24 +68,21 @@ fn background_writer(contest: Contest) -> Option<Finding> {
             format!("This run could not tell whether the background writer helps: {both}{}", contest.ending())
         }
     };
-    let aggressive = contest
-        .record
-        .case(Role::BgwriterAggressive)
-        .and_then(|case| Contest::between(contest.record, case, contest.baseline));
-    let helps = aggressive
-        .filter(|aggressive| aggressive.gap.faster() && !contest.gap.faster())
-        .and_then(|aggressive| p99(aggressive.case));
-    let text = match helps {
-        Some(p99) => format!(
+    if !contest.gap.faster()
+        && let Some(aggressive) = contest.record.case(Role::BgwriterAggressive)
+        && versus(aggressive, contest.baseline).is_some_and(|gap| gap.faster())
+        && let Some(p99) = p99(aggressive)
+    {
+        text = format!(
             "The background writer helps here only when aggressive, with a p99 of {p99}. At its defaults {both}."
-        ),
-        None => text,
-    };
+        );
+    }
     Some(Finding::new("background-writer", text).with("versus", contest.gap))
 }
 
 fn effect(contest: Contest, name: &str) -> Option<Finding> {
-    let (name, before, after) = (capital(name), p99(contest.baseline)?, p99(contest.case)?);
+    let name = capital(name);
+    let (before, after) = (p99(contest.baseline)?, p99(contest.case)?);
     let text = match contest.gap.verdict {
         Verdict::Faster => format!("{name} cuts the p99 from {before} to {after}."),
         Verdict::Slower => format!("{name} raises the p99 from {before} to {after}."),
@@ -87,9 +93,8 @@ fn effect(contest: Contest, name: &str) -> Option<Finding> {
 }
 
 fn load(case: &Case, name: Option<&str>) -> Option<Finding> {
-    let (Some(Task::Updates { rate, .. }), (stall, in_checkpoint)) = (case.settings.task(), worst_stall(case)?) else {
-        return None;
-    };
+    let Some(Task::Updates { rate, .. }) = case.settings.task() else { return None };
+    let (stall, in_checkpoint) = worst_stall(case)?;
     let text = format!(
         "At {} a second{}, updates take {}. The worst stall was {}, {} a checkpoint.",
         grouped(rate),
@@ -109,7 +114,10 @@ fn load(case: &Case, name: Option<&str>) -> Option<Finding> {
 fn writers(case: &Case) -> Option<Finding> {
     let written = case.summary.buffers_written?;
     let counts = [written.backend, written.bgwriter, written.checkpointer].map(|count| count as f64);
-    let total = Some(counts.iter().sum::<f64>()).filter(|&total| total > 0.0)?;
+    let total: f64 = counts.iter().sum();
+    if total == 0.0 {
+        return None;
+    }
     let [backend, bgwriter, checkpointer] = counts.map(|count| percent(count / total));
     let text = format!(
         "Backends wrote {backend} of the buffers themselves, the background writer {bgwriter} and checkpoints {checkpointer}."

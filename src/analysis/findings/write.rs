@@ -5,31 +5,36 @@ use crate::analysis::labels::{Named, full_label};
 use crate::analysis::questions::calmest_flushing;
 use crate::analysis::ranking::versus;
 use crate::analysis::rules::WAL_P99_US;
-use crate::analysis::stalls;
 use crate::analysis::words::{capital, microseconds};
+use crate::analysis::{select, stalls};
 use crate::record::{Case, Cause, Figure, Finding, Record, Stall, Trial};
 use crate::settings::Flush;
 use crate::stats::{self, Verdict};
 use crate::units::{MB, counted, figure, percent, seconds_text, size_text};
+
+/// If less than this share of the written bytes reached the disk, the rate is partly that of the page cache.
+const REACHED_THE_DISK: f64 = 0.8;
+/// The share that is reported as absorbed stops here, since 100% would say that the disk wrote nothing.
+const MOST_ABSORBED: f64 = 0.99;
+/// The flusher wakes only now and then, so a run must last this many times the dirty expiry to be sure to meet it.
+const PAST_EXPIRY: f64 = 1.5;
 
 fn flush(case: &Case) -> Option<Flush> {
     Some(case.settings.write()?.flush)
 }
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
-    let (named, first) = (Named::new(&record.cases), record.cases.first()?);
+    let first = record.cases.first()?;
+    let named = Named::new(&record.cases, select::all(&record.cases));
     if record.cases.len() == 1 {
         answer.say(if flush(first) == Some(Flush::Each) { commits(first) } else { rate(first) });
     } else {
         answer.say(flushing(record, &named, first));
-        let told = answer.findings.len();
-        common::sweep(record, &named, first, answer);
-        if let Some(ranking) = answer.findings.get_mut(told).filter(|_| calmest_flushing(record).is_some()) {
-            ranking.text.insert_str(0, "As for throughput: ");
-        }
+        let opening = if calmest_flushing(record).is_some() { "As for throughput: " } else { "" };
+        common::sweep_with_opening(opening, record, &named, 0, answer);
     }
     let best = record.best_case()?;
-    answer.say(absorbed(best, if record.cases.len() == 1 { "this rate" } else { named.label_of(best) }));
+    answer.say(absorbed(best, if record.cases.len() == 1 { "this rate" } else { named.label_of(record.best?) }));
     answer.say(stalled(record).or_else(|| unstalled(record)));
     answer.say(common::price(record, &[(best, "")]));
     Some(())
@@ -58,14 +63,16 @@ fn commits(case: &Case) -> Option<Finding> {
 
 /// Flushing early is done to cut stalls, not to gain throughput, so it is judged by those first.
 fn flushing(record: &Record, named: &Named, first: &Case) -> Option<Finding> {
-    let (case, gap) = calmest_flushing(record)?;
+    let (calmest, gap) = calmest_flushing(record)?;
+    let case = &record.cases[calmest];
     let longest = |case: &Case| stats::mean(&case.values(Figure::LONGEST_WAIT.of));
-    let (before, after, way) = (longest(first)?, longest(case)?, capital(named.label_of(case)));
+    let (before, after) = (longest(first)?, longest(case)?);
+    let way = capital(named.label_of(calmest));
     let waits = format!("the longest wait from {} to {}", microseconds(before), microseconds(after));
     let text = match gap.verdict {
         _ if before < record.run.stall_seconds? * 1e6 => {
             let few = if first.trials.iter().all(|trial| trial.stalls().is_empty()) { "no" } else { "too few" };
-            format!("With {}, there are {few} stalls here for flushing to cut.", named.label_of(first))
+            format!("With {}, there are {few} stalls here for flushing to cut.", named.label_of(0))
         }
         Verdict::Faster => {
             format!("{way} cuts {waits}, and keeps {} of the throughput.", percent(versus(case, first)?.ratio))
@@ -84,11 +91,12 @@ fn flushing(record: &Record, named: &Named, first: &Case) -> Option<Finding> {
 /// A page that is overwritten twice between two write-backs reaches the disk once.
 fn absorbed(case: &Case, subject: &str) -> Option<Finding> {
     let written = |trial: &Trial| Some(trial.device?.written_bytes as f64);
-    let reached = case.ratio(|trial| Some((written(trial)?, trial.bytes as f64))).filter(|&share| share < 0.8)?;
+    let reached =
+        case.ratio(|trial| Some((written(trial)?, trial.bytes as f64))).filter(|&share| share < REACHED_THE_DISK)?;
     let disk = case.ratio(|trial| Some((written(trial)? / MB, trial.seconds + trial.write()?.final_sync_seconds)))?;
     let text = format!(
         "For {subject}, the page cache absorbed {} of the overwrites: the disk itself wrote {} MB/s. Raise --size to measure the disk.",
-        percent((1.0 - reached).min(0.99)),
+        percent((1.0 - reached).min(MOST_ABSORBED)),
         figure(disk)
     );
     Some(Finding::new("absorbed-by-cache", text).with("absorbed", 1.0 - reached).with("disk_mb_per_s", disk))
@@ -120,18 +128,7 @@ fn stalled(record: &Record) -> Option<Finding> {
     let threshold = record.run.stall_seconds?;
     let all: Vec<&Stall> = record.trials().flat_map(Trial::stalls).collect();
     let Some(longest) = all.iter().map(|stall| stall.seconds).reduce(f64::max) else {
-        // A record without histograms lists no flush among its stalls.
-        let waits = record
-            .trials()
-            .filter(|trial| trial.histogram.is_none())
-            .filter_map(Trial::waits)
-            .map(|waits| waits.max_us / 1e6);
-        let longest = waits.reduce(f64::max).filter(|&longest| longest >= threshold)?;
-        let text = format!(
-            "The longest wait for a write or its flush was {}. This record lists no flush among its stalls.",
-            seconds_text(longest)
-        );
-        return Some(Finding::new("stalls", text).with("longest_seconds", longest));
+        return unlisted_stall(record, threshold);
     };
     let count = record.trials().filter_map(Trial::write).map(|write| write.stall_count).fold(0, u64::saturating_add);
     let time_of =
@@ -155,6 +152,20 @@ fn stalled(record: &Record) -> Option<Finding> {
     Some(Finding::new("stalls", text).with("count", count).with("longest_seconds", longest).with("cause", cause))
 }
 
+/// A record without histograms lists no flush among its stalls, so only its longest wait can show one.
+fn unlisted_stall(record: &Record, threshold: f64) -> Option<Finding> {
+    let waits = record.trials().filter(|trial| trial.histogram.is_none()).filter_map(Trial::waits);
+    let longest = waits.map(|waits| waits.max_us / 1e6).reduce(f64::max)?;
+    if longest < threshold {
+        return None;
+    }
+    let text = format!(
+        "The longest wait for a write or its flush was {}. This record lists no flush among its stalls.",
+        seconds_text(longest)
+    );
+    Some(Finding::new("stalls", text).with("longest_seconds", longest))
+}
+
 fn unstalled(record: &Record) -> Option<Finding> {
     let threshold = record.run.stall_seconds?;
     // A writer that flushes each write, or bypasses the cache, leaves nothing to pile up or expire.
@@ -173,12 +184,12 @@ fn unstalled(record: &Record) -> Option<Finding> {
 fn headroom(trial: &Trial) -> Option<String> {
     let write = trial.write()?;
     let peak = write.states.iter().max_by_key(|state| state.unwritten_bytes())?;
-    let throttle = peak.throttle_bytes().min(write.rules.strict_device_bytes.map_or(u64::MAX, |bytes| bytes / 2));
+    let throttle = peak.throttle_bytes().min(stalls::strict_throttle_bytes(&write.rules).unwrap_or(u64::MAX));
     let expiry = write.rules.expiry_seconds.filter(|&expiry| trial.seconds <= expiry).map(|expiry| {
         format!(
             " The run ended before the {} dirty expiry; --time {:.0}s would pass it.",
             seconds_text(expiry),
-            expiry * 1.5
+            expiry * PAST_EXPIRY
         )
     });
     Some(format!(

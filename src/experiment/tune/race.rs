@@ -129,9 +129,9 @@ impl Tuner<'_, '_> {
     /// A short budget leaves each finalist too few trials to prove even a large gain, so the chosen one gets more.
     fn confirm(&mut self, end: f64) -> Result<()> {
         let unproven = |cases: &[Case]| {
-            let chosen = recommendation::smallest_good(cases, Role::Readahead)?;
+            let chosen = recommendation::smallest_good_index(cases, Role::Readahead)?;
             recommendation::gain(cases, chosen).filter(|gain| !gain.is_firm() && gain.ratio >= LARGE_GAIN)?;
-            cases.iter().position(|case| std::ptr::eq(case, chosen))
+            Some(chosen)
         };
         // Two rounds at a time, since every look is a chance to stop on a fluke.
         while let Some(chosen) = unproven(self.cases())
@@ -221,10 +221,8 @@ impl Tuner<'_, '_> {
 
     /// To be asked once after each round.
     fn is_settled(&self, among: &[usize], anchor: Option<usize>, looks: &mut Looks) -> bool {
-        let cases: Vec<&Case> = among.iter().map(|&index| &self.cases()[index]).collect();
         let precision = self.search.precision.filter(|_| looks.after_round(self.scheduler.now()));
-        precision
-            .is_some_and(|precision| questions::is_settled(&cases, anchor.map(|index| &self.cases()[index]), precision))
+        precision.is_some_and(|precision| questions::is_settled(self.cases(), among, anchor, precision))
     }
 
     fn rounds(&mut self, among: &[usize], anchor: Option<usize>, end: f64) -> Result<()> {

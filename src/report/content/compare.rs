@@ -2,7 +2,7 @@
 
 use super::machine;
 use crate::analysis::candidates::{self, headline_case};
-use crate::analysis::{forecast, labels, words};
+use crate::analysis::{forecast, labels, price, words};
 use crate::record::{Candidate, Case, Checkup, Figure, Kind, KnownLatency, Ranks, Record};
 use crate::report::document::{Block, Chart, Section, Table};
 use crate::stats::Estimate;
@@ -20,13 +20,6 @@ struct Field<'a> {
 
 type Rank = fn(&Ranks) -> Option<usize>;
 type Rate = fn(&Candidate) -> Option<Estimate>;
-
-/// A slower rate is a dearer MB/s, so the ends of the interval change places.
-fn price_per_rate(candidate: &Candidate, rate: Rate) -> Option<Estimate> {
-    let (price, rate) = (candidate.price?, rate(candidate)?);
-    let per = |rate: Option<f64>| rate.filter(|&rate| rate > 0.0).map(|rate| price / rate);
-    Some(Estimate { mean: price / rate.mean, low: per(rate.high), high: per(rate.low) })
-}
 
 pub fn sections(record: &Record) -> Vec<Section> {
     let all = &record.candidates;
@@ -131,7 +124,7 @@ impl Field<'_> {
     }
 
     fn by_price(&self, heading: &str, rank: Rank, rate: Rate) -> Section {
-        let ranked = self.ranked(rank, |candidate| price_per_rate(candidate, rate));
+        let ranked = self.ranked(rank, |candidate| price::per_mb_per_s(candidate.price, rate(candidate)));
         let interval = |per: Estimate| Some(format!("{}–{}", figure(per.low?), per.high.map_or("∞".into(), figure)));
         if ranked.is_empty() {
             return Section::main(heading, []);
@@ -156,8 +149,9 @@ impl Field<'_> {
         let cells = |candidate: &Candidate| {
             let record = candidate.record.as_deref();
             let checkup: Checkup = record.and_then(|record| record.checkup.clone()).unwrap_or_default();
-            let cost =
-                |per: Option<Estimate>, amount: f64| Some(money(amount * candidate.price? / per?.mean, self.currency));
+            let cost = |per: Option<Estimate>, amount: f64| {
+                Some(money(price::per(amount, candidate.price?, per?.mean), self.currency))
+            };
             [
                 ("scans now, MB/s", candidate.read_mb_per_s.map(words::estimate)),
                 ("scans at best, MB/s", candidate.mb_per_s.map(words::estimate)),

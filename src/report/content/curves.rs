@@ -115,15 +115,7 @@ impl Dimension {
 
 /// The ceiling of the fastest case that reads with plain buffered read(2) at its smallest size.
 fn read_ceiling(cases: &[&Case]) -> Option<(String, f64)> {
-    let size = |case: &Case| {
-        case.settings
-            .read()
-            .filter(|read| !read.engine.is_queued() && read.uses_page_cache())
-            .map(|read| read.block_size)
-    };
-    let smallest = cases.iter().filter_map(|case| size(case)).min()?;
-    let plain = ranking::best_of(cases.iter().copied().filter(|case| size(case) == Some(smallest)))?;
-    let ceiling = plain.summary.cpu_ceiling_mb_per_s?;
+    let (smallest, ceiling) = ranking::plain_read_ceiling(cases)?;
     Some((format!("CPU ceiling of {} read(2)", size_text(smallest)), ceiling))
 }
 

@@ -1,6 +1,6 @@
 //! The tables and charts that the reports of several commands share.
 
-use crate::analysis::labels::{self, Named};
+use crate::analysis::{labels, price};
 use crate::analysis::{summary, words};
 use crate::record::{Case, Figure, KnownLatency, Latency, PackedHistogram, Record, Trial};
 use crate::report::document::{Axis, Block, Chart, Curves, Section, Table};
@@ -20,7 +20,8 @@ pub struct Rows<'a> {
 
 impl<'a> Rows<'a> {
     pub fn new(cases: impl IntoIterator<Item = &'a Case>) -> Self {
-        let Named { cases, labels } = Named::new(cases);
+        let cases: Vec<&Case> = cases.into_iter().collect();
+        let labels = labels::distinct(&cases);
         Self { cases, labels }
     }
 
@@ -78,7 +79,7 @@ impl<'a> Rows<'a> {
         let Some(price) = &record.price else { return table };
         // In the terms that the price was given in, as the sentence above it is.
         let unit = words::price_unit(price.currency.as_deref());
-        table.column(&unit, self.cells(|case| Some(figure(price.amount / case.summary.headline?.mean))))
+        table.column(&unit, self.cells(|case| Some(figure(price::per(1.0, price.amount, case.summary.headline?.mean)))))
     }
 
     pub fn bars(&self, unit: &str, value: impl Fn(&Case) -> Option<Estimate>) -> Block {

@@ -1,5 +1,6 @@
 //! One row per trial, with the units in the headers.
 
+use crate::analysis::price;
 use crate::record::{Case, Figure, KnownLatency, Record, SavedSettings, StreamTrial, Trial};
 use crate::report::printable;
 use anyhow::Result;
@@ -102,7 +103,7 @@ fn columns(row: Row) -> Vec<(&'static str, String)> {
         ("synced_mb_per_s", cell(trial.and_then(Trial::synced_mb_per_s))),
         ("stalls", cell(write.map(|write| write.stall_count))),
         ("price", cell(row.price)),
-        ("price_per_mb_per_s", cell(row.price.zip(headline).map(|(price, rate)| price / rate))),
+        ("price_per_mb_per_s", cell(row.price.zip(headline).map(|(price, rate)| price::per(1.0, price, rate)))),
         (
             "warnings",
             cell(case.map(|case| joined(case.warnings.iter().map(|warning| warning.code.to_string()).collect()))),

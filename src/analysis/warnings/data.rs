@@ -1,0 +1,76 @@
+//! Whether the data was fit to measure: written, large enough, and idle.
+
+use super::largest_share;
+use crate::analysis::summary::read_from_storage;
+use crate::analysis::warner::Warner;
+use crate::record::{Case, Code, Record, Trial};
+use crate::remedy::Remedy;
+use crate::settings::Cache;
+use crate::units::{GIB, MIB, counted, percent, size_text};
+
+/// Drives and controllers have caches up to about this size.
+pub const SMALL_DATASET: u64 = GIB;
+/// Holes or writes below this share of the data do not show in the rate.
+const NEGLIGIBLE: f64 = 0.01;
+/// Any busy server writes a little. More than this is worth a warning, however large the table.
+const BACKGROUND_WRITES: u64 = 16 * MIB;
+
+fn negligible_bytes(trial: &Trial) -> u64 {
+    (NEGLIGIBLE * trial.bytes as f64) as u64
+}
+
+/// The largest count in any trial, or 0.
+fn most(case: &Case, count: impl Fn(&Trial) -> Option<u64>) -> u64 {
+    case.trials.iter().filter_map(count).max().unwrap_or(0)
+}
+
+pub fn check(case: &Case, record: &Record, warner: &mut Warner) {
+    let mut warn = |code, cause: String, remedy: &str| warner.warn(code, cause, &[Remedy::plain(remedy)]);
+    if let Some(share) = largest_share(case, |_, data| Some((data.sparse_bytes?, data.extent_bytes?)))
+        && share > NEGLIGIBLE
+    {
+        let cause = format!(
+            "The rate is too high, because {} of the data is holes or zeros, which the disk does not really read",
+            percent(share)
+        );
+        warn(Code::SparseData, cause, "use written data, such as `seqscan generate` makes");
+    }
+    let wants_storage = case.settings.cache() == Cache::Cold || read_from_storage(case);
+    if record.dataset.bytes < SMALL_DATASET && case.rate().is_some() && wants_storage {
+        let size = size_text(record.dataset.bytes);
+        let cause = format!("The figures may be too good: {size} fits in the cache of a drive, controller or host");
+        warn(Code::SmallDataset, cause, "use several GiB");
+    }
+    let changed = most(case, |trial| Some(trial.data()?.changed_files));
+    if changed > 0 {
+        let cause = format!("{} grew, shrank or vanished during the run", counted(changed, "file"));
+        warn(Code::DataChanged, cause, "use idle data for figures that repeat");
+    }
+    // A file that ends within a page has been reported as damage.
+    let flaws = record.dataset.verification.as_ref().map_or(0, |files| files.flaw_count);
+    let unverified = most(case, |trial| trial.pages()?.unverified_pages);
+    if unverified > flaws {
+        let cause = format!("{} could not be verified, because the files were changing", counted(unverified, "page"));
+        warn(Code::UnverifiedPages, cause, "scan again");
+    }
+    let dirty = most(case, |trial| trial.data()?.dirty_bytes.filter(|&bytes| bytes > negligible_bytes(trial)));
+    if dirty > 0 {
+        let cause = format!(
+            "The rate may be too low: {} of the data was dirty, and a direct read writes that back as it goes",
+            size_text(dirty)
+        );
+        warn(Code::DirtyData, cause, "scan after a checkpoint");
+    }
+    let written = most(case, notable_server_writes);
+    if written > 0 {
+        let cause =
+            format!("The server wrote {} during a trial, for hint bits or for other sessions", size_text(written));
+        warn(Code::DirtiedPages, cause, "VACUUM the table and measure again");
+    }
+}
+
+fn notable_server_writes(trial: &Trial) -> Option<u64> {
+    let server = trial.server()?;
+    let bytes = server.dirtied_bytes.max(server.wal_bytes)?;
+    (bytes > negligible_bytes(trial).min(BACKGROUND_WRITES)).then_some(bytes)
+}

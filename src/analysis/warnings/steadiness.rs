@@ -1,0 +1,152 @@
+//! Whether the machine held still enough for a case's mean to be believed.
+
+use crate::analysis::warner::Warner;
+use crate::analysis::words::times;
+use crate::record::{Case, Code, Record, Trial};
+use crate::remedy::{Flag, Remedy};
+use crate::stats;
+use crate::units::{figure, percent};
+
+/// A rate that wanders by more than this share hides the differences that people measure for.
+const NOISY: f64 = 0.1;
+/// The factor by which a rate must shift to be called unsteady.
+const SHIFT: f64 = 1.5;
+/// A shorter trial has too few intervals to show a shift.
+const SHIFT_SECONDS: f64 = 1.0;
+/// The kernel counts machine time in ticks, which are too coarse for a shorter case.
+const BUSY_SECONDS: f64 = 0.3;
+/// Other work that takes this share of the CPUs gets in the run's way.
+const OTHER_CPU_SHARE: f64 = 0.25;
+/// The kernel's own work for a fast scan can take nearly this much of a core, and is not counted as the run's.
+const OTHER_CORES: f64 = 0.6;
+/// Readahead and metadata add a little to a disk's traffic. More than this share is the work of others.
+const OTHER_IO_SHARE: f64 = 0.2;
+
+fn when_quiet() -> Remedy {
+    Remedy::plain("measure when the machine is quiet")
+}
+
+pub fn check(case: &Case, record: &Record, warner: &mut Warner) {
+    noisy(case, warner);
+    unsteady(case, warner);
+    busy(case, record, warner);
+}
+
+fn noisy(case: &Case, warner: &mut Warner) {
+    if let Some(variation) = stats::variation(&stats::batch_means(&case.scores()))
+        && variation > NOISY
+    {
+        let cause =
+            format!("The figures are rough, because the rate wandered by {} during the run", percent(variation));
+        warner.warn(Code::Noisy, cause, &[when_quiet(), Flag::Budget.raise()]);
+    }
+}
+
+fn unsteady(case: &Case, warner: &mut Warner) {
+    let rates = case.scores();
+    let (ratio, when) = if let Some(ratio) = case.trials.iter().find_map(shift_within) {
+        (ratio, "within a trial")
+    } else if let Some(ratio) = shift(&rates, rates.len() / 2) {
+        (ratio, "from the early trials to the late ones")
+    } else {
+        return;
+    };
+    let change = if ratio < 1.0 {
+        format!("fell by {}, as when a volume's burst credit ends", percent(1.0 - ratio))
+    } else {
+        format!("rose {}", times(ratio))
+    };
+    warner.warn(Code::Unsteady, format!("The mean may mislead: {when}, the rate {change}"), &[Flag::Warmup.raise()]);
+}
+
+fn busy(case: &Case, record: &Record, warner: &mut Warner) {
+    if case.trials.iter().map(|trial| trial.seconds).sum::<f64>() < BUSY_SECONDS {
+        return;
+    }
+    let cpus = f64::from(record.machine.cpus.unwrap_or(1));
+    let other_cores = case.ratio(|trial| Some((trial.machine_cpu_seconds? - trial.cpu_seconds?, trial.seconds)));
+    if let Some(cores) = other_cores
+        && cores > (OTHER_CPU_SHARE * cpus).max(OTHER_CORES)
+    {
+        let cause =
+            format!("The figures may be too low, because other work or the hypervisor took {} cores", figure(cores));
+        warner.warn(Code::BusyMachine, cause, &[when_quiet()]);
+    } else if let Some(share) = case.ratio(other_traffic)
+        && share > OTHER_IO_SHARE
+    {
+        let cause =
+            format!("The figures may be too low, because other work made {} of the disk's traffic", percent(share));
+        warner.warn(Code::BusyMachine, cause, &[when_quiet()]);
+    }
+}
+
+/// The bytes that the disk moved for others, and in all. They can be told apart only in a trial that writes nothing.
+fn other_traffic(trial: &Trial) -> Option<(f64, f64)> {
+    let commits = trial.foreground.as_ref().is_some_and(|streams| streams.commits.is_some());
+    if trial.data().is_none() || commits {
+        return None;
+    }
+    let all = trial.device?.read_bytes as f64 + trial.device?.written_bytes as f64;
+    Some((all - trial.device_bytes? as f64, all.max(trial.bytes as f64)))
+}
+
+/// The last `edge` values over the first, if that is a large shift and no chance.
+fn shift(values: &[f64], edge: usize) -> Option<f64> {
+    let gap = stats::compare(&values[values.len() - edge..], &values[..edge])?;
+    let rose = gap.faster() && gap.ratio >= SHIFT;
+    let fell = gap.slower() && gap.ratio < 1.0 / SHIFT;
+    (rose || fell).then_some(gap.ratio)
+}
+
+/// The shift from a trial's first third to its last.
+fn shift_within(trial: &Trial) -> Option<f64> {
+    // Writes have a timeline of their own.
+    if trial.seconds < SHIFT_SECONDS || trial.write().is_some() {
+        return None;
+    }
+    // The first interval has the ramp, and the last is partial.
+    let [_, steady @ .., _] = &trial.series.as_ref()?.bytes[..] else { return None };
+    let bytes: Vec<f64> = steady.iter().map(|&bytes| bytes as f64).collect();
+    shift(&bytes, bytes.len() / 3)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::Series;
+
+    fn codes(trials: Vec<Trial>) -> Vec<Code> {
+        let (record, case) = (Record::default(), Case::labelled(None, crate::settings::ReadSettings::default()));
+        let mut warner = Warner::new(record.command, &[]);
+        check(&Case { trials, ..case }, &record, &mut warner);
+        warner.warnings.into_iter().map(|warning| warning.code).collect()
+    }
+
+    fn at(rates: &[u64]) -> Vec<Trial> {
+        rates.iter().map(|rate| Trial { bytes: rate * 1_000_000, seconds: 1.0, ..Trial::default() }).collect()
+    }
+
+    #[test]
+    fn scatter_is_noisy_and_a_step_is_unsteady_too() {
+        assert_eq!(codes(at(&[100, 102, 99, 101, 100])), []);
+        assert_eq!(codes(at(&[100, 150, 70, 140, 90])), [Code::Noisy]);
+        assert_eq!(codes(at(&[300, 305, 298, 100, 101, 99])), [Code::Noisy, Code::Unsteady]);
+    }
+
+    #[test]
+    fn a_step_within_one_trial_is_unsteady() {
+        let series = Series {
+            interval_seconds: 0.1,
+            bytes: (0..40).map(|at| if at < 20 { 300 } else { 100 } + at % 3).collect(),
+        };
+        assert_eq!(codes(vec![Trial { series: Some(series), ..at(&[200]).remove(0) }]), [Code::Unsteady]);
+    }
+
+    #[test]
+    fn only_the_cpu_time_of_others_makes_a_machine_busy() {
+        let with =
+            |own, all| vec![Trial { cpu_seconds: Some(own), machine_cpu_seconds: Some(all), ..at(&[100]).remove(0) }];
+        assert_eq!(codes(with(1.0, 1.1)), []);
+        assert_eq!(codes(with(0.1, 1.1)), [Code::BusyMachine]);
+    }
+}
