@@ -28,6 +28,7 @@ mod remedy;
 mod report;
 mod sample;
 mod schedule;
+mod search;
 mod settings;
 mod stats;
 
@@ -48,6 +49,9 @@ fn seeded() -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
     Config { rng_seed: RngSeed::Fixed(2005), failure_persistence: None, ..Config::default() }
 }
+
+#[cfg(test)]
+mod simulated;
 
 #[cfg(test)]
 #[path = "../tests/cli/support/skip.rs"]

@@ -4,7 +4,7 @@ use super::console::{self, Progress};
 use super::exports::{ExportArgs, Exports};
 use crate::analysis::labels::full_label;
 use crate::dataset::{FileId, id_at};
-use crate::experiment::{Experiment, Options, Outcome, Plan};
+use crate::experiment::{DryRun, Experiment, Options, Outcome};
 use crate::host::{leftovers, readahead};
 use crate::record::Record;
 use crate::report::printable;
@@ -123,7 +123,7 @@ pub fn run<E: Experiment>(experiment: &E, shared: &Shared, config: Option<&Path>
 }
 
 /// What `--dry-run` shows.
-pub fn show(plan: Plan) -> Result<u8> {
+pub fn show(plan: DryRun) -> Result<u8> {
     let (trials, time) = match plan.effort.precision {
         Some(_) => ("repeated until the answer is known".into(), "Expected time, at most"),
         None => (format!("{} each", counted(plan.effort.most_rounds, "trial")), "Expected time"),

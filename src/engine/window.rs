@@ -1,80 +1,84 @@
 //! How many reads a thread keeps in flight, and how that grows in a trial that had no warm-up.
 //!
-//! It doubles the depth, lets the queue turn over once, and times the turnovers after that. A large
-//! gain is worth another doubling, a small one is kept, and none sends it back. Then it holds still.
+//! The depth search decides which depth to try. This file only takes its readings: it sets the depth, lets the queue
+//! turn over once, and times the turnovers after that.
 
-/// A step is timed for at least this long, and for at least two turnovers.
-const STEP_NS: u64 = 30_000_000;
+use crate::search::{Found, Replay, Search, WORTH_DOUBLING};
+
+/// A reading lasts at least this long, and at least two turnovers.
+const READING_NS: u64 = 30_000_000;
+/// Readings this short are rough, and every doubling takes memory, so only a large gain is worth another.
 const WORTH_ANOTHER: f64 = 1.25;
-const WORTH_KEEPING: f64 = 1.05;
+/// The readings are part of the trial, so the search must end soon.
+const MOST_READINGS: usize = 2;
 
 pub struct Window {
     pub depth: u32,
     pub most: u32,
-    /// `None` for a depth that may not grow; else whether more in flight was tried and gave little.
+    /// `None` for a depth that may not grow. Otherwise it tells whether more in flight was tried and gave little.
     pub filled: Option<bool>,
-    growing: bool,
-    /// Reads since the depth last changed, and when the timing of them began.
+    search: Search,
+    replay: Replay,
+    searching: bool,
+    /// The reads that have finished in the present reading, and when its timing began.
     reads: u32,
     since: u64,
-    latest: u64,
-    /// The depth before this one, and its reads a nanosecond.
-    before: Option<(u32, f64)>,
 }
 
 impl Window {
     pub fn new(depth: u32, most: u32) -> Self {
-        let growing = most > depth;
+        let searching = most > depth;
         Self {
             depth,
             most: most.max(depth),
-            filled: growing.then_some(false),
-            growing,
+            filled: if searching { Some(false) } else { None },
+            search: Search { worth: WORTH_ANOTHER, most_readings: MOST_READINGS, ..Search::between(depth, most) },
+            replay: Replay::default(),
+            searching,
             reads: 0,
             since: 0,
-            latest: 0,
-            before: None,
         }
     }
 
     /// Called as each read finishes.
     #[inline]
     pub fn observe(&mut self, now: u64) {
-        if !self.growing {
+        if !self.searching {
             return;
         }
-        (self.reads, self.latest) = (self.reads + 1, now);
+        self.reads += 1;
+        // The first turnover holds reads that were issued at the depth before this one.
         if self.reads == self.depth {
             self.since = now;
-        } else if self.reads >= 3 * self.depth && self.reads.is_multiple_of(self.depth) && now - self.since >= STEP_NS {
-            self.step(self.rate());
         }
-    }
-
-    fn rate(&self) -> f64 {
-        f64::from(self.reads - self.depth) / (self.latest - self.since) as f64
-    }
-
-    /// The depth for the next trial. A doubling that the end of this one cut short must have looked good.
-    pub fn earned_depth(&self) -> u32 {
-        match self.before.filter(|_| self.growing) {
-            Some((narrower, before)) if self.reads < 2 * self.depth || self.rate() < WORTH_ANOTHER * before => narrower,
-            _ => self.depth,
+        let whole_turnovers = self.reads >= 3 * self.depth && self.reads.is_multiple_of(self.depth);
+        if whole_turnovers && now - self.since >= READING_NS {
+            self.end_reading(now);
         }
     }
 
     #[cold]
-    fn step(&mut self, rate: f64) {
-        match self.before.filter(|&(_, before)| rate < WORTH_ANOTHER * before) {
-            Some((narrower, before)) => {
-                self.depth = if rate < WORTH_KEEPING * before { narrower } else { self.depth };
-                (self.growing, self.filled) = (false, Some(true));
-            }
-            None if self.depth == self.most => self.growing = false,
-            None => {
-                (self.before, self.depth, self.reads) = (Some((self.depth, rate)), self.most.min(2 * self.depth), 0)
-            }
-        }
+    fn end_reading(&mut self, now: u64) {
+        let seconds = (now - self.since) as f64 / 1e9;
+        self.replay.answer(Some(f64::from(self.reads - self.depth) / seconds));
+        self.reads = 0;
+        let (found, wanted) = self.replay.run(|measure| self.search.enough(measure));
+        self.depth = wanted.unwrap_or(depth_to_keep(found));
+        self.searching = wanted.is_some();
+        self.filled = Some(found.no_gain.is_some());
+    }
+
+    /// The depth for the next trial. It leaves out a doubling that the end of this one cut short.
+    pub fn earned_depth(&self) -> u32 {
+        depth_to_keep(self.replay.run(|measure| self.search.enough(measure)).0)
+    }
+}
+
+/// A last doubling that was too small a gain to go on from is still kept, if it was a gain at all.
+fn depth_to_keep(found: Found) -> u32 {
+    match found.no_gain {
+        Some((deeper, gain)) if gain >= WORTH_DOUBLING => deeper,
+        _ => found.depth,
     }
 }
 
@@ -95,7 +99,9 @@ mod tests {
     #[test]
     fn a_doubling_that_was_not_judged_is_not_kept() {
         let mut window = Window::new(8, 256);
-        (1..=30).for_each(|read| window.observe(read * 10_000_000));
+        for read in 1..=30 {
+            window.observe(read * 10_000_000);
+        }
         assert_eq!((window.depth, window.earned_depth()), (16, 8));
     }
 

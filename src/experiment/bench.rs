@@ -1,8 +1,9 @@
 //! `seqscan bench`: a ladder from read(2) to io_uring that changes one thing at a time.
 
-use super::fit::Fitter;
-use super::lab::{self, Experiment, Lab, WARMUP};
-use super::options::{ForkChoice, Options, TableSize};
+use super::fit::Fitting;
+use super::lab::{Experiment, Lab, WARMUP};
+use super::options::{ForkChoice, TableSize};
+use crate::experiment::{reading, scratch};
 use crate::record::Kind;
 use crate::record::{Case, Role};
 use crate::schedule::{Effort, Scheduler};
@@ -40,7 +41,7 @@ pub struct Bench {
 }
 
 impl Bench {
-    /// With no flags.
+    /// The ladder that `bench` runs when it is given no flags.
     pub fn of(paths: Vec<PathBuf>, forks: ForkChoice) -> Self {
         Self {
             paths,
@@ -53,51 +54,53 @@ impl Bench {
     }
 
     fn ladder(&self, lab: &mut Lab, volume: &Volume) -> Vec<Case> {
-        let (tuned, auto) = (volume.tuned(), Auto { threads: self.threads.is_none(), ..Auto::default() });
+        let tuned = volume.tuned();
+        let auto = Auto { threads: self.threads.is_none(), ..Auto::default() };
         let plain =
             ReadSettings { work: self.work, threads: self.threads.unwrap_or(1), auto, ..ReadSettings::default() };
         let large = ReadSettings { block_size: tuned.block_size, ..plain.clone() };
         let queued = |engine, io| {
-            let read =
-                ReadSettings { engine, io, auto: Auto { depth: true, block_size: true, ..auto }, ..large.clone() };
+            let auto = Auto { depth: true, block_size: true, ..auto };
+            let read = ReadSettings { engine, io, auto, ..large.clone() };
             ReadSettings { depth: read.first_depth(tuned), ..read }
         };
-        let mut rungs = vec![
+        let lower_rungs = [
             (Role::Read8k, ReadSettings { block_size: volume.page_size(), ..plain }),
             (Role::ReadLarge, large.clone()),
             (Role::UringBuffered, queued(Engine::Uring, Io::Buffered)),
             (Role::ReadDirect, ReadSettings { io: Io::Direct, ..large.clone() }),
         ];
-        rungs.retain(|(_, read)| lab.offers(volume, read));
-        rungs.extend(lab.asynchronous(volume).map(|(role, top)| (role, queued(top.engine, Io::Direct))));
-        rungs.into_iter().map(|(role, read)| Case::new(role, read)).collect()
+        let mut cases = Vec::new();
+        for (role, read) in lower_rungs {
+            if reading::offers(lab, volume, &read) {
+                cases.push(Case::new(role, read));
+            }
+        }
+        if let Some((role, top)) = reading::asynchronous(lab, volume) {
+            cases.push(Case::new(role, queued(top.engine, Io::Direct)));
+        }
+        cases
     }
 }
 
 /// Fits the top rung first. The others take its block size, so that each step still changes one thing.
-fn fit(scheduler: &mut Scheduler, volume: &Volume, options: &Options) -> Result<()> {
-    if volume.devices.is_empty() {
-        return Ok(());
-    }
+fn fit(scheduler: &mut Scheduler, fitting: &Fitting) -> Result<()> {
     let top = scheduler.record.cases.len() - 1;
-    let mut fitter = Fitter::new(scheduler, volume, top);
-    fitter.fit(options.warms_up())?;
-    let (block_size, more_threads) = (fitter.read.block_size, fitter.more_threads(options.warms_up())?);
-    fitter.finish();
-    for index in 0..top {
-        if let Case { settings: Settings::Read(read), .. } = &mut scheduler.record.cases[index]
-            && index > 0
-        {
+    let ended = fitting.fit(scheduler, top);
+    let block_size = scheduler.record.cases[top].settings.read().expect("every rung reads").block_size;
+    // The first rung keeps its size of one page.
+    for case in scheduler.record.cases.iter_mut().skip(1) {
+        if let Settings::Read(read) = &mut case.settings {
             read.block_size = block_size;
         }
-        let mut fitter = Fitter::new(scheduler, volume, index);
-        fitter.fit(options.warms_up())?;
-        fitter.finish();
     }
-    scheduler
-        .record
-        .cases
-        .extend(more_threads.map(|(read, probes)| Case { probes, ..Case::new(Role::MoreThreads, read) }));
+    ended?;
+    if let Some(more_threads) = fitting.with_more_threads(scheduler, top)? {
+        scheduler.record.cases.push(more_threads);
+    }
+    for index in 0..top {
+        fitting.fit(scheduler, index)?;
+    }
     Ok(())
 }
 
@@ -109,19 +112,27 @@ impl Experiment for Bench {
     fn measure(&self, lab: &mut Lab) -> Result<()> {
         let options = lab.options;
         lab.record.run.table_bytes = self.forecast.table_bytes;
-        let sample = self.paths.is_empty().then(|| lab.sample(Path::new("."), self.size, None)).transpose()?;
-        let mut volume =
-            self.forks.volume(&sample.as_ref().map_or(self.paths.clone(), |sample| vec![sample.path().into()]))?;
+        let mut paths = self.paths.clone();
+        // The sample is removed when this is dropped, at the end of the run.
+        let sample;
+        if paths.is_empty() {
+            sample = scratch::sample(lab, Path::new("."), self.size, None)?;
+            paths.push(sample.path().into());
+        }
+        let mut volume = self.forks.volume(&paths)?;
         if self.work != Work::None {
             volume.expect_pages()?;
         }
         let cases = self.ladder(lab, &volume);
         // There may be one more rung, for threads.
         let effort = Effort { shortens: options.allows_short_trials(), ..lab.effort(cases.len() + 1)? };
-        let mut scanner = lab.scanner(volume, cases, Coverage::Spread, options.allow_live)?;
-        let (volume, bounds) =
-            (Arc::clone(&scanner.volume), Bounds { time: options.time.or(Some(TRIAL)), ..options.bounds() });
-        let measure = &mut |case: &Case, turn| lab::read(&mut scanner, options, case, bounds, turn);
-        lab.sweep(effort, WARMUP, measure, |scheduler| fit(scheduler, &volume, options))
+        let mut scanner = reading::scanner(lab, volume, cases, Coverage::Spread, options.allow_live)?;
+        let volume = Arc::clone(&scanner.volume);
+        let mut fitting = reading::fitting(lab, &volume);
+        // The rungs share one block size, and a very large one would slow those that are buffered.
+        fitting.spares_cpu = false;
+        let bounds = Bounds { time: options.time.or(Some(TRIAL)), ..options.bounds() };
+        let measure = &mut |case: &Case, turn| reading::trial(&mut scanner, options, case, bounds, turn);
+        lab.sweep(effort, WARMUP, measure, |scheduler| fit(scheduler, &fitting))
     }
 }

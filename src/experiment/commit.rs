@@ -1,6 +1,7 @@
 //! `seqscan commit`: how fast a directory can take WAL.
 
 use super::lab::{Experiment, Lab};
+use crate::experiment::guard;
 use crate::record::Kind;
 use crate::record::{Case, DatasetFacts, KnownLatency, Role};
 use crate::schedule::{Effort, Turn};
@@ -68,7 +69,7 @@ impl Experiment for Commit {
         check_memory(bytes / 2)?;
         for place in &places {
             crate::host::storage::check_free_space(&place.directory, bytes)?;
-            lab.refuse_live_device(std::slice::from_ref(&place.filesystem))?;
+            guard::refuse_live_device(lab.options, std::slice::from_ref(&place.filesystem))?;
             cases
                 .iter()
                 .filter(|case| case.io == Io::Direct)

@@ -6,6 +6,7 @@ pub mod bench;
 pub mod checkup;
 pub mod commit;
 mod fit;
+mod guard;
 pub mod impact;
 mod lab;
 mod options;
@@ -13,9 +14,13 @@ pub mod page_cost;
 mod parts;
 pub mod pg;
 mod random;
+mod reading;
 pub mod scan;
+mod scratch;
 pub mod tune;
 pub mod write;
 
-pub use lab::{Experiment, Outcome, Plan};
+#[cfg(test)]
+pub use fit::Room;
+pub use lab::{DryRun, Experiment, Outcome};
 pub use options::{ForkChoice, Options, TableSize};

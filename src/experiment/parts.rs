@@ -1,84 +1,77 @@
-//! Runs experiments as the parts of another, and shares one budget among them.
+//! Runs experiments as the parts of another. They share its clock, its deadline and the settings that they find.
+//!
+//! A part is a closure, so whatever it makes, such as a sample or a cluster, can be left in a variable for later parts.
 
-use super::lab::{Experiment, Lab, Outcome};
+use super::lab::{Lab, Outcome};
 use super::options::Options;
-use super::tune::SHORTEST_BUDGET;
 use crate::exit;
-use crate::record::{Part, Record};
+use crate::record::{Kind, Part, Record};
 use crate::schedule::Observer;
 use anyhow::Result;
-use std::ops::Range;
+use std::rc::Rc;
 use std::time::Duration;
 
-/// A part finishes its round after its own time is up, so not all of the budget is given out.
-const GIVEN_OUT: f64 = 0.85;
-
-pub struct Parts<'a, 'l> {
-    lab: &'a mut Lab<'l>,
-    budget: Duration,
-    /// The shares of the parts so far.
-    done: f64,
+/// The time that one part gets.
+#[derive(Clone, Copy)]
+pub struct Slot {
+    /// It starts no further round after this long.
+    pub allowance: Duration,
+    /// The time of the run by which it has to be over.
+    pub deadline: Option<Duration>,
+    /// The shares of the whole run that are over when it starts and when it ends, for the progress bar.
+    pub progress: (f64, f64),
 }
 
-/// Shows a part's progress within that of the whole. Its notes are those that the whole has already made.
+/// Passes a part's progress and its trials on to whoever waits for the whole. Its notes are left out, since the whole
+/// has already made them.
 struct Within<'a> {
-    whole: &'a mut dyn Observer,
-    name: &'a str,
-    share: Range<f64>,
+    observer: &'a mut dyn Observer,
+    whole: &'a mut Record,
+    part: Part,
+    progress: (f64, f64),
 }
 
 impl Observer for Within<'_> {
     fn progress(&mut self, done: f64, doing: &str) {
-        self.whole.progress(
-            self.share.start + done * (self.share.end - self.share.start),
-            &format!("{}: {doing}", self.name),
-        );
+        let (from, to) = self.progress;
+        self.observer.progress(from + done * (to - from), &format!("{}: {doing}", self.part.name()));
+    }
+
+    fn grew(&mut self, record: &Record) {
+        self.whole.parts.push(record.clone());
+        self.observer.grew(self.whole);
+        self.whole.parts.pop();
     }
 }
 
-impl<'a, 'l> Parts<'a, 'l> {
-    pub fn new(lab: &'a mut Lab<'l>) -> Self {
-        let budget = lab.options.budget.unwrap_or(lab.record.command.default_budget());
-        if lab.options.repeat.is_none() {
-            lab.observer.time_left(budget.saturating_sub(lab.elapsed()));
-        }
-        lab.record.run.budget_seconds = Some(budget.as_secs_f64());
-        Self { lab, budget, done: 0.0 }
-    }
+/// Runs one part, and adds its record to the lab's. A part that cannot run here is left out, with the reason.
+pub fn run(
+    lab: &mut Lab,
+    (part, kind): (Part, Kind),
+    slot: Slot,
+    measure: impl FnOnce(&mut Lab) -> Result<()>,
+) -> Result<()> {
+    let allowance = Some(slot.allowance);
+    // Beside --repeat, only a budget that was asked for ends a run early.
+    let budget = if lab.options.budget.is_some() && lab.options.repeat.is_some() { allowance } else { None };
+    let options = Options { budget, allowance, price: None, seed: lab.record.run.seed, ..lab.options.clone() };
+    let mut within = Within { observer: lab.observer, whole: &mut lab.record, part, progress: slot.progress };
 
-    /// Gives an experiment its `share` of the budget, or less if time is short. One that cannot run here is left out,
-    /// with the reason.
-    pub fn run(&mut self, part: Part, share: f64, experiment: Result<impl Experiment>) -> Result<()> {
-        let (lab, start) = (&mut *self.lab, self.done);
-        let name = part.name();
-        self.done += share;
-        let left = self.budget.mul_f64(GIVEN_OUT).saturating_sub(lab.elapsed());
-        let allowance =
-            Some(left.mul_f64((share / (1.0 - start)).min(1.0)).min(self.budget.mul_f64(share)).max(SHORTEST_BUDGET));
-        // Beside --repeat, only a budget that was asked for ends a run early.
-        let budget = allowance.filter(|_| lab.options.budget.is_some() && lab.options.repeat.is_some());
-        let options = Options { budget, allowance, price: None, seed: lab.record.run.seed, ..lab.options.clone() };
-        let ended = experiment.and_then(|experiment| {
-            let Outcome { record, ended } =
-                experiment.run(&options, &mut Within { whole: lab.observer, name, share: start..start + share });
-            lab.record.parts.extend((!record.cases.is_empty()).then_some(Record { part: Some(part), ..record }));
-            ended
-        });
-        lab.record.run.measuring_seconds = Some(lab.elapsed().as_secs_f64());
-        match ended {
-            Err(why) if exit::is_foreseen(&why) => lab.leave_out(name, &why),
-            ended => ended?,
-        }
-        lab.observer.grew(&lab.record);
-        Ok(())
-    }
+    let mut own = Lab::new(kind, &options, &mut within, Rc::clone(&lab.clock));
+    own.record.part = Some(part);
+    own.known = lab.known.clone();
+    own.deadline = slot.deadline;
+    let ended = measure(&mut own);
+    let Outcome { record, ended } = own.finish(ended);
 
-    /// Refuses if nothing at all could be measured.
-    pub fn finish(self) -> Result<()> {
-        let record = &self.lab.record;
-        match record.unavailable.get(Part::Scans.name()).filter(|_| record.parts.iter().all(|part| !part.complete)) {
-            Some(why) => Err(exit::refusal!("{why}")),
-            None => Ok(()),
-        }
+    if !record.cases.is_empty() {
+        lab.record.parts.push(record);
     }
+    lab.record.run.measuring_seconds = Some(lab.clock.now().as_secs_f64());
+    match ended {
+        Err(why) if exit::is_foreseen(&why) => lab.leave_out(part.name(), &why),
+        ended => ended?,
+    }
+    lab.observer.grew(&lab.record);
+    Ok(())
 }

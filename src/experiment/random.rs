@@ -2,6 +2,7 @@
 
 use super::lab::{Experiment, Lab};
 use super::options::ForkChoice;
+use crate::experiment::reading;
 use crate::record::Kind;
 use crate::record::{Case, Role};
 use crate::settings::{Auto, Bounds, Io, Pattern, ReadSettings};
@@ -25,7 +26,7 @@ impl Experiment for RandomReads {
 
     fn measure(&self, lab: &mut Lab) -> Result<()> {
         let (options, volume) = (lab.options, self.forks.volume(&self.paths)?);
-        let queue = lab.asynchronous(&volume).map(|(_, read)| read.engine);
+        let queue = reading::asynchronous(lab, &volume).map(|(_, read)| read.engine);
         let io = if volume.supports(Io::Direct).is_ok() { Io::Direct } else { Io::Buffered };
         let one = ReadSettings {
             io,
@@ -40,8 +41,8 @@ impl Experiment for RandomReads {
 
         let (cases, sparse) =
             (vec![Case::new(Role::OneRead, one), Case::new(Role::ManyReads, many)], Sparseness::of(&volume));
-        let scanner = lab.scanner(volume, cases, Coverage::Spread, options.allow_live)?;
-        lab.sweep_reads(scanner, lab.effort(2)?, |case| Bounds {
+        let scanner = reading::scanner(lab, volume, cases, Coverage::Spread, options.allow_live)?;
+        reading::sweep(lab, scanner, lab.effort(2)?, |case| Bounds {
             time: options.time.or(Some(TRIAL)),
             count: options.count.or(sparse.most_runs(&case.settings).filter(|_| io == Io::Buffered)),
             starts_again: true,

@@ -1,10 +1,11 @@
 //! `seqscan scan`: exactly the ways of reading that were asked for.
 
-use super::lab::{Experiment, Lab, Plan, WARMUP, longest_seconds};
+use super::lab::{DryRun, Experiment, Lab, WARMUP, longest_seconds};
 use super::options::{ForkChoice, Options};
 use crate::command::Command;
 use crate::dataset::total_bytes;
 use crate::exit::{self, refuse};
+use crate::experiment::reading;
 use crate::limits;
 use crate::record::Case;
 use crate::record::Kind;
@@ -52,7 +53,7 @@ impl Scan {
     }
 
     /// Nothing has been measured, so the time is given for a fast device and for a slow one.
-    pub fn plan(&self, options: &Options) -> Result<Plan> {
+    pub fn plan(&self, options: &Options) -> Result<DryRun> {
         let (volume, cases, _) = self.prepare(options)?;
         let (effort, total) = (effort(options, &cases)?, total_bytes(&volume.dataset.spans) as f64);
         let seconds = |mb_per_s: f64, jumps_per_s: f64| {
@@ -77,7 +78,7 @@ impl Scan {
         let obstacle = volume.admit(cases.iter().map(|case| &case.settings), options.allow_live).err();
         let obstacle =
             obstacle.map(|error| format!("a real run would stop: {}", exit::explain(&error, Some(Command::Scan))));
-        Ok(Plan { cases, effort, expected_time, notes: volume.dataset.notes.into_iter().chain(obstacle).collect() })
+        Ok(DryRun { cases, effort, expected_time, notes: volume.dataset.notes.into_iter().chain(obstacle).collect() })
     }
 }
 
@@ -90,7 +91,8 @@ impl Experiment for Scan {
         let options = lab.options;
         let (volume, cases, ignored) = self.prepare(options)?;
         lab.record.run.ignored = ignored;
-        let scanner = lab.scanner(volume, cases, Coverage::Whole, options.allow_live)?;
-        lab.sweep_reads(scanner, effort(options, &lab.record.cases)?, |_| options.bounds())
+        let scanner = reading::scanner(lab, volume, cases, Coverage::Whole, options.allow_live)?;
+        let effort = effort(options, &lab.record.cases)?;
+        reading::sweep(lab, scanner, effort, |_| options.bounds())
     }
 }

@@ -1,6 +1,6 @@
 //! `seqscan write`: overwrites a file of its own, and watches for stalls.
 
-use super::lab::{Experiment, Lab, Plan, longest_seconds};
+use super::lab::{DryRun, Experiment, Lab, longest_seconds};
 use super::options::Options;
 use crate::command::Command;
 use crate::exit::refuse;
@@ -66,14 +66,14 @@ impl Write {
         Ok(Prepared { places, cases, ignored: expansion.ignored(), workload, bounds, effort })
     }
 
-    pub fn plan(&self, options: &Options) -> Result<Plan> {
+    pub fn plan(&self, options: &Options) -> Result<DryRun> {
         let Prepared { cases, bounds, effort, .. } = self.prepare(options)?;
         let expected_time =
             match bounds.time.map(|time| longest_seconds(effort, cases.len() as f64 * time.as_secs_f64())) {
                 Some(seconds) => format!("{}, plus filling and syncing the file for each trial", seconds_text(seconds)),
                 None => "as long as --count writes take in each trial".into(),
             };
-        Ok(Plan { cases, effort, expected_time, notes: Vec::new() })
+        Ok(DryRun { cases, effort, expected_time, notes: Vec::new() })
     }
 }
 

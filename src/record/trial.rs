@@ -18,6 +18,9 @@ pub struct Trial {
     /// Null for a server, whose requests cannot be seen.
     pub requests: Option<u64>,
     pub seconds: f64,
+    /// When it began to prepare, in seconds since the run began. The parts of a checkup share one clock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start_seconds: Option<f64>,
     /// Only in a run that went on until its answer was known. Trials of one round are compared in pairs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub round: Option<u32>,

@@ -2,16 +2,19 @@
 //!
 //! Each round has a new random order, so that a machine whose speed drifts favours no case.
 
+mod clock;
 mod effort;
 mod length;
+mod observer;
 #[cfg(test)]
 mod simulation;
 
+pub use clock::{Clock, OutOfTime};
 pub use effort::{Effort, Looks};
+pub use observer::Observer;
 
 use crate::analysis::labels::full_label;
 use crate::analysis::questions;
-use crate::dataset::FileId;
 use crate::interrupt;
 use crate::record::{Case, Record, Trial};
 use crate::settings::{Bounds, Settings};
@@ -19,34 +22,27 @@ use anyhow::Result;
 use length::Lengths;
 use std::time::Duration;
 
-/// Whoever waits for a run: a terminal and its export files, or another experiment.
-pub trait Observer {
-    /// Something that the user might not expect.
-    fn note(&mut self, _text: &str) {}
-    fn progress(&mut self, _done: f64, _doing: &str) {}
-    /// The run will have ended after this long, unless its trials get slower.
-    fn time_left(&mut self, _at_most: Duration) {}
-    /// Called with the files that the run reads, before it touches anything. It may refuse them.
-    fn will_read(&mut self, _files: &mut dyn Iterator<Item = FileId>) -> Result<()> {
-        Ok(())
-    }
-    /// The record has its cases, or one more trial. Nothing has been derived from it.
-    fn grew(&mut self, _record: &Record) {}
-}
+/// A trial that has less time than this before its deadline would measure nothing, so it is not started.
+const SHORTEST_TRIAL: Duration = Duration::from_millis(60);
 
 /// One call for a trial.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Turn {
     pub seed: u64,
     /// The most that this trial should take, if the scheduler has a say.
     pub time: Option<Duration>,
+    /// The time that is left until the deadline, if there is one.
+    pub left: Option<Duration>,
     /// Set for a probe, which has bounds of its own.
     pub probes: Option<Bounds>,
 }
 
 impl Turn {
-    pub fn within(&self, bounds: Bounds) -> Bounds {
-        self.probes.unwrap_or(Bounds { time: bounds.time.into_iter().chain(self.time).min(), ..bounds })
+    /// The bounds for this turn, given those that the case usually has.
+    pub fn within(&self, usual: Bounds) -> Bounds {
+        let bounds = self.probes.unwrap_or(usual);
+        let shortest = [bounds.time, self.time, self.left].into_iter().flatten().min();
+        Bounds { time: shortest, ..bounds }
     }
 }
 
@@ -57,8 +53,9 @@ pub struct Scheduler<'a> {
     pub record: &'a mut Record,
     observer: &'a mut dyn Observer,
     measure: &'a mut Measure<'a>,
-    /// The time since the run began. Tests replace it, with `measure`.
-    clock: &'a dyn Fn() -> Duration,
+    clock: &'a dyn Clock,
+    /// No trial, probe or warm-up goes on past this time of the run.
+    deadline: Option<Duration>,
     random: fastrand::Rng,
     /// Discarded trials have their own numbers, since how many they draw depends on the clock.
     spare: fastrand::Rng,
@@ -75,110 +72,186 @@ impl<'a> Scheduler<'a> {
         record: &'a mut Record,
         observer: &'a mut dyn Observer,
         measure: &'a mut Measure<'a>,
-        clock: &'a dyn Fn() -> Duration,
+        clock: &'a dyn Clock,
     ) -> Self {
         let seed = record.run.seed.unwrap_or_default();
-        let (random, spare) = (fastrand::Rng::with_seed(seed), fastrand::Rng::with_seed(!seed));
         observer.grew(record);
-        let (began, lengths) = (clock(), Lengths::default());
-        Self { record, observer, measure, clock, random, spare, began, round: None, lengths, done: 0.0 }
+        Self {
+            record,
+            observer,
+            measure,
+            clock,
+            deadline: None,
+            random: fastrand::Rng::with_seed(seed),
+            spare: fastrand::Rng::with_seed(!seed),
+            began: clock.now(),
+            round: None,
+            lengths: Lengths::default(),
+            done: 0.0,
+        }
     }
 
     pub fn now(&self) -> Duration {
-        (self.clock)()
+        self.clock.now()
+    }
+
+    /// The time until the deadline, if there is one.
+    pub fn time_left(&self) -> Option<Duration> {
+        Some(self.deadline?.saturating_sub(self.now()))
+    }
+
+    /// Runs `work` with a deadline, or with the present one if that is sooner. Running out of time is a normal end.
+    pub fn until(&mut self, deadline: Option<Duration>, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let outer = self.deadline;
+        self.deadline = [outer, deadline].into_iter().flatten().min();
+        let ended = work(self);
+        self.deadline = outer;
+        match ended {
+            Err(error) if error.is::<OutOfTime>() => Ok(()),
+            ended => ended,
+        }
     }
 
     /// Tells whoever waits how much longer the run can take.
     pub fn expect(&mut self, at_most: Duration) {
         let spent = self.now() - self.began;
-        self.done = self.done.max(spent.div_duration_f64((spent + at_most).max(Duration::from_nanos(1))));
+        let whole = (spent + at_most).max(Duration::from_nanos(1));
+        self.done = self.done.max(spent.div_duration_f64(whole));
         self.observer.time_left(at_most);
     }
 
     /// Starts a round, and gives its cases in the order to run them.
     pub fn next_round(&mut self, among: &[usize]) -> Vec<usize> {
-        self.round = self.record.run.precision.map(|_| self.round.map_or(0, |round| round + 1));
+        if self.record.run.precision.is_some() {
+            self.round = Some(self.round.map_or(0, |round| round + 1));
+        }
         let mut order = among.to_vec();
         self.random.shuffle(&mut order);
         order
     }
 
+    /// Fails if the run was interrupted, or if less than `needed` is left until the deadline.
+    fn check_time(&self, needed: Duration) -> Result<()> {
+        interrupt::check()?;
+        if self.time_left().is_some_and(|left| left < needed.max(SHORTEST_TRIAL)) {
+            return Err(OutOfTime.into());
+        }
+        Ok(())
+    }
+
     /// Runs one trial of a case, and keeps it.
     pub fn trial(&mut self, index: usize, time: Option<Duration>) -> Result<&Trial> {
-        interrupt::check()?;
+        // A trial that is much shorter than the case's others would not be comparable with them.
+        let last_seconds = self.record.cases[index].trials.last().map_or(0.0, |trial| trial.seconds);
+        self.check_time(time.unwrap_or(Duration::MAX).min(Duration::from_secs_f64(last_seconds)) / 2)?;
+        let turn = Turn { seed: self.random.u64(..), time, left: self.time_left(), probes: None };
+        let start_seconds = Some(self.now().as_secs_f64());
+
         let case = &mut self.record.cases[index];
         self.observer.progress(self.done, &full_label(&case.settings));
-        let trial = (self.measure)(case, Turn { seed: self.random.u64(..), time, probes: None })?;
+        let trial = (self.measure)(case, turn)?;
         self.lengths.observe(index, &case.settings, &trial);
-        case.add(Trial { round: self.round, ..trial });
+        case.add(Trial { round: self.round, start_seconds, ..trial });
         self.record.run.measuring_seconds = Some((self.now() - self.began).as_secs_f64());
         self.observer.grew(self.record);
         Ok(self.record.cases[index].trials.last().expect("one was just added"))
     }
 
-    /// Runs a trial that does not count. Damage that it meets is kept all the same.
+    /// Runs a trial of a case that does not count.
     pub fn rehearse(&mut self, index: usize, time: Duration) -> Result<Trial> {
-        self.discarded(index, None, Turn { seed: 0, time: Some(time), probes: None })
+        self.check_time(Duration::ZERO)?;
+        self.observer.progress(self.done, "warming up");
+        self.discarded(index, None, Turn { time: Some(time), ..Turn::default() })
     }
 
-    /// The same for other settings than the case's own, whatever bounds its trials have.
+    /// Runs a trial that does not count, with other settings and bounds than the case's own.
     pub fn probe(&mut self, index: usize, settings: Settings, bounds: Bounds) -> Result<Trial> {
-        self.discarded(index, Some(settings), Turn { seed: 0, time: None, probes: Some(bounds) })
+        // A probe that was cut short would give the search a wrong rate.
+        self.check_time(bounds.time.unwrap_or_default())?;
+        self.observer.progress(self.done, "finding what fills the storage");
+        let other = Case::labelled(None, settings);
+        self.discarded(index, Some(&other), Turn { probes: Some(bounds), ..Turn::default() })
     }
 
-    fn discarded(&mut self, index: usize, settings: Option<Settings>, turn: Turn) -> Result<Trial> {
-        interrupt::check()?;
+    /// The times of a discarded trial do not count, but the damage that it meets is kept.
+    fn discarded(&mut self, index: usize, other: Option<&Case>, turn: Turn) -> Result<Trial> {
+        let turn = Turn { seed: self.spare.u64(..), left: self.time_left(), ..turn };
+        let start_seconds = Some(self.now().as_secs_f64());
         let case = &mut self.record.cases[index];
-        self.observer
-            .progress(self.done, if settings.is_some() { "finding what fills the storage" } else { "warming up" });
-        let other = settings.map(|settings| Case::labelled(None, settings));
-        let trial = (self.measure)(other.as_ref().unwrap_or(case), Turn { seed: self.spare.u64(..), ..turn })?;
+        let trial = (self.measure)(other.unwrap_or(case), turn)?;
         self.lengths.observe(index, &case.settings, &trial);
-        let known = case.warmup_damage.as_ref().and_then(|damage| damage.bad_pages).unwrap_or(0);
-        if let Some(pages) = trial.pages().filter(|pages| pages.bad_pages.is_some_and(|bad| bad > known)) {
+        let known_bad = case.warmup_damage.as_ref().and_then(|damage| damage.bad_pages).unwrap_or(0);
+        if let Some(pages) = trial.pages()
+            && pages.bad_pages.unwrap_or(0) > known_bad
+        {
             case.warmup_damage = Some(pages.clone());
             self.observer.grew(self.record);
         }
-        Ok(trial)
+        Ok(Trial { start_seconds, ..trial })
     }
 
+    /// Rehearses the cases in turn, until `warmup` is over.
     pub fn warm_up(&mut self, warmup: Duration) -> Result<()> {
-        let (all, start): (Vec<usize>, _) = ((0..self.record.cases.len()).collect(), self.now());
-        for &index in all.iter().cycle() {
+        let cases = self.record.cases.len();
+        let start = self.now();
+        for index in (0..cases).cycle() {
             if self.now() - start >= warmup {
                 break;
             }
-            self.rehearse(index, warmup / all.len() as u32)?;
+            self.rehearse(index, warmup / cases as u32)?;
         }
         Ok(())
     }
 
     /// Runs rounds until the effort is spent, each of the cases that the answer still waits for.
     pub fn sweep(&mut self, effort: Effort) -> Result<()> {
-        (self.record.run.budget_seconds, self.record.run.precision) =
-            (effort.budget.map(|budget| budget.as_secs_f64()), effort.precision);
-        let mut open: Vec<usize> = (0..self.record.cases.len()).collect();
+        self.record.run.budget_seconds = effort.budget.map(|budget| budget.as_secs_f64());
+        self.record.run.precision = effort.precision;
         // The warm-up and the probes come out of the budget, but leave the rounds half of it.
         let end = effort.budget.map(|budget| (self.began + budget).max(self.now() + budget / 2));
-        let (mut looks, mut longest_round) = (Looks::new(self.now()), Duration::ZERO);
+        let mut open: Vec<usize> = (0..self.record.cases.len()).collect();
+        let mut looks = Looks::new(self.now());
+        let mut longest_round = Duration::ZERO;
         for rounds in 0..effort.most_rounds {
-            let (start, left) = (self.now(), end.map(|end| end.saturating_sub(self.now())));
+            let start = self.now();
+            let left = end.map(|end| end.saturating_sub(start));
             if open.is_empty() || (rounds >= effort.least_rounds && left == Some(Duration::ZERO)) {
                 break;
             }
-            let time = effort.shortens.then(|| self.lengths.suited(effort.budget)).flatten();
+            let time = self.trial_time(effort, rounds, open.len());
             for (done, index) in (0..).zip(self.next_round(&open)) {
+                // Until a round has ended, the trials so far are the only guide to its length.
                 let spent = self.now() - start;
                 let round = longest_round.max(spent.checked_div(done).unwrap_or_default() * open.len() as u32);
-                effort.longest(rounds, round, left).inspect(|longest| self.expect(longest.saturating_sub(spent)));
+                if let Some(longest) = effort.longest(rounds, round, left) {
+                    self.expect(longest.saturating_sub(spent));
+                }
                 self.trial(index, time)?;
             }
             longest_round = longest_round.max(self.now() - start);
-            if let Some(precision) = effort.precision.filter(|_| looks.after_round(self.now())) {
+            if let Some(precision) = effort.precision
+                && looks.after_round(self.now())
+            {
                 open = questions::open_cases(self.record, precision);
             }
         }
         Ok(())
+    }
+
+    /// The most that each trial of the next round may take. `None` leaves that to the experiment.
+    fn trial_time(&self, effort: Effort, rounds_done: u64, cases: usize) -> Option<Duration> {
+        if !effort.shortens {
+            return None;
+        }
+        let suited = self.lengths.suited(effort.budget);
+        let rounds_owed = effort.least_rounds.saturating_sub(rounds_done) as u32;
+        let Some(left) = self.time_left() else { return suited };
+        if rounds_owed == 0 {
+            return suited;
+        }
+        // The rounds that an interval needs have to fit before the deadline, with one trial's time to spare.
+        let affordable = (left / (rounds_owed * cases as u32 + 1)).max(length::SHORTEST);
+        Some(suited.map_or(affordable, |suited| suited.min(affordable)))
     }
 }
 
@@ -220,7 +293,8 @@ pub mod tests {
         let case = |depth| Case::labelled(None, ReadSettings { depth, ..ReadSettings::default() });
         let mut record = Record { cases: (1..=count).map(case).collect(), ..Record::default() };
         record.run.seed = Some(seed);
-        let outcome = Scheduler::new(&mut record, &mut Nobody, measure, &Duration::default).sweep(Effort::exactly(5));
+        let outcome = Scheduler::new(&mut record, &mut Nobody, measure, &std::cell::Cell::new(Duration::ZERO))
+            .sweep(Effort::exactly(5));
         (record, outcome)
     }
 
@@ -245,6 +319,26 @@ pub mod tests {
     #[test]
     fn a_real_difference_is_found() {
         assert!(winners(2, |case| 100.0 * f64::from(depth(case))) > 900);
+    }
+
+    #[test]
+    fn nothing_goes_on_past_a_deadline_and_every_trial_has_its_start() {
+        let clock = std::cell::Cell::new(Duration::from_secs(5));
+        let mut measure = |_: &Case, turn: Turn| {
+            let time = turn.within(Bounds { time: Some(Duration::from_secs(2)), ..Bounds::default() }).time.unwrap();
+            clock.set(clock.get() + time);
+            Ok(Trial { seconds: time.as_secs_f64(), ..Trial::default() })
+        };
+        let mut record = Record { cases: vec![Case::labelled(None, ReadSettings::default())], ..Record::default() };
+        let mut nobody = Nobody;
+        let mut scheduler = Scheduler::new(&mut record, &mut nobody, &mut measure, &clock);
+        let at = |seconds| Some(Duration::from_secs_f64(seconds));
+        scheduler.until(at(8.0), |scheduler| scheduler.warm_up(Duration::from_secs(60))).unwrap();
+        let long_probe = Bounds { time: at(3.0), ..Bounds::default() };
+        scheduler.until(at(10.0), |scheduler| scheduler.probe(0, Settings::Idle, long_probe).map(drop)).unwrap();
+        scheduler.until(at(13.5), |scheduler| scheduler.sweep(Effort::exactly(9))).unwrap();
+        let times: Vec<_> = record.trials().map(|trial| (trial.start_seconds.unwrap(), trial.seconds)).collect();
+        assert_eq!(times, [(8.0, 2.0), (10.0, 2.0), (12.0, 1.5)]);
     }
 
     #[test]

@@ -47,8 +47,8 @@ fn sweep(rates: &[f64], noise: f64, wait_us: f64, seed: u64) -> (Record, Duratio
         let latency = Latency { mean_us: 100.0, p50_us: 100.0, p99_us: 100.0, p999_us: 100.0, max_us: wait_us };
         Ok(Trial { bytes, seconds: time.as_secs_f64(), latency: Some(latency), ..Trial::default() })
     };
-    let (mut nobody, clock) = (Nobody, || elapsed.get());
-    let mut scheduler = Scheduler::new(&mut record, &mut nobody, &mut measure, &clock);
+    let mut nobody = Nobody;
+    let mut scheduler = Scheduler::new(&mut record, &mut nobody, &mut measure, &elapsed);
     scheduler.warm_up(Duration::from_secs(1)).unwrap();
     let effort =
         Effort { least_rounds: 3, most_rounds: 400, budget: Some(BUDGET), precision: Some(0.05), shortens: true };

@@ -3,6 +3,7 @@
 use super::Checkup;
 use crate::exit::refusal;
 use crate::experiment::lab::Lab;
+use crate::experiment::{guard, reading, scratch};
 use crate::host::leftovers::Temporary;
 use crate::host::readahead;
 use crate::host::storage::Filesystem;
@@ -45,7 +46,9 @@ impl Site {
             false => Place::new(path, 0),
         };
         let commits = args.commit_dir.as_deref().map(|directory| Place::new(directory, 16 * MIB)).transpose()?;
-        commits.iter().try_for_each(|place| lab.refuse_live_device(std::slice::from_ref(&place.filesystem)))?;
+        commits
+            .iter()
+            .try_for_each(|place| guard::refuse_live_device(lab.options, std::slice::from_ref(&place.filesystem)))?;
 
         // Where no sample can be made, the files that are there will do.
         let existing = writable.as_ref().err().map(|why| {
@@ -58,7 +61,7 @@ impl Site {
             || writable.iter().map(|place| place.filesystem.clone()).collect(),
             |volume| volume.filesystems.clone(),
         );
-        lab.refuse_live_device(&filesystems)?;
+        guard::refuse_live_device(lab.options, &filesystems)?;
         existing.iter().try_for_each(|volume| {
             volume.admit([Settings::from(ReadSettings::default())].iter(), lab.options.allow_live)
         })?;
@@ -68,7 +71,7 @@ impl Site {
             args.size.is_none().then(|| lab.options.budget.unwrap_or(lab.record.command.default_budget()) / 4);
         let sample = existing
             .is_none()
-            .then(|| lab.sample(path, args.size.unwrap_or(DataSize::Bytes(2 * GIB)), patience))
+            .then(|| scratch::sample(lab, path, args.size.unwrap_or(DataSize::Bytes(2 * GIB)), patience))
             .transpose()?;
         let path = sample.as_ref().map_or(path.clone(), |sample| sample.path().into());
         let mut volume = existing.map_or_else(|| args.forks.volume(std::slice::from_ref(&path)), Ok)?;
@@ -79,7 +82,7 @@ impl Site {
             ));
         }
         volume.dataset.notes.retain(|_| sample.is_none());
-        lab.adopt(&volume)?;
+        reading::adopt(lab, &volume)?;
         let largest = volume.dataset.largest_table().filter(|_| args.forecast.table_bytes.is_none());
         lab.record.run.table_bytes = args.forecast.table_bytes.or(largest.map(|(_, bytes)| bytes));
         lab.record.run.largest_table = largest.map(|(first, _)| first.display().to_string());

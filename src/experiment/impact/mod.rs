@@ -2,10 +2,11 @@
 
 mod search;
 
-use super::lab::{self, Experiment, Lab, WARMUP};
+use super::lab::{Experiment, Lab, WARMUP};
 use super::options::ForkChoice;
 use crate::command::Command;
 use crate::exit::refuse;
+use crate::experiment::{guard, reading};
 use crate::record::Kind;
 use crate::record::{Case, ForegroundPlan, Role, Streams};
 use crate::schedule::{Effort, Turn};
@@ -29,6 +30,13 @@ const USUAL_COMMITS: u64 = 50;
 const SUSTAINABLE: f64 = 0.9;
 /// With three such trials, even the rarer kind of request has enough for a p99.
 const REQUESTS_PER_TRIAL: f64 = 125.0;
+const USUAL_TRIAL: Duration = Duration::from_secs(2);
+/// Longer trials would leave the default budget too few rounds.
+const LONGEST_TRIAL: Duration = Duration::from_millis(3500);
+/// A budget has to hold the search and three rounds of six cases.
+const TRIALS_PER_BUDGET: u32 = 30;
+/// The search only picks the finalists, so its probes may be shorter than a trial.
+const PROBE_SHARE: f64 = 0.75;
 
 #[derive(clap::Args, Default)]
 pub struct Impact {
@@ -76,7 +84,9 @@ impl Impact {
         let mut cases = vec![Case::new(Role::Idle, Settings::Idle)];
         if self.axes == ReadAxes::default() {
             cases.push(Case::new(Role::Read8k, ReadSettings::default()));
-            cases.extend(lab.asynchronous(volume).map(|(role, read)| Case::new(role, read)));
+            if let Some((role, read)) = reading::asynchronous(lab, volume) {
+                cases.push(Case::new(role, read));
+            }
         } else {
             let mut expansion = Expansion::new(lab.options.count.is_some());
             let scans = expansion.add(self.axes.combine(volume.tuned(), |io| volume.smallest_read(io))?)?;
@@ -89,18 +99,19 @@ impl Impact {
 
     fn foreground(&self, lab: &mut Lab, volume: &Volume, place: Option<Place>) -> Result<Arc<Foreground>> {
         lab.observer.progress(0.0, "checking that the disk can carry the foreground");
-        let log = place.map(|place| Log::new(place, log_bytes())).transpose()?;
-        let offer = |asked: Option<u64>, usual: u64| (asked.unwrap_or(0) * 5 / 4).max(usual * 7 / 2);
-        let commits = log.as_ref().map(|_| offer(self.commit_rate, USUAL_COMMITS));
-        let (mut foreground, sustained) =
-            Foreground::new(volume, log)?.sustained(Streams { reads: offer(self.read_rate, USUAL_READS), commits })?;
-        let commits = sustained
-            .commits
-            .map(|sustained| affordable(self.commit_rate, USUAL_COMMITS, sustained, ["--commit-rate", "commits"]));
-        foreground.per_second = Streams {
-            reads: affordable(self.read_rate, USUAL_READS, sustained.reads, ["--read-rate", "random reads"])?,
-            commits: commits.transpose()?,
-        };
+        let mut offered = Streams { reads: to_offer(self.read_rate, USUAL_READS), commits: None };
+        let mut log = None;
+        if let Some(place) = place {
+            log = Some(Log::new(place, log_bytes())?);
+            offered.commits = Some(to_offer(self.commit_rate, USUAL_COMMITS));
+        }
+        let (mut foreground, sustained) = Foreground::new(volume, log)?.sustained(offered)?;
+        foreground.per_second.reads =
+            affordable(self.read_rate, USUAL_READS, sustained.reads, ["--read-rate", "random reads"])?;
+        if let Some(commits) = sustained.commits {
+            foreground.per_second.commits =
+                Some(affordable(self.commit_rate, USUAL_COMMITS, commits, ["--commit-rate", "commits"])?);
+        }
         lab.record.run.foreground = Some(ForegroundPlan {
             per_second: foreground.per_second,
             max_p99_seconds: self.max_p99.map(|limit| limit.as_secs_f64()),
@@ -110,15 +121,22 @@ impl Impact {
     }
 }
 
+/// The rate to offer the idle disk. It shows that the disk carries a quarter more than was asked for, or else over
+/// three times the usual rate.
+fn to_offer(asked: Option<u64>, usual: u64) -> u64 {
+    (asked.unwrap_or(0) * 5 / 4).max(usual * 7 / 2)
+}
+
 fn log_bytes() -> u64 {
     Log::bytes_for(&CommitSettings::usual(String::new()))
 }
 
-/// Two seconds, or less in a small budget; but longer for a slow foreground.
+/// A trial has its usual length, or less in a small budget. A slow foreground needs longer to give enough requests.
 fn trial_time(foreground: &Foreground, effort: Effort) -> Duration {
     let rarest = foreground.per_second.all().copied().min().unwrap_or(1) as f64;
-    let usual = effort.budget.map_or(2.0, |budget| (budget.as_secs_f64() / 30.0).min(2.0));
-    Duration::from_secs_f64((REQUESTS_PER_TRIAL / rarest).min(3.5).max(usual))
+    let for_requests = Duration::from_secs_f64(REQUESTS_PER_TRIAL / rarest).min(LONGEST_TRIAL);
+    let usual = effort.budget.map_or(USUAL_TRIAL, |budget| USUAL_TRIAL.min(budget / TRIALS_PER_BUDGET));
+    usual.max(for_requests)
 }
 
 impl Experiment for Impact {
@@ -127,37 +145,44 @@ impl Experiment for Impact {
     }
 
     fn measure(&self, lab: &mut Lab) -> Result<()> {
-        let (options, mut volume) = (lab.options, self.forks.volume(&self.paths)?);
+        let options = lab.options;
+        let mut volume = self.forks.volume(&self.paths)?;
         if self.axes.work.iter().any(|&work| work != Work::None) {
             volume.expect_pages()?;
         }
-        let place = self.commit_dir.as_deref().map(|directory| Place::new(directory, log_bytes())).transpose()?;
-        let loaded: Vec<_> =
-            volume.filesystems.iter().chain(place.iter().map(|place| &place.filesystem)).cloned().collect();
-        lab.refuse_live_device(&loaded)?;
+        let mut loaded = volume.filesystems.clone();
+        let mut place = None;
+        if let Some(directory) = &self.commit_dir {
+            loaded.push(place.insert(Place::new(directory, log_bytes())?).filesystem.clone());
+        }
+        guard::refuse_live_device(options, &loaded)?;
         let cases = self.cases(lab, &volume)?;
         let effort = lab.effort(cases.len() + search::FINALISTS)?;
-        let mut scanner = lab.scanner(volume, cases, Coverage::Spread, options.allow_live)?;
+        let mut scanner = reading::scanner(lab, volume, cases, Coverage::Spread, options.allow_live)?;
         let volume = Arc::clone(&scanner.volume);
         let foreground = self.foreground(lab, &volume, place)?;
 
         let time = options.time.unwrap_or(trial_time(&foreground, effort));
-        let (bounds, fitting) = (Bounds { time: Some(time), starts_again: true, ..options.bounds() }, Cell::new(false));
+        let bounds = Bounds { time: Some(time), starts_again: true, ..options.bounds() };
+        let has_foreground = Cell::new(true);
         let measure = &mut |case: &Case, turn: Turn| {
-            scanner.foreground = Some(Arc::clone(&foreground)).filter(|_| !fitting.get());
-            match case.settings {
-                Settings::Idle => foreground.alone(turn.within(bounds).time.unwrap_or(time), turn.seed),
-                _ => lab::read(&mut scanner, options, case, bounds, turn),
+            if case.settings == Settings::Idle {
+                return foreground.alone(turn.within(bounds).time.unwrap_or(time), turn.seed);
             }
+            scanner.foreground = if has_foreground.get() { Some(Arc::clone(&foreground)) } else { None };
+            reading::trial(&mut scanner, options, case, bounds, turn)
         };
+        let fitting = reading::fitting(lab, &volume);
         lab.sweep(effort, WARMUP, measure, |scheduler| {
             // The fastest scan is the one that would fill the disk by itself.
-            fitting.set(true);
-            lab::fit_all(scheduler, &volume, options)?;
-            fitting.set(false);
+            has_foreground.set(false);
+            let fitted = fitting.fit_all(scheduler);
+            has_foreground.set(true);
+            fitted?;
             if self.axes == ReadAxes::default() && !self.skips_search {
-                let end = effort.budget.unwrap_or(Command::Impact.default_budget()) / 2;
-                search::add_gentler(scheduler, &volume, Bounds { time: Some(time.mul_f64(0.75)), ..bounds }, end)?;
+                let search_time = effort.budget.unwrap_or(Command::Impact.default_budget()) / 2;
+                let probe = Bounds { time: Some(time.mul_f64(PROBE_SHARE)), ..bounds };
+                search::add_gentler(scheduler, &volume, probe, search_time)?;
             }
             Ok(())
         })

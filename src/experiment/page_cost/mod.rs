@@ -6,6 +6,7 @@ use super::lab::{Experiment, Lab};
 use super::options::ForkChoice;
 use crate::analysis::page_cost::DEFAULT_CACHED;
 use crate::exit::refuse;
+use crate::experiment::reading;
 use crate::record::Kind;
 use crate::record::{Case, Role};
 use crate::settings::{Bounds, Cache, Engine, Io, Pattern, ReadSettings};
@@ -79,11 +80,11 @@ impl Experiment for PageCost {
             refuse!("the files are empty, so no page has a cost; name a large table");
         }
         let cases = cases(&volume)
-            .filter(|(_, read)| lab.offers(&volume, read))
+            .filter(|(_, read)| reading::offers(lab, &volume, read))
             .map(|(role, read)| Case::new(role, read))
             .collect();
-        let scanner = lab.scanner(volume, cases, Coverage::Spread, options.allow_live)?;
-        lab.sweep_reads(scanner, lab.effort(lab.record.cases.len())?, |case| {
+        let scanner = reading::scanner(lab, volume, cases, Coverage::Spread, options.allow_live)?;
+        reading::sweep(lab, scanner, lab.effort(lab.record.cases.len())?, |case| {
             let headline = case.is(Role::Sequential) || case.is(Role::Random);
 
             Bounds {

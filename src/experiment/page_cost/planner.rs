@@ -2,7 +2,8 @@
 
 use super::{OTHER_TRIAL, PageCost, cases};
 use crate::analysis::planner::{self, CONCURRENCY};
-use crate::experiment::lab::{self, Lab};
+use crate::experiment::lab::Lab;
+use crate::experiment::{guard, reading, scratch};
 use crate::host::machine;
 use crate::limits;
 use crate::postgres::load::{Shape, TABLE, rows_in};
@@ -39,7 +40,7 @@ fn queries() -> impl Iterator<Item = KeyRange> {
 }
 
 fn suited_size(lab: &mut Lab, directory: &Path) -> Result<u64> {
-    let sample = lab.sample(directory, DataSize::Bytes(2 * SMALLEST_TABLE), None)?;
+    let sample = scratch::sample(lab, directory, DataSize::Bytes(2 * SMALLEST_TABLE), None)?;
     let mut scanner = Scanner::new(Volume::new(&[sample.path().into()])?, Coverage::Whole, false)?;
     let trial = scanner.measure(
         &ReadSettings::default().into(),
@@ -51,13 +52,13 @@ fn suited_size(lab: &mut Lab, directory: &Path) -> Result<u64> {
 
 pub fn measure(lab: &mut Lab, args: &PageCost, directory: &Path) -> Result<()> {
     let (options, bindir) = (lab.options, find_bindir(args.bindir.as_deref(), &[])?);
-    lab.refuse_live_device(&[Place::new(directory, 0)?.filesystem])?;
+    guard::refuse_live_device(lab.options, &[Place::new(directory, 0)?.filesystem])?;
     let effort = options.effort(BUDGET, 2 * queries().count() + 12, limits::TRIALS)?;
     let bytes = match args.size {
         Some(size) => size.bytes(machine::memory()?.mem_total),
         None => suited_size(lab, directory)?,
     };
-    let cluster = lab.cluster(directory, bindir, (Shape::Keyed, bytes), &[])?;
+    let cluster = scratch::cluster(lab, directory, bindir, (Shape::Keyed, bytes), &[])?;
     let table = Table::find(&cluster.connector(), TABLE)?;
     let indexes: Vec<String> = cluster.connector().connect(&[])?.query(INDEX_FILES)?;
     let files: Vec<_> =
@@ -72,11 +73,11 @@ pub fn measure(lab: &mut Lab, args: &PageCost, directory: &Path) -> Result<()> {
     let raw = cases(&heap)
         .filter(|(role, _)| matches!(role, Role::Sequential | Role::Random | Role::Cached | Role::CachedSequential));
     let (raw, sparse) = (raw.map(|(role, read)| Case::new(role, read)).collect(), Sparseness::of(&heap));
-    let mut scanner = lab.scanner(heap, raw, Coverage::Spread, true)?;
+    let mut scanner = reading::scanner(lab, heap, raw, Coverage::Spread, true)?;
     let mut patience = None;
     let measure = &mut |case: &Case, turn: Turn| match case.settings.query() {
         // The sequential plan comes first, and takes about as long whatever it looks for.
-        Some(query) => keyed.measure(query, patience).inspect(|trial| {
+        Some(query) => keyed.measure(query, [patience, turn.left].into_iter().flatten().min()).inspect(|trial| {
             patience.get_or_insert(Duration::from_secs_f64((PATIENCE * trial.seconds).max(0.5)));
         }),
         None => {
@@ -85,7 +86,7 @@ pub fn measure(lab: &mut Lab, args: &PageCost, directory: &Path) -> Result<()> {
                 count: sparse.most_runs(&case.settings),
                 ..Bounds::default()
             };
-            lab::read(&mut scanner, options, case, bounds, turn)
+            reading::trial(&mut scanner, options, case, bounds, turn)
         }
     };
     lab.schedule(measure, |scheduler| run(scheduler, &table, effort))

@@ -4,8 +4,9 @@ mod live;
 mod scratch;
 mod updates;
 
-use super::lab::{self, Experiment, Lab, WARMUP};
+use super::lab::{Experiment, Lab, WARMUP};
 use crate::exit::{refusal, refuse};
+use crate::experiment::reading;
 use crate::postgres::confinement;
 use crate::postgres::conninfo::Conninfo;
 use crate::postgres::table::Table;
@@ -154,7 +155,7 @@ fn prepare(lab: &mut Lab, args: &Pg, table: &Table, servers: &[QuerySettings]) -
     let mut volume = Volume::new(&table.files)?;
     // The user named a table, so its segments are no surprise.
     volume.dataset.notes.clear();
-    let queued = lab.asynchronous(&volume).map(|(role, read)| (role, vec![Settings::from(read)]));
+    let queued = reading::asynchronous(lab, &volume).map(|(role, read)| (role, vec![Settings::from(read)]));
     let (mut expansion, mut cases) = (Expansion::default(), Vec::new());
     let (plain, queries) = (vec![ReadSettings::default().into()], servers.iter().cloned().map(Into::into).collect());
     for (role, mut all) in [(Role::Read8k, plain)].into_iter().chain(queued).chain([(Role::Server, queries)]) {
@@ -176,7 +177,7 @@ fn prepare(lab: &mut Lab, args: &Pg, table: &Table, servers: &[QuerySettings]) -
     describe(lab, args, table, servers, &[]);
 
     // Each caller has already settled whether a live server may be disturbed.
-    lab.scanner(volume, cases, Coverage::Whole, true)
+    reading::scanner(lab, volume, cases, Coverage::Whole, true)
 }
 
 /// Interleaves the raw scans with the server's trials, which `query` runs.
@@ -188,9 +189,8 @@ fn sweep(
     let (volume, options) = (Arc::clone(&scanner.volume), lab.options);
     let measure = &mut |case: &Case, turn| match case.settings.query() {
         Some(server) => scanner.set_readahead(server.readahead).and_then(|()| query(&volume, server)),
-        None => lab::read(&mut scanner, options, case, options.bounds(), turn),
+        None => reading::trial(&mut scanner, options, case, options.bounds(), turn),
     };
-    lab.sweep(lab.effort(lab.record.cases.len())?, WARMUP, measure, |scheduler| {
-        lab::fit_all(scheduler, &volume, options)
-    })
+    let fitting = reading::fitting(lab, &volume);
+    lab.sweep(lab.effort(lab.record.cases.len())?, WARMUP, measure, |scheduler| fitting.fit_all(scheduler))
 }

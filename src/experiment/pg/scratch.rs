@@ -3,6 +3,7 @@
 use super::{Pg, cross_settings, prepare, server_case, sweep};
 use crate::exit::{refusal, refuse};
 use crate::experiment::lab::Lab;
+use crate::experiment::scratch;
 use crate::host::storage::Filesystem;
 use crate::host::{machine, readahead};
 use crate::interrupt;
@@ -131,7 +132,8 @@ pub fn measure(lab: &mut Lab, args: &Pg, directory: &Path) -> Result<()> {
     }
 
     let bytes = args.size.unwrap_or(DataSize::Bytes(2 * GIB)).bytes(machine::memory()?.mem_total);
-    let mut cluster = lab.cluster(directory, find_bindir(args.bindir.as_deref(), &[])?, (Shape::Plain, bytes), &[])?;
+    let mut cluster =
+        scratch::cluster(lab, directory, find_bindir(args.bindir.as_deref(), &[])?, (Shape::Plain, bytes), &[])?;
 
     let connector = cluster.connector();
     let table = Table::find(&connector, TABLE)?;

@@ -7,6 +7,7 @@ use super::scratch::{server_cases, try_start};
 use super::{Pg, describe};
 use crate::exit::refuse;
 use crate::experiment::lab::Lab;
+use crate::experiment::{guard, scratch};
 use crate::host::machine;
 use crate::limits;
 use crate::page::DEFAULT_SIZE;
@@ -97,13 +98,14 @@ pub fn measure(lab: &mut Lab, args: &Pg, directory: &Path) -> Result<()> {
         refuse!("seqscan sets {name} to find the checkpoints in the server's log; leave it out of --set");
     }
     let (bindir, place) = (find_bindir(args.bindir.as_deref(), &["pgbench"])?, Place::new(directory, 16 * MIB)?);
-    lab.refuse_live_device(std::slice::from_ref(&place.filesystem))?;
+    guard::refuse_live_device(lab.options, std::slice::from_ref(&place.filesystem))?;
     let bytes = args.size.unwrap_or(DataSize::Bytes(256 * MIB)).bytes(machine::memory()?.mem_total);
     let (rate, clients) = (args.rate.map_or_else(|| usual_rate(&place), Ok)?, args.clients.unwrap_or(8));
     let time = options.time.unwrap_or(TRIAL);
     let scale = Scale::new(rate, time, bytes);
 
-    let mut cluster = lab.cluster(
+    let mut cluster = scratch::cluster(
+        lab,
         directory,
         bindir,
         (Shape::Updated, bytes),
@@ -134,7 +136,13 @@ pub fn measure(lab: &mut Lab, args: &Pg, directory: &Path) -> Result<()> {
 
     let measure = &mut |case: &Case, turn: Turn| {
         let settings = case.settings.query().expect("every case here is the server's");
-        updates::measure(&mut cluster, rows_in(bytes), settings, turn.time.map_or(time, |own| own.min(time)), turn.seed)
+        updates::measure(
+            &mut cluster,
+            rows_in(bytes),
+            settings,
+            turn.within(Bounds::default()).time.map_or(time, |own| own.min(time)),
+            turn.seed,
+        )
     };
     lab.sweep(options.effort(BUDGET, settings.len(), limits::WRITE_TRIALS)?, Duration::ZERO, measure, |_| Ok(()))
 }

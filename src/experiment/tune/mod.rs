@@ -1,11 +1,15 @@
 //! `seqscan tune`: finds the readahead, block size and depth to use.
 
 mod race;
+mod stages;
+#[cfg(test)]
+mod tests;
 
 use super::lab::{Experiment, Lab, WARMUP};
 use super::options::ForkChoice;
 use crate::command::Command;
 use crate::exit::refuse;
+use crate::experiment::reading;
 use crate::host::readahead;
 use crate::record::Case;
 use crate::record::Kind;
@@ -14,7 +18,7 @@ use crate::settings::{Bounds, Io, ReadSettings, Readahead, Settings};
 
 use crate::workload::read::{Coverage, Scanner, Sparseness};
 use anyhow::Result;
-use race::Search;
+use race::Request;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -49,9 +53,12 @@ impl Experiment for Tune {
         if volume.dataset.spans.is_empty() {
             refuse!("the files are empty, so there is nothing to tune on; name a large table");
         }
-        let tunes_readahead =
-            readahead::settable(&volume.filesystems).inspect_err(|why| lab.leave_out("readahead", why)).is_ok();
-        let search = Search {
+        let settable = readahead::settable(&volume.filesystems);
+        if let Err(why) = &settable {
+            lab.leave_out("readahead", why);
+        }
+        let tunes_readahead = settable.is_ok();
+        let request = Request {
             budget,
             precision: options.wanted_precision(),
             warmup: options.warmup.unwrap_or(WARMUP),
@@ -60,17 +67,17 @@ impl Experiment for Tune {
             present: ReadSettings { readahead: Readahead::Found(volume.readahead()), ..ReadSettings::default() },
             smallest_block: volume.smallest_read(Io::Direct),
             tunes_readahead,
-            tunes_ring: !self.readahead_only && lab.offers(&volume, &ReadSettings::ring(volume.tuned())),
+            tunes_ring: !self.readahead_only && reading::offers(lab, &volume, &ReadSettings::ring(volume.tuned())),
         };
         let readahead = if tunes_readahead { Readahead::Set(0) } else { Readahead::NONE };
-        volume.admit([Settings::from(search.present.clone()).with_readahead(readahead)].iter(), options.allow_live)?;
-        lab.adopt(&volume)?;
+        volume.admit([Settings::from(request.present.clone()).with_readahead(readahead)].iter(), options.allow_live)?;
+        reading::adopt(lab, &volume)?;
         let sparse = Sparseness::of(&volume);
         let mut scanner = Scanner::new(volume, Coverage::Spread, tunes_readahead)?;
         let measure = &mut |case: &Case, turn: Turn| {
             let bounds = Bounds { count: options.count.or(sparse.most_runs(&case.settings)), ..Bounds::default() };
             scanner.measure(&case.settings, turn.within(bounds), turn.seed)
         };
-        lab.schedule(measure, |scheduler| race::run(&search, scheduler))
+        lab.schedule(measure, |scheduler| stages::run(&request, scheduler))
     }
 }

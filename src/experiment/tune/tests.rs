@@ -1,0 +1,113 @@
+//! Whole searches, on a made-up device whose truth is known.
+
+use super::race::{Request, read};
+use super::stages::run;
+use crate::record::Case;
+use crate::record::{Kind, Recommendation, Record, Trial};
+use crate::schedule::Scheduler;
+use crate::schedule::Turn;
+use crate::schedule::tests::{Nobody, NoisyMachine};
+use crate::settings::{ReadSettings, Readahead, Tuned};
+use crate::units::{KIB, MB, MIB};
+use std::cell::Cell;
+use std::time::Duration;
+
+const BEST: f64 = 500.0;
+const KNEE: f64 = (512 * KIB) as f64;
+
+/// A device that needs `knee` bytes in flight, and serves 4,000 requests a second at most.
+fn true_rate(knee: f64, settings: &ReadSettings) -> f64 {
+    let request = settings.readahead.bytes().unwrap_or(settings.block_size) as f64;
+    let fill = request * f64::from(settings.depth) / knee;
+    (BEST * fill / (1.0 + fill.powi(3)).cbrt()).min(request * 4000.0 / MB)
+}
+
+fn exact(mb_per_s: f64, seconds: f64) -> Trial {
+    let bytes = (mb_per_s * MB * seconds) as u64;
+    Trial { bytes, device_bytes: Some(bytes), seconds, ..Trial::default() }
+}
+
+/// `trial` is given the true rate and the time.
+fn tune(knee: f64, present: u64, seed: u64, trial: impl FnMut(f64, f64) -> Trial) -> Recommendation {
+    tune_within([120_000, 20].map(Duration::from_millis), knee, present, seed, trial)
+}
+
+fn tune_within(
+    [budget, overhead]: [Duration; 2],
+    knee: f64,
+    present: u64,
+    seed: u64,
+    mut trial: impl FnMut(f64, f64) -> Trial,
+) -> Recommendation {
+    let (warmup, elapsed) = (Duration::from_secs(1), Cell::new(Duration::ZERO));
+    let present = ReadSettings { readahead: Readahead::Found(Some(present)), ..ReadSettings::default() };
+    let search = Request {
+        budget,
+        precision: Some(0.05),
+        warmup,
+        trial_time: None,
+        repeat: 100,
+        present,
+        smallest_block: 8 * KIB,
+        tunes_readahead: true,
+        tunes_ring: true,
+    };
+    let mut record = Record { complete: true, ..Record::of(Kind::Tune) };
+    record.run.seed = Some(seed);
+    let mut measure = |case: &Case, turn: Turn| {
+        elapsed.set(elapsed.get() + turn.time.unwrap() + overhead);
+        Ok(trial(true_rate(knee, &read(case)), turn.time.unwrap().as_secs_f64()))
+    };
+    run(&search, &mut Scheduler::new(&mut record, &mut Nobody, &mut measure, &elapsed)).unwrap();
+    assert!(elapsed.get() <= budget);
+    crate::analysis::derive(&mut record);
+    record.recommendation.unwrap()
+}
+
+#[test]
+fn without_noise_it_picks_the_smallest_that_is_good_enough() {
+    for (present, keep) in [(128 * KIB, false), (4 * MIB, true)] {
+        let pick = tune(KNEE, present, 1, exact);
+        assert_eq!((pick.readahead, pick.keep_readahead), (Some(MIB), Some(keep)));
+        assert_eq!((pick.block_size, pick.depth), (Some(128 * KIB), Some(8)));
+    }
+}
+
+#[test]
+fn a_short_budget_still_proves_a_large_gain_and_invents_none() {
+    let advises = |present, seed| {
+        let (times, mut machine) = ([40_000, 300].map(Duration::from_millis), NoisyMachine::new(seed));
+        let pick = tune_within(times, KNEE, present, seed, |rate, seconds| machine.trial(rate, seconds));
+        pick.keep_readahead == Some(false)
+    };
+    let [rightly, wrongly] =
+        [128 * KIB, 4 * MIB].map(|present| (0..100).filter(|&seed| advises(present, seed)).count());
+    assert!(rightly >= 90 && wrongly <= 5, "{rightly} and {wrongly} of 100");
+}
+
+#[test]
+fn one_burst_does_not_pick_the_winner() {
+    for trials_before in 0..120 {
+        let mut numbers = 0..;
+        let burst =
+            |rate: f64, seconds| exact(if numbers.next() == Some(trials_before) { 1.5 * rate } else { rate }, seconds);
+        let pick = tune(KNEE, 128 * KIB, 1, burst).readahead.unwrap();
+        assert!((MIB..=2 * MIB).contains(&pick), "{pick} after a burst in trial {trials_before:?}");
+    }
+}
+
+#[test]
+fn with_noise_and_drift_the_pick_is_nearly_always_within_a_tenth_of_the_best() {
+    let (mut good_readaheads, mut good_rings) = (0, 0);
+    for seed in 0..300 {
+        let knee = 150e3 * 1.01f64.powi(seed as i32);
+        let mut machine = NoisyMachine::new(seed);
+        let pick = tune(knee, 128 * KIB, seed, |rate, seconds| machine.trial(rate, seconds));
+        let ring = ReadSettings::ring(Tuned { block_size: pick.block_size.unwrap(), depth: pick.depth.unwrap() });
+        let buffered = ReadSettings { readahead: Readahead::Set(pick.readahead.unwrap()), ..ReadSettings::default() };
+        good_readaheads += u32::from(true_rate(knee, &buffered) >= 0.9 * BEST);
+        good_rings += u32::from(true_rate(knee, &ring) >= 0.9 * BEST);
+    }
+    println!("within 10% of the best, of 300: {good_readaheads} readaheads and {good_rings} rings");
+    assert!(good_readaheads >= 270 && good_rings >= 270);
+}
