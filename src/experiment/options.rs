@@ -11,6 +11,7 @@ use anyhow::Result;
 use std::path::PathBuf;
 use std::time::Duration;
 
+/// A smaller difference is seldom worth a change of settings.
 const PRECISION: f64 = 0.05;
 /// A budget that nobody asked for must not leave a run without intervals, nor fill its record with tiny trials.
 const DEFAULT_ROUNDS: std::ops::RangeInclusive<u64> = 3..=400;
@@ -86,34 +87,35 @@ impl Options {
 
     /// How closely ratios must be known, unless the number of trials is fixed.
     pub fn wanted_precision(&self) -> Option<f64> {
-        self.repeat.is_none().then(|| self.precision.unwrap_or(PRECISION))
+        if self.repeat.is_some() { None } else { Some(self.precision.unwrap_or(PRECISION)) }
     }
 
-    /// For a sweep of this many cases, whose record may hold `most_trials`.
+    /// The effort for a sweep of this many cases, whose record may hold `most_trials`.
     pub fn effort(&self, default_budget: Duration, cases: usize, most_trials: usize) -> Result<Effort> {
-        let (least, most) = (self.repeat.unwrap_or(*DEFAULT_ROUNDS.start()), (most_trials / cases.max(1)) as u64);
+        let least = self.repeat.unwrap_or(*DEFAULT_ROUNDS.start());
+        let most = (most_trials / cases.max(1)) as u64;
         if least > most {
             let cause = format!("{least} trials of each of {cases} cases pass the limit of {most_trials} trials");
-            return Err(refused(
-                cause,
-                [self.repeat.map_or(Remedy::plain("shorten the lists"), |_| Flag::Repeat.lower())],
-            ));
+            let remedy = if self.repeat.is_some() { Flag::Repeat.lower() } else { Remedy::plain("shorten the lists") };
+            return Err(refused(cause, [remedy]));
         }
-        let (budget, precision) = (self.budget, self.wanted_precision());
-        let effort =
-            Effort { least_rounds: 1, most_rounds: self.repeat.unwrap_or(most), budget, precision, shortens: false };
-        Ok(match (budget, self.repeat) {
-            (Some(_), _) => effort,
+        let precision = self.wanted_precision();
+        Ok(match (self.budget, self.repeat) {
+            (Some(budget), repeat) => Effort {
+                least_rounds: 1,
+                most_rounds: repeat.unwrap_or(most),
+                budget: Some(budget),
+                precision,
+                shortens: false,
+            },
             (None, Some(repeat)) => Effort::exactly(repeat),
-            (None, None) => {
-                let most_rounds = most.min(*DEFAULT_ROUNDS.end());
-                Effort {
-                    least_rounds: least,
-                    most_rounds,
-                    budget: Some(self.allowance.unwrap_or(default_budget)),
-                    ..effort
-                }
-            }
+            (None, None) => Effort {
+                least_rounds: least,
+                most_rounds: most.min(*DEFAULT_ROUNDS.end()),
+                budget: Some(self.allowance.unwrap_or(default_budget)),
+                precision,
+                shortens: false,
+            },
         })
     }
 

@@ -7,8 +7,7 @@ use crate::dataset::total_bytes;
 use crate::exit::{self, refuse};
 use crate::experiment::reading;
 use crate::limits;
-use crate::record::Case;
-use crate::record::Kind;
+use crate::record::{Case, Kind};
 use crate::schedule::Effort;
 use crate::settings::{Expansion, Pattern, ReadAxes, ReadSettings, Work};
 use crate::units::{MB, seconds_text};
@@ -20,7 +19,7 @@ use std::path::PathBuf;
 pub struct Scan {
     pub paths: Vec<PathBuf>,
     pub forks: ForkChoice,
-    /// Each with its name in a config file.
+    /// Each group has the name that a config file gave it, if any.
     pub groups: Vec<(Option<String>, ReadAxes)>,
 }
 
@@ -30,6 +29,23 @@ fn effort(options: &Options, cases: &[Case]) -> Result<Effort> {
         [only] if only.settings.max_rate().is_some() && !options.sets_effort() => Ok(Effort::exactly(1)),
         _ => options.effort(Command::Scan.default_budget(), cases.len(), limits::TRIALS),
     }
+}
+
+/// Estimates one trial over `total` bytes, on a device of this speed.
+fn trial_seconds(options: &Options, read: &ReadSettings, total: f64, mb_per_s: f64, jumps_per_s: f64) -> f64 {
+    let run = (read.run_length * read.block_size) as f64;
+    let bytes = options.count.map_or(total, |runs| runs as f64 * run);
+    let mut seconds = match read.pattern {
+        Pattern::Sequential => bytes.min(total) / MB / mb_per_s,
+        Pattern::Random => bytes / MB / mb_per_s + bytes / run / jumps_per_s,
+    };
+    if let Some(rate) = read.max_rate {
+        seconds = seconds.max(bytes / rate as f64);
+    }
+    if let Some(time) = options.time {
+        seconds = seconds.min(time.as_secs_f64());
+    }
+    seconds
 }
 
 impl Scan {
@@ -42,7 +58,8 @@ impl Scan {
         if self.groups.iter().flat_map(|(_, axes)| &axes.work).any(|&work| work != Work::None) {
             volume.expect_pages()?;
         }
-        let (mut expansion, mut cases) = (Expansion::new(options.count.is_some()), Vec::new());
+        let mut expansion = Expansion::new(options.count.is_some());
+        let mut cases = Vec::new();
         for (label, axes) in &self.groups {
             let distinct = expansion.add(axes.combine(volume.tuned(), |io| volume.smallest_read(io))?)?;
             cases.extend(distinct.into_iter().map(|settings| Case::labelled(label.clone(), settings)));
@@ -55,19 +72,11 @@ impl Scan {
     /// Nothing has been measured, so the time is given for a fast device and for a slow one.
     pub fn plan(&self, options: &Options) -> Result<DryRun> {
         let (volume, cases, _) = self.prepare(options)?;
-        let (effort, total) = (effort(options, &cases)?, total_bytes(&volume.dataset.spans) as f64);
+        let effort = effort(options, &cases)?;
+        let total = total_bytes(&volume.dataset.spans) as f64;
         let seconds = |mb_per_s: f64, jumps_per_s: f64| {
-            let trial = |read: &ReadSettings| {
-                let run = (read.run_length * read.block_size) as f64;
-                let bytes = options.count.map_or(total, |runs| runs as f64 * run);
-                let seconds = match read.pattern {
-                    Pattern::Sequential => bytes.min(total) / MB / mb_per_s,
-                    Pattern::Random => bytes / MB / mb_per_s + bytes / run / jumps_per_s,
-                };
-                let seconds = seconds.max(read.max_rate.map_or(0.0, |rate| bytes / rate as f64));
-                options.time.map_or(seconds, |time| seconds.min(time.as_secs_f64()))
-            };
-            let round: f64 = cases.iter().filter_map(|case| case.settings.read()).map(trial).sum();
+            let reads = cases.iter().filter_map(|case| case.settings.read());
+            let round = reads.map(|read| trial_seconds(options, read, total, mb_per_s, jumps_per_s)).sum();
             seconds_text(longest_seconds(effort, round) + options.warmup.unwrap_or(WARMUP).as_secs_f64())
         };
         let expected_time = format!(
@@ -75,10 +84,12 @@ impl Scan {
             seconds(2000.0, 10_000.0),
             seconds(200.0, 200.0)
         );
-        let obstacle = volume.admit(cases.iter().map(|case| &case.settings), options.allow_live).err();
-        let obstacle =
-            obstacle.map(|error| format!("a real run would stop: {}", exit::explain(&error, Some(Command::Scan))));
-        Ok(DryRun { cases, effort, expected_time, notes: volume.dataset.notes.into_iter().chain(obstacle).collect() })
+        let admitted = volume.admit(cases.iter().map(|case| &case.settings), options.allow_live);
+        let mut notes = volume.dataset.notes;
+        if let Err(error) = admitted {
+            notes.push(format!("a real run would stop: {}", exit::explain(&error, Some(Command::Scan))));
+        }
+        Ok(DryRun { cases, effort, expected_time, notes })
     }
 }
 

@@ -6,8 +6,7 @@ use crate::command::Command;
 use crate::exit::refuse;
 use crate::host::machine;
 use crate::limits;
-use crate::record::Kind;
-use crate::record::{Case, DatasetFacts};
+use crate::record::{Case, DatasetFacts, Kind};
 use crate::schedule::{Effort, Turn};
 use crate::settings::{Bounds, Expansion, WriteAxes, WriteSettings};
 use crate::units::{DataSize, seconds_text, size_text};
@@ -17,7 +16,7 @@ use anyhow::Result;
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// Past the kernel's usual dirty expiry of 30 s.
+/// A trial goes on past the kernel's usual dirty expiry of 30 s.
 const TRIAL: Duration = Duration::from_secs(45);
 
 pub struct Write {
@@ -25,7 +24,7 @@ pub struct Write {
     pub size: DataSize,
     pub stall: Duration,
     pub interval_blocks: u64,
-    /// Each with its name in a config file.
+    /// Each group has the name that a config file gave it, if any.
     pub groups: Vec<(Option<String>, WriteAxes)>,
 }
 
@@ -46,7 +45,8 @@ impl Write {
         let file_bytes = self.size.bytes(machine::memory()?.mem_total);
         let places = self.directories.iter().map(|path| Place::new(path, file_bytes)).collect::<Result<Vec<_>>>()?;
         let names: Vec<String> = places.iter().map(Place::name).collect();
-        let (mut expansion, mut cases) = (Expansion::default(), Vec::new());
+        let mut expansion = Expansion::default();
+        let mut cases = Vec::new();
         for (label, axes) in &self.groups {
             if let Some(&block) = axes.block_size.iter().find(|&&block| block > file_bytes) {
                 refuse!("a block of {} does not fit the test file; raise --size", size_text(block));
@@ -56,23 +56,25 @@ impl Write {
         }
         let unbounded = options.time.is_none() && options.count.is_none();
         // One long look for stalls needs no repeats; a comparison does.
-
-        let effort = match unbounded && cases.len() == 1 && !options.sets_effort() {
-            true => Effort::exactly(1),
-            false => options.effort(Command::Write.default_budget(), cases.len(), limits::WRITE_TRIALS)?,
+        let effort = if unbounded && cases.len() == 1 && !options.sets_effort() {
+            Effort::exactly(1)
+        } else {
+            options.effort(Command::Write.default_budget(), cases.len(), limits::WRITE_TRIALS)?
         };
-        let bounds = Bounds { time: options.time.or(unbounded.then_some(TRIAL)), ..options.bounds() };
+        let bounds = Bounds { time: if unbounded { Some(TRIAL) } else { options.time }, ..options.bounds() };
         let workload = Workload { file_bytes, stall: self.stall, interval_blocks: self.interval_blocks };
         Ok(Prepared { places, cases, ignored: expansion.ignored(), workload, bounds, effort })
     }
 
     pub fn plan(&self, options: &Options) -> Result<DryRun> {
         let Prepared { cases, bounds, effort, .. } = self.prepare(options)?;
-        let expected_time =
-            match bounds.time.map(|time| longest_seconds(effort, cases.len() as f64 * time.as_secs_f64())) {
-                Some(seconds) => format!("{}, plus filling and syncing the file for each trial", seconds_text(seconds)),
-                None => "as long as --count writes take in each trial".into(),
-            };
+        let expected_time = match bounds.time {
+            Some(time) => {
+                let seconds = longest_seconds(effort, cases.len() as f64 * time.as_secs_f64());
+                format!("{}, plus filling and syncing the file for each trial", seconds_text(seconds))
+            }
+            None => "as long as --count writes take in each trial".into(),
+        };
         Ok(DryRun { cases, effort, expected_time, notes: Vec::new() })
     }
 }
@@ -90,13 +92,17 @@ impl Experiment for Write {
     fn measure(&self, lab: &mut Lab) -> Result<()> {
         lab.reads_no_user_files()?;
         let Prepared { places, cases, ignored, workload, bounds, effort } = self.prepare(lab.options)?;
-        cases.iter().map(|case| placed(&places, case)).try_for_each(|(place, settings)| place.admit(settings))?;
+        for case in &cases {
+            let (place, settings) = placed(&places, case);
+            place.admit(settings)?;
+        }
 
         let record = &mut lab.record;
-
         record.machine.filesystems = places.iter().map(Place::facts).collect();
         record.dataset = DatasetFacts { files: 1, bytes: workload.file_bytes, ..DatasetFacts::default() };
-        (record.run.stall_seconds, record.run.ignored, record.cases) = (Some(self.stall.as_secs_f64()), ignored, cases);
+        record.run.stall_seconds = Some(self.stall.as_secs_f64());
+        record.run.ignored = ignored;
+        record.cases = cases;
         // Filling the file before each trial is warm-up enough.
         let measure = &mut |case: &Case, turn: Turn| {
             let (place, settings) = placed(&places, case);

@@ -84,14 +84,14 @@ impl Case {
         self.values(|trial| Some(figure.score((figure.of)(trial)?)))
     }
 
-    /// The same for its headline figure.
+    /// The headline figure from each trial, turned so that more is better.
     pub fn scores(&self) -> Vec<f64> {
         self.scores_by(Figure::headline(&self.settings))
     }
 
     /// Its headline figure, if that is in MB/s.
     pub fn throughput(&self) -> Option<Estimate> {
-        self.summary.headline.filter(|_| Figure::headline(&self.settings).is_throughput())
+        if Figure::headline(&self.settings).is_throughput() { self.summary.headline } else { None }
     }
 
     pub fn requests(&self) -> u64 {
@@ -109,8 +109,13 @@ impl Case {
 
     /// One total over another, across the trials that have both.
     pub fn ratio(&self, pair: impl Fn(&Trial) -> Option<(f64, f64)>) -> Option<f64> {
-        let (above, below) = self.trials.iter().filter_map(pair).fold((0.0, 0.0), |sum, (a, b)| (sum.0 + a, sum.1 + b));
-        Some(above / below).filter(|ratio| ratio.is_finite())
+        let (mut above, mut below) = (0.0, 0.0);
+        for (numerator, denominator) in self.trials.iter().filter_map(pair) {
+            above += numerator;
+            below += denominator;
+        }
+        let ratio: f64 = above / below;
+        ratio.is_finite().then_some(ratio)
     }
 
     pub fn warns(&self, code: Code) -> bool {

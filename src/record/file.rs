@@ -11,24 +11,35 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-/// A text file of at most `limit` bytes, as any editor may have saved it.
+/// No trial that moved data can have been shorter than the clock's resolution.
+const SHORTEST_SECONDS: f64 = 1e-9;
+
+/// Gives `None` if the file holds more than `limit` bytes.
+fn read_bytes(path: &Path, limit: u64) -> std::io::Result<Option<Vec<u8>>> {
+    let file = File::open(path)?;
+    if file.metadata()?.len() > limit {
+        return Ok(None);
+    }
+    // A pipe has no length, so the read is limited too.
+    let mut bytes = Vec::new();
+    file.take(limit + 1).read_to_end(&mut bytes)?;
+    Ok((bytes.len() as u64 <= limit).then_some(bytes))
+}
+
+/// Reads a text file of at most `limit` bytes, as any editor may have saved it.
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
-    let (source, shown) = (path.to_owned(), path.display());
+    let source = path.to_owned();
+    let shown = path.display();
     // A pipe can keep its reader waiting.
-    let read = crate::interrupt::abandonable(move || {
-        let mut bytes = Vec::new();
-        Ok(File::open(source).and_then(|file| {
-            let fits = file.metadata()?.len() <= limit && file.take(limit + 1).read_to_end(&mut bytes)? as u64 <= limit;
-            Ok(fits.then_some(bytes))
-        }))
-    })?;
+    let read = crate::interrupt::abandonable(move || Ok(read_bytes(&source, limit)))?;
     let Some(bytes) = read.map_err(|error| refusal!("cannot read {shown}: {error}; check the path"))? else {
         refuse!("{shown} is larger than the limit of {}; check that it is the right file", size_text(limit));
     };
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(text.into_owned()),
-        _ => refuse!("{shown} is not UTF-8 text; check that it is the right file, or save it as UTF-8"),
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if malformed {
+        refuse!("{shown} is not UTF-8 text; check that it is the right file, or save it as UTF-8");
     }
+    Ok(text.into_owned())
 }
 
 pub fn load(path: &Path) -> Result<Record> {
@@ -36,18 +47,22 @@ pub fn load(path: &Path) -> Result<Record> {
     parse(&text).map_err(|problem| refusal!("{} {problem}", path.display()))
 }
 
+fn explain(error: serde_json::Error) -> String {
+    if error.is_eof() {
+        format!("is truncated ({error}); copy it again")
+    } else if error.to_string().starts_with("unknown variant") {
+        // serde tells this kind of error from the others only by its words.
+        format!("holds something that this seqscan does not know ({error}); open it with the release that wrote it")
+    } else {
+        format!("is not a seqscan record ({error}); give a file that --json wrote")
+    }
+}
+
 pub fn parse(text: &str) -> Result<Record, String> {
     #[derive(Deserialize)]
     struct Header {
         format: u64,
     }
-    let explain = |error: serde_json::Error| match error.is_eof() {
-        true => format!("is truncated ({error}); copy it again"),
-        _ if error.to_string().starts_with("unknown variant") => {
-            format!("holds something that this seqscan does not know ({error}); open it with the release that wrote it")
-        }
-        false => format!("is not a seqscan record ({error}); give a file that --json wrote"),
-    };
     let Header { format } = serde_json::from_str(text).map_err(explain)?;
     if format != u64::from(FORMAT) {
         return Err(format!(
@@ -73,7 +88,7 @@ fn check(record: &Record) -> Result<(), String> {
         ));
     }
     let impossible_trial =
-        record.trials().any(|trial| trial.seconds < 0.0 || (trial.seconds < 1e-9 && trial.bytes > 0));
+        record.trials().any(|trial| trial.seconds < 0.0 || (trial.seconds < SHORTEST_SECONDS && trial.bytes > 0));
     let mut settings = record.cases.iter().map(|case| SavedSettings::of(&case.settings));
     if impossible_trial
         || settings.any(|settings| settings.block_size == 0 || settings.threads == 0 || settings.max_rate == Some(0))
@@ -83,10 +98,11 @@ fn check(record: &Record) -> Result<(), String> {
     if record.trials().filter_map(|trial| trial.histogram.as_ref()).any(|histogram| histogram.unpack().is_none()) {
         return Err("is damaged: a latency histogram in it cannot be read; copy it again".into());
     }
-    record
-        .candidates
-        .iter()
-        .filter_map(|candidate| candidate.record.as_deref())
-        .chain(&record.parts)
-        .try_for_each(check)
+    for inner in record.candidates.iter().filter_map(|candidate| candidate.record.as_deref()) {
+        check(inner)?;
+    }
+    for part in &record.parts {
+        check(part)?;
+    }
+    Ok(())
 }

@@ -50,10 +50,8 @@ impl KnownLatency {
     pub const ENOUGH_FOR_P99: u64 = 300;
 
     pub fn of(Latency { mean_us, p50_us, p99_us, p999_us, max_us }: Latency, requests: u64) -> Self {
-        let (p99_us, p999_us) = (
-            (requests >= Self::ENOUGH_FOR_P99).then_some(p99_us),
-            (requests >= 10 * Self::ENOUGH_FOR_P99).then_some(p999_us),
-        );
+        let p99_us = (requests >= Self::ENOUGH_FOR_P99).then_some(p99_us);
+        let p999_us = (requests >= 10 * Self::ENOUGH_FOR_P99).then_some(p999_us);
         Self { mean_us, p50_us, p99_us, p999_us, max_us }
     }
 }

@@ -6,9 +6,14 @@ use hdrhistogram::serialization::{Deserializer, Serializer, V2Serializer};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// No request takes longer than a day.
 const DAY_NS: u64 = 86_400_000_000_000;
+/// Two significant digits keep a time to within 1%, in a histogram that is small enough to save.
 const DIGITS: u8 = 2;
-/// Far more than a trial can make, and far from overflow when every trial is added up.
+/// The V2 encoding has a header of this length, in which these bytes hold the length of the rest.
+const HEADER_BYTES: usize = 40;
+const LENGTH_FIELD: std::ops::Range<usize> = 4..8;
+/// This is far more than a trial can make, and far from overflow when every trial is added up.
 const MOST_REQUESTS: u64 = 1 << 48;
 
 /// In microseconds, from issuing a request to seeing it finish.
@@ -54,10 +59,13 @@ impl PackedHistogram {
         let bytes = BASE64_STANDARD.decode(&self.0).ok()?;
         // The decoder allocates whatever the header asks for, so only our own header is believed.
         let mut header = encode(&new_histogram());
-        header.truncate(40);
-        header[4..8].copy_from_slice(&u32::try_from(bytes.len().checked_sub(40)?).ok()?.to_be_bytes());
-        let histogram: Histogram<u64> =
-            Deserializer::new().deserialize(&mut bytes.starts_with(&header).then_some(&bytes[..])?).ok()?;
+        header.truncate(HEADER_BYTES);
+        let length = u32::try_from(bytes.len().checked_sub(HEADER_BYTES)?).ok()?;
+        header[LENGTH_FIELD].copy_from_slice(&length.to_be_bytes());
+        if !bytes.starts_with(&header) {
+            return None;
+        }
+        let histogram: Histogram<u64> = Deserializer::new().deserialize(&mut bytes.as_slice()).ok()?;
         (histogram.len() <= MOST_REQUESTS).then_some(histogram)
     }
 }

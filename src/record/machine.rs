@@ -61,6 +61,9 @@ pub struct DiskFacts {
 /// Fills a device of 8 GB/s at 500 µs, or a network volume of 1 GB/s at 4 ms. With the spare
 /// buffers of page work it still fits the 8 MiB of locked memory that an ordinary user has.
 const IN_FLIGHT: u64 = 4 * MIB;
+/// This bounds the buffers when a device reports an absurd stripe.
+const MOST_IN_FLIGHT: u64 = 16 * IN_FLIGHT;
+/// Larger requests gain nothing, and would leave too few in flight.
 const LARGEST_BLOCK: u64 = 512 * KIB;
 /// Every block device takes a request of this size.
 const SMALLEST_BLOCK: u64 = 64 * KIB;
@@ -73,8 +76,11 @@ pub fn tuned(disks: &[DiskFacts]) -> Tuned {
     // Two stripes in flight keep every member of an array busy.
     let stripe = disks.iter().filter_map(|disk| disk.optimal_request_bytes).max().unwrap_or(0);
     let queue = disks.iter().filter_map(|disk| disk.queue_requests).filter(|&requests| requests > 0).min();
-    let depth =
-        (2 * stripe).clamp(IN_FLIGHT, 16 * IN_FLIGHT).div_ceil(block_size).min(queue.unwrap_or(u64::MAX).max(2));
+    let mut depth = (2 * stripe).clamp(IN_FLIGHT, MOST_IN_FLIGHT).div_ceil(block_size);
+    if let Some(queue) = queue {
+        // A second request keeps even the shortest queue from running empty.
+        depth = depth.min(queue.max(2));
+    }
     Tuned { block_size, depth: depth as u32 }
 }
 

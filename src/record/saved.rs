@@ -21,7 +21,7 @@ use std::collections::BTreeMap;
 
 /// Stands in `engine` for a case that a server runs.
 const POSTGRES: &str = "postgres";
-/// Stands there for the case of `impact` that has no scan.
+/// Stands in `engine` for the case of `impact` that has no scan.
 const NO_ENGINE: &str = "none";
 
 /// The settings that took effect. Sizes are in bytes.
@@ -136,8 +136,10 @@ impl SavedSettings {
 
     fn typed(self) -> Result<Settings, value::Error> {
         let Self { io, block_size, depth, threads, cache, prefetch, pattern, run_length, work, sqpoll, .. } = self;
-        let readahead =
-            self.readahead.filter(|_| self.sets_readahead).map_or(Readahead::Found(self.readahead), Readahead::Set);
+        let readahead = match self.readahead {
+            Some(bytes) if self.sets_readahead => Readahead::Set(bytes),
+            found => Readahead::Found(found),
+        };
         if self.engine == POSTGRES {
             return Ok(QuerySettings {
                 io,
@@ -161,7 +163,7 @@ impl SavedSettings {
             }
             .into());
         }
-        let (engine, hint) = (Engine::deserialize(self.engine.into_deserializer())?, self.advice);
+        let engine = Engine::deserialize(self.engine.into_deserializer())?;
         Ok(match self.flush {
             Some(flush) => {
                 let directory = self.directory.unwrap_or_default();
@@ -175,7 +177,7 @@ impl SavedSettings {
                 threads,
                 cache,
                 readahead,
-                hint,
+                hint: self.advice,
                 prefetch,
                 pattern,
                 run_length,

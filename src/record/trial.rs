@@ -163,17 +163,19 @@ impl Trial {
     /// writer then waited for, so each figure is the least that the two together can have taken.
     pub fn waits(&self) -> Option<Latency> {
         let own = self.latency?;
-        let apart =
-            self.write().filter(|_| self.histogram.is_none()).and_then(|write| write.flush.zip(write.sync_latency));
-        Some(match apart {
-            Some((Flush::Each, flush)) => Latency {
+        let Some(write) = self.write() else { return Some(own) };
+        if self.histogram.is_some() {
+            return Some(own);
+        }
+        Some(match (write.flush, write.sync_latency) {
+            (Some(Flush::Each), Some(flush)) => Latency {
                 mean_us: own.mean_us + flush.mean_us,
                 p50_us: own.p50_us.max(flush.p50_us),
                 p99_us: own.p99_us.max(flush.p99_us),
                 p999_us: own.p999_us.max(flush.p999_us),
                 max_us: own.max_us.max(flush.max_us),
             },
-            Some((Flush::After(_), flush)) => Latency { max_us: own.max_us.max(flush.max_us), ..own },
+            (Some(Flush::After(_)), Some(flush)) => Latency { max_us: own.max_us.max(flush.max_us), ..own },
             _ => own,
         })
     }

@@ -93,7 +93,7 @@ pub struct KernelState {
 impl KernelState {
     /// Stands in `waiting_in` for a writer that was runnable, not asleep.
     pub const RUNNING: &str = "(running)";
-    /// Stands there when the watching thread did not get to run either.
+    /// Stands in `waiting_in` when the watching thread did not get to run either.
     pub const PAUSED: &str = "(paused)";
 
     /// The kernel starts to slow writers midway between its two thresholds.

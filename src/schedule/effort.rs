@@ -24,8 +24,8 @@ impl Effort {
     /// `None` if nothing is known yet.
     pub fn longest(&self, done: u64, round: Duration, left: Option<Duration>) -> Option<Duration> {
         if round.is_zero() {
-            // One whole pass can take any time.
-            return left.filter(|_| self.shortens);
+            // Unless trials are cut short, one whole pass can take any time.
+            return if self.shortens { left } else { None };
         }
         let until = |rounds: u64| round.saturating_mul(rounds.saturating_sub(done) as u32);
         let by_budget = left.map_or(Duration::MAX, |left| left.saturating_add(round));
@@ -41,9 +41,11 @@ pub struct Looks {
 }
 
 impl Looks {
+    /// Fewer rounds than this give no useful interval.
     const FIRST: u32 = 3;
     /// A few very short trials can all fall in one quiet moment, so the first look waits for one of these.
-    const SOONEST: (Duration, u32) = (Duration::from_secs(3), 8);
+    const SOONEST_TIME: Duration = Duration::from_secs(3);
+    const SOONEST_ROUNDS: u32 = 8;
 
     pub fn new(now: Duration) -> Self {
         Self { start: now, rounds: 0, next: Self::FIRST }
@@ -52,7 +54,8 @@ impl Looks {
     /// Counts a round, and tells whether it is time to look.
     pub fn after_round(&mut self, now: Duration) -> bool {
         self.rounds += 1;
-        let due = self.rounds >= self.next && (now - self.start >= Self::SOONEST.0 || self.rounds >= Self::SOONEST.1);
+        let due =
+            self.rounds >= self.next && (now - self.start >= Self::SOONEST_TIME || self.rounds >= Self::SOONEST_ROUNDS);
         if due {
             self.next = self.rounds + self.rounds.div_ceil(3);
         }

@@ -7,8 +7,7 @@ use super::options::ForkChoice;
 use crate::analysis::page_cost::DEFAULT_CACHED;
 use crate::exit::refuse;
 use crate::experiment::reading;
-use crate::record::Kind;
-use crate::record::{Case, Role};
+use crate::record::{Case, Kind, Role};
 use crate::settings::{Bounds, Cache, Engine, Io, Pattern, ReadSettings};
 use crate::units::{DataSize, parse_share};
 use crate::volume::Volume;
@@ -17,7 +16,7 @@ use anyhow::Result;
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// The longest that a trial gets.
+/// The two cases that give the cold ratio get longer trials than those that only fill a table.
 const HEADLINE_TRIAL: Duration = Duration::from_millis(1500);
 const OTHER_TRIAL: Duration = Duration::from_millis(300);
 
@@ -44,24 +43,24 @@ pub struct PageCost {
     bindir: Option<PathBuf>,
 }
 
-fn cases(volume: &Volume) -> impl Iterator<Item = (Role, ReadSettings)> + use<> {
+fn cases(volume: &Volume) -> Vec<(Role, ReadSettings)> {
     let random = || ReadSettings { pattern: Pattern::Random, ..ReadSettings::default() };
     let block_size = volume.smallest_read(Io::Direct);
-    let methods = [
+    let mut cases = vec![
         (Role::Sequential, ReadSettings::default()),
         (Role::Random, random()),
         (Role::DirectSequential, ReadSettings { io: Io::Direct, block_size, ..ReadSettings::default() }),
         (Role::DirectRandom, ReadSettings { io: Io::Direct, block_size, ..random() }),
         (Role::Cached, ReadSettings { cache: Cache::Warm, ..random() }),
     ];
-    let runs = [4, 16, 64, 256, 1024].map(|run_length| (Role::RunLength, ReadSettings { run_length, ..random() }));
-    let depths = [2, 4, 8, 16, 32, 64, 128]
-        .map(|depth| (Role::Depth, ReadSettings { engine: Engine::Uring, depth, ..random() }));
-    methods
-        .into_iter()
-        .chain(runs)
-        .chain(depths)
-        .chain([(Role::CachedSequential, ReadSettings { cache: Cache::Warm, ..ReadSettings::default() })])
+    for run_length in [4, 16, 64, 256, 1024] {
+        cases.push((Role::RunLength, ReadSettings { run_length, ..random() }));
+    }
+    for depth in [2, 4, 8, 16, 32, 64, 128] {
+        cases.push((Role::Depth, ReadSettings { engine: Engine::Uring, depth, ..random() }));
+    }
+    cases.push((Role::CachedSequential, ReadSettings { cache: Cache::Warm, ..ReadSettings::default() }));
+    cases
 }
 
 impl Experiment for PageCost {
@@ -74,19 +73,20 @@ impl Experiment for PageCost {
         if let Some(directory) = &self.scratch {
             return planner::measure(lab, self, directory);
         }
-        let (options, volume) = (lab.options, self.forks.volume(&self.paths)?);
+        let options = lab.options;
+        let volume = self.forks.volume(&self.paths)?;
         let sparse = Sparseness::of(&volume);
         if volume.devices.is_empty() {
             refuse!("the files are empty, so no page has a cost; name a large table");
         }
         let cases = cases(&volume)
+            .into_iter()
             .filter(|(_, read)| reading::offers(lab, &volume, read))
             .map(|(role, read)| Case::new(role, read))
             .collect();
         let scanner = reading::scanner(lab, volume, cases, Coverage::Spread, options.allow_live)?;
         reading::sweep(lab, scanner, lab.effort(lab.record.cases.len())?, |case| {
             let headline = case.is(Role::Sequential) || case.is(Role::Random);
-
             Bounds {
                 time: options.time.or(Some(if headline { HEADLINE_TRIAL } else { OTHER_TRIAL })),
                 count: options.count.or(sparse.most_runs(&case.settings)),

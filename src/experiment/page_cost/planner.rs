@@ -9,7 +9,7 @@ use crate::limits;
 use crate::postgres::load::{Shape, TABLE, rows_in};
 use crate::postgres::programs::find_bindir;
 use crate::postgres::table::Table;
-use crate::record::{Case, Role, ServerFacts};
+use crate::record::{Case, Role, ServerFacts, Trial};
 use crate::schedule::{Effort, Scheduler, Turn};
 use crate::settings::{Bounds, KeyRange, Keys, QueryPlan, QuerySettings, ReadSettings, Task};
 use crate::units::{DataSize, GIB, MB, MIB};
@@ -23,14 +23,28 @@ use std::sync::Arc;
 use std::time::Duration;
 
 const BUDGET: Duration = Duration::from_secs(150);
+/// These lie closest together where disks usually fall.
 const COSTS: [f64; 18] =
     [1.0, 1.1, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 11.0, 15.0, 20.0, 25.0, 32.0, 40.0, 55.0, 80.0, 120.0, 200.0];
+/// The best plan changes from index to bitmap to sequential within these shares of the rows.
 const SHARES: [f64; 8] = [0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3];
 /// A plan is cancelled after this many times the sequential one's time.
 const PATIENCE: f64 = 8.0;
+/// A shorter limit would cancel plans for a hiccup of the machine.
+const LEAST_PATIENCE: Duration = Duration::from_millis(500);
 /// The whole run takes about a hundred times as long as one scan of the table.
 const SCAN_SECONDS: f64 = 1.2;
+/// In a smaller table, the narrowest range has only a handful of rows.
 const SMALLEST_TABLE: u64 = 32 * MIB;
+/// These values of `effective_io_concurrency` are tried beside the server's own.
+const CONCURRENCIES: [u32; 5] = [1, 4, 16, 64, 256];
+/// Prefetching shows best on the most pages that are still far apart, and quick to time.
+const SCATTERED_SHARE: f64 = 0.001;
+const SCATTERED_SECONDS: f64 = 0.7;
+/// Beside two plans for each query, there are at most these: the raw reads, a sequential plan and the concurrencies.
+const OTHER_CASES: usize = 12;
+/// Advice needs a test, and that needs this many trials.
+const TESTED_ROUNDS: u64 = 3;
 
 const INDEX_FILES: &str =
     "SELECT json_agg(pg_relation_filenode(indexrelid)) FROM pg_index WHERE indrelid = 'sample'::regclass;";
@@ -51,9 +65,10 @@ fn suited_size(lab: &mut Lab, directory: &Path) -> Result<u64> {
 }
 
 pub fn measure(lab: &mut Lab, args: &PageCost, directory: &Path) -> Result<()> {
-    let (options, bindir) = (lab.options, find_bindir(args.bindir.as_deref(), &[])?);
+    let options = lab.options;
+    let bindir = find_bindir(args.bindir.as_deref(), &[])?;
     guard::refuse_live_device(lab.options, &[Place::new(directory, 0)?.filesystem])?;
-    let effort = options.effort(BUDGET, 2 * queries().count() + 12, limits::TRIALS)?;
+    let effort = options.effort(BUDGET, 2 * queries().count() + OTHER_CASES, limits::TRIALS)?;
     let bytes = match args.size {
         Some(size) => size.bytes(machine::memory()?.mem_total),
         None => suited_size(lab, directory)?,
@@ -70,16 +85,24 @@ pub fn measure(lab: &mut Lab, args: &PageCost, directory: &Path) -> Result<()> {
     // The raw reads give the cold ratio, and show whether the table can be made cold.
     let mut heap = Volume::new(&table.files)?;
     heap.dataset.notes.clear();
-    let raw = cases(&heap)
-        .filter(|(role, _)| matches!(role, Role::Sequential | Role::Random | Role::Cached | Role::CachedSequential));
-    let (raw, sparse) = (raw.map(|(role, read)| Case::new(role, read)).collect(), Sparseness::of(&heap));
+    let mut raw = Vec::new();
+    for (role, read) in cases(&heap) {
+        if matches!(role, Role::Sequential | Role::Random | Role::Cached | Role::CachedSequential) {
+            raw.push(Case::new(role, read));
+        }
+    }
+    let sparse = Sparseness::of(&heap);
     let mut scanner = reading::scanner(lab, heap, raw, Coverage::Spread, true)?;
     let mut patience = None;
     let measure = &mut |case: &Case, turn: Turn| match case.settings.query() {
-        // The sequential plan comes first, and takes about as long whatever it looks for.
-        Some(query) => keyed.measure(query, [patience, turn.left].into_iter().flatten().min()).inspect(|trial| {
-            patience.get_or_insert(Duration::from_secs_f64((PATIENCE * trial.seconds).max(0.5)));
-        }),
+        Some(query) => {
+            let trial = keyed.measure(query, [patience, turn.left].into_iter().flatten().min())?;
+            // The sequential plan comes first, and takes about as long whatever it looks for.
+            if patience.is_none() {
+                patience = Some(Duration::from_secs_f64(PATIENCE * trial.seconds).max(LEAST_PATIENCE));
+            }
+            Ok(trial)
+        }
         None => {
             let bounds = Bounds {
                 time: options.time.or(Some(OTHER_TRIAL)),
@@ -93,16 +116,17 @@ pub fn measure(lab: &mut Lab, args: &PageCost, directory: &Path) -> Result<()> {
 }
 
 fn run(scheduler: &mut Scheduler, table: &Table, effort: Effort) -> Result<()> {
-    let run = &mut scheduler.record.run;
-    (run.budget_seconds, run.precision) = (effort.budget.map(|budget| budget.as_secs_f64()), effort.precision);
+    scheduler.record.run.budget_seconds = effort.budget.map(|budget| budget.as_secs_f64());
+    scheduler.record.run.precision = effort.precision;
     let end = effort.budget.map(|budget| scheduler.now() + budget);
-    effort.budget.inspect(|&budget| scheduler.expect(budget * 3 / 2));
+    if let Some(budget) = effort.budget {
+        scheduler.expect(budget * 3 / 2);
+    }
     first_round(scheduler, table)?;
     for rounds in 1..effort.most_rounds {
         let late = end.is_some_and(|end| scheduler.now() >= end);
         let open = match effort.precision {
-            // Advice needs a test, and that needs three trials.
-            _ if late && rounds >= 3 => break,
+            _ if late && rounds >= TESTED_ROUNDS => break,
             None if late => break,
             Some(precision) => planner::open_cases(scheduler.record, precision, late),
             None => (0..scheduler.record.cases.len()).collect(),
@@ -114,37 +138,50 @@ fn run(scheduler: &mut Scheduler, table: &Table, effort: Effort) -> Result<()> {
     Ok(())
 }
 
+/// Adds a case, and runs its first trial.
+fn add_case<'a>(scheduler: &'a mut Scheduler, role: Role, settings: QuerySettings) -> Result<&'a Trial> {
+    scheduler.record.cases.push(Case::new(role, settings));
+    scheduler.trial(scheduler.record.cases.len() - 1, None)
+}
+
 /// Adds each case as it goes, since there is no need to try an index scan for more rows than one that was cancelled.
 fn first_round(scheduler: &mut Scheduler, table: &Table) -> Result<()> {
     for index in scheduler.next_round(&(0..scheduler.record.cases.len()).collect::<Vec<_>>()) {
         scheduler.trial(index, None)?;
     }
     let forced = |rows, plan| QuerySettings::new(table.page_size(), Task::Range { rows, plan });
-    let mut add = |role, settings: QuerySettings| {
-        scheduler.record.cases.push(Case::new(role, settings));
-        let trial = scheduler.trial(scheduler.record.cases.len() - 1, None)?;
-        anyhow::Ok((trial.seconds, trial.server().is_some_and(|server| server.timed_out)))
-    };
-    add(Role::ForcedPlan, forced(KeyRange { keys: Keys::Shuffled, share: 0.01 }, QueryPlan::Sequential))?;
-    let (mut cancelled, mut scattered) = (None, KeyRange { keys: Keys::Shuffled, share: SHARES[0] });
+    add_case(
+        scheduler,
+        Role::ForcedPlan,
+        forced(KeyRange { keys: Keys::Shuffled, share: 0.01 }, QueryPlan::Sequential),
+    )?;
+    let mut cancelled = None;
+    let mut scattered = KeyRange { keys: Keys::Shuffled, share: SHARES[0] };
     for rows in queries() {
-        if cancelled != Some(rows.keys) && add(Role::ForcedPlan, forced(rows, QueryPlan::Index))?.1 {
-            cancelled = Some(rows.keys);
+        if cancelled != Some(rows.keys) {
+            let by_index = add_case(scheduler, Role::ForcedPlan, forced(rows, QueryPlan::Index))?;
+            if was_cancelled(by_index) {
+                cancelled = Some(rows.keys);
+            }
         }
-        // Prefetching shows best on the most pages that are still far apart, and quick to time.
-        let (seconds, _) = add(Role::ForcedPlan, forced(rows, QueryPlan::Bitmap))?;
-        if rows.keys == Keys::Shuffled && rows.share <= 0.001 && seconds < 0.7 {
+        let by_bitmap = add_case(scheduler, Role::ForcedPlan, forced(rows, QueryPlan::Bitmap))?;
+        if rows.keys == Keys::Shuffled && rows.share <= SCATTERED_SHARE && by_bitmap.seconds < SCATTERED_SECONDS {
             scattered = rows;
         }
     }
-    let mut depths = vec![1, 4, 16, 64, 256];
-    depths.extend(
-        table
-            .setting(CONCURRENCY)
-            .and_then(|present| present.parse::<u32>().ok())
-            .filter(|present| !depths.contains(present)),
-    );
-    depths.into_iter().try_for_each(|depth| {
-        add(Role::Concurrency, forced(scattered, QueryPlan::Bitmap).with(CONCURRENCY, depth)).map(drop)
-    })
+    let mut depths = CONCURRENCIES.to_vec();
+    if let Some(present) = table.setting(CONCURRENCY)
+        && let Ok(present) = present.parse()
+        && !depths.contains(&present)
+    {
+        depths.push(present);
+    }
+    for depth in depths {
+        add_case(scheduler, Role::Concurrency, forced(scattered, QueryPlan::Bitmap).with(CONCURRENCY, depth))?;
+    }
+    Ok(())
+}
+
+fn was_cancelled(trial: &Trial) -> bool {
+    trial.server().is_some_and(|server| server.timed_out)
 }

@@ -47,7 +47,9 @@ pub fn measure(lab: &mut Lab, args: &Pg, conninfo: Conninfo) -> Result<()> {
         refuse!("{name} cannot be set for one connection: it needs a restart or a change of configuration, {RESTART}");
     }
     let scanner = prepare(lab, args, &table, &servers)?;
-    servers.iter().try_for_each(|case| query::check(&connector, &table, &case.server))?;
+    for case in &servers {
+        query::check(&connector, &table, &case.server)?;
+    }
 
     sweep(lab, scanner, |volume, server| query::measure(&connector, &table, volume, server, &server.server))
 }

@@ -10,8 +10,7 @@ use crate::experiment::reading;
 use crate::postgres::confinement;
 use crate::postgres::conninfo::Conninfo;
 use crate::postgres::table::Table;
-use crate::record::Kind;
-use crate::record::{Case, Role, Trial};
+use crate::record::{Case, Kind, Role, Trial};
 use crate::settings::parse::{self, choice, choice_among};
 use crate::settings::{Expansion, Io, IoMethod, QuerySettings, ReadSettings, ReadaheadFlags, Settings, Task, cross};
 use crate::units::{DataSize, Parsed, parse_count};
@@ -102,17 +101,18 @@ impl Experiment for Pg {
         let typed = self.dbname.as_deref().unwrap_or_default();
         let conninfo = Conninfo::parse(typed).map_err(|why| refusal!("cannot use -d: {why}"))?;
         if conninfo.password.is_some() {
-            lab.record
-                .run
-                .arguments
-                .iter_mut()
-                .for_each(|argument| *argument = argument.replace(typed, &conninfo.public));
+            // The record must not hold the password.
+            for argument in &mut lab.record.run.arguments {
+                *argument = argument.replace(typed, &conninfo.public);
+            }
         }
         if self.workload == Workload::Count && (self.rate.is_some() || self.clients.is_some()) {
             refuse!("--rate and --clients are for a load of updates; add --workload updates");
         }
         if self.scratch.is_some() {
-            self.set.iter().try_for_each(|(name, values)| confinement::check(name, values))?;
+            for (name, values) in &self.set {
+                confinement::check(name, values)?;
+            }
         }
         match (&self.scratch, self.workload) {
             (Some(directory), Workload::Count) => scratch::measure(lab, self, directory),
@@ -134,20 +134,34 @@ fn server_case(table: &Table) -> QuerySettings {
     QuerySettings::new(table.page_size(), Task::Count)
 }
 
-/// One case for each value of each `--set`.
+/// Makes one case for each value of each `--set`.
 fn cross_settings(cases: &mut Vec<QuerySettings>, table: &Table, lists: &[(String, Vec<String>)]) -> Result<()> {
-    lists.iter().try_for_each(|(name, values)| {
-        if !table.settings.contains_key(name) {
-            let nearest = table
-                .settings
-                .keys()
-                .min_by_key(|known| strsim::damerau_levenshtein(known, name))
-                .cloned()
-                .unwrap_or_default();
-            return Err(refusal!("this server has no setting {name}; did you mean {nearest}?"));
-        }
-        cross(cases, values, |case, value| drop(case.server.insert(name.clone(), table.settings[name].spelled(value))))
-    })
+    for (name, values) in lists {
+        let Some(setting) = table.settings.get(name) else {
+            let nearest = table.settings.keys().min_by_key(|known| strsim::damerau_levenshtein(known, name));
+            refuse!("this server has no setting {name}; did you mean {}?", nearest.map_or("", String::as_str));
+        };
+        cross(cases, values, |case, value| {
+            case.server.insert(name.clone(), setting.spelled(value));
+        })?;
+    }
+    Ok(())
+}
+
+/// The `io_method` that a case runs with. A server before 18 has none.
+fn io_method<'a>(case: &'a QuerySettings, table: &'a Table) -> Option<&'a str> {
+    match case.server.get("io_method") {
+        Some(chosen) => Some(chosen),
+        None => table.setting("io_method"),
+    }
+}
+
+/// Whether `effective_io_concurrency` is set only for scans that ignore it. Before 18, only bitmap scans prefetch;
+/// and under `sync`, sequential reads leave that to the kernel.
+fn concurrency_is_ignored(servers: &[QuerySettings], table: &Table) -> bool {
+    let setting_it: Vec<_> =
+        servers.iter().filter(|case| case.server.contains_key("effective_io_concurrency")).collect();
+    !setting_it.is_empty() && setting_it.iter().all(|case| matches!(io_method(case, table), None | Some("sync")))
 }
 
 /// Puts the raw cases before the server's, and admits them all.
@@ -155,23 +169,19 @@ fn prepare(lab: &mut Lab, args: &Pg, table: &Table, servers: &[QuerySettings]) -
     let mut volume = Volume::new(&table.files)?;
     // The user named a table, so its segments are no surprise.
     volume.dataset.notes.clear();
-    let queued = reading::asynchronous(lab, &volume).map(|(role, read)| (role, vec![Settings::from(read)]));
-    let (mut expansion, mut cases) = (Expansion::default(), Vec::new());
-    let (plain, queries) = (vec![ReadSettings::default().into()], servers.iter().cloned().map(Into::into).collect());
-    for (role, mut all) in [(Role::Read8k, plain)].into_iter().chain(queued).chain([(Role::Server, queries)]) {
-        cross(&mut all, &args.readahead.values(), |case, readahead| *case = case.clone().with_readahead(readahead))?;
-        cases.extend(expansion.add(all)?.into_iter().map(|settings| Case::new(role, settings)));
+    let mut groups = vec![(Role::Read8k, vec![Settings::from(ReadSettings::default())])];
+    if let Some((role, read)) = reading::asynchronous(lab, &volume) {
+        groups.push((role, vec![read.into()]));
     }
-    // Before 18, only bitmap scans prefetch; under `sync`, sequential reads leave that to the kernel.
-    let waits_for_each_read = |case: &QuerySettings| {
-        case.server
-            .get("io_method")
-            .map(String::as_str)
-            .or(table.setting("io_method"))
-            .is_none_or(|method| method == "sync")
-    };
-    let sweeps_concurrency = || servers.iter().filter(|case| case.server.contains_key("effective_io_concurrency"));
-    if sweeps_concurrency().next().is_some() && sweeps_concurrency().all(waits_for_each_read) {
+    groups.push((Role::Server, servers.iter().cloned().map(Settings::from).collect()));
+
+    let mut expansion = Expansion::default();
+    let mut cases = Vec::new();
+    for (role, mut group) in groups {
+        cross(&mut group, &args.readahead.values(), |case, readahead| *case = case.clone().with_readahead(readahead))?;
+        cases.extend(expansion.add(group)?.into_iter().map(|settings| Case::new(role, settings)));
+    }
+    if concurrency_is_ignored(servers, table) {
         lab.record.run.ignored.push("effective_io_concurrency".into());
     }
     describe(lab, args, table, servers, &[]);
@@ -186,9 +196,13 @@ fn sweep(
     mut scanner: Scanner,
     mut query: impl FnMut(&Arc<Volume>, &QuerySettings) -> Result<Trial>,
 ) -> Result<()> {
-    let (volume, options) = (Arc::clone(&scanner.volume), lab.options);
+    let volume = Arc::clone(&scanner.volume);
+    let options = lab.options;
     let measure = &mut |case: &Case, turn| match case.settings.query() {
-        Some(server) => scanner.set_readahead(server.readahead).and_then(|()| query(&volume, server)),
+        Some(server) => {
+            scanner.set_readahead(server.readahead)?;
+            query(&volume, server)
+        }
         None => reading::trial(&mut scanner, options, case, options.bounds(), turn),
     };
     let fitting = reading::fitting(lab, &volume);

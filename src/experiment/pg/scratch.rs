@@ -1,6 +1,6 @@
 //! `seqscan pg --scratch DIR`, on a cluster that is restarted for every trial.
 
-use super::{Pg, cross_settings, prepare, server_case, sweep};
+use super::{Pg, cross_settings, io_method, prepare, server_case, sweep};
 use crate::exit::{refusal, refuse};
 use crate::experiment::lab::Lab;
 use crate::experiment::scratch;
@@ -20,6 +20,9 @@ use anyhow::Result;
 use clap::ValueEnum;
 use std::collections::BTreeMap;
 use std::path::Path;
+
+/// The default size of the table, which takes a fast disk about a second to scan.
+const TABLE_BYTES: u64 = 2 * GIB;
 
 /// What a case needs at the server's start, and what it sets on its connection.
 fn split(case: &QuerySettings, table: &Table) -> (BTreeMap<String, String>, BTreeMap<String, String>) {
@@ -53,11 +56,15 @@ fn methods(lab: &mut Lab, args: &Pg, table: &Table, cluster: &mut Cluster) -> Re
         };
         interrupt::check()?;
         match problem {
-            Some(why) => drop(lab.record.unavailable.insert(format!("io_method {method}"), why)),
+            Some(why) => {
+                lab.record.unavailable.insert(format!("io_method {method}"), why);
+            }
             None => usable.push(method),
         }
     }
-    if let Some((method, why)) = lab.record.unavailable.first_key_value().filter(|_| usable.is_empty()) {
+    if usable.is_empty()
+        && let Some((method, why)) = lab.record.unavailable.first_key_value()
+    {
         refuse!("cannot measure {method}: {why}");
     }
     Ok(if built.is_some() { usable } else { Vec::new() })
@@ -68,7 +75,21 @@ fn worker_settings(has: impl Fn(&str) -> bool) -> &'static [&'static str] {
     if has("io_max_workers") { &["io_min_workers", "io_max_workers"] } else { &["io_workers"] }
 }
 
-/// `cases` crossed with every list that was given.
+fn sets_any(cases: &[QuerySettings], names: &[&str]) -> bool {
+    cases.iter().any(|case| names.iter().any(|name| case.server.contains_key(*name)))
+}
+
+/// Raises `io_max_combine_limit` where the server would silently cut the case's `io_combine_limit` down to it.
+fn allow_combine_limit(case: &mut QuerySettings, table: &Table) {
+    if let Some(limit) = case.server.get("io_combine_limit").cloned()
+        && let Some(most) = table.settings.get("io_max_combine_limit")
+        && most.is_below(&limit)
+    {
+        case.server.entry("io_max_combine_limit".into()).or_insert(limit);
+    }
+}
+
+/// Crosses `cases` with every list that was given.
 pub fn server_cases(
     lab: &mut Lab,
     args: &Pg,
@@ -84,7 +105,7 @@ pub fn server_cases(
     }
     if cases[0].task == Task::Count || !args.io_method.is_empty() {
         cross(&mut cases, &methods(lab, args, table, cluster)?, |case, method| {
-            drop(case.server.insert("io_method".into(), method))
+            case.server.insert("io_method".into(), method);
         })?;
     }
     cross(&mut cases, &args.io, |case, io| case.io = io)?;
@@ -93,21 +114,14 @@ pub fn server_cases(
     cross(&mut cases, &args.io_workers, |case, count| {
         case.server.extend(workers.iter().map(|name| (name.to_string(), count.to_string())))
     })?;
-    let has_workers =
-        |cases: &[QuerySettings]| cases.iter().any(|case| workers.iter().any(|name| case.server.contains_key(*name)));
-    let asked_for_workers = has_workers(&cases);
+    let asked_for_workers = sets_any(&cases, workers);
     for case in &mut cases {
-        if case.server.get("io_method").map(String::as_str).or(table.setting("io_method")) != Some("worker") {
+        if io_method(case, table) != Some("worker") {
             case.server.retain(|name, _| !workers.contains(&name.as_str()));
         }
-        // The server would silently cut a larger io_combine_limit down to this.
-        let too_large =
-            |limit: &&String| table.settings.get("io_max_combine_limit").is_some_and(|most| most.is_below(limit));
-        if let Some(limit) = case.server.get("io_combine_limit").filter(too_large).cloned() {
-            case.server.entry("io_max_combine_limit".into()).or_insert(limit);
-        }
+        allow_combine_limit(case, table);
     }
-    if asked_for_workers && !has_workers(&cases) {
+    if asked_for_workers && !sets_any(&cases, workers) {
         lab.record.run.ignored.push("io-workers".into());
     }
     Ok(cases)
@@ -116,7 +130,8 @@ pub fn server_cases(
 /// Refuses settings with which the server would not start, or that it would not keep.
 pub fn try_start(cluster: &mut Cluster, settings: &BTreeMap<String, String>) -> Result<()> {
     cluster.restart(settings).map_err(|error| refusal!("{error:#}; check the values of --set"))?;
-    setting::read_back(&mut cluster.connector().connect(&[])?, settings).map(drop)
+    setting::read_back(&mut cluster.connector().connect(&[])?, settings)?;
+    Ok(())
 }
 
 pub fn measure(lab: &mut Lab, args: &Pg, directory: &Path) -> Result<()> {
@@ -131,7 +146,7 @@ pub fn measure(lab: &mut Lab, args: &Pg, directory: &Path) -> Result<()> {
         }
     }
 
-    let bytes = args.size.unwrap_or(DataSize::Bytes(2 * GIB)).bytes(machine::memory()?.mem_total);
+    let bytes = args.size.unwrap_or(DataSize::Bytes(TABLE_BYTES)).bytes(machine::memory()?.mem_total);
     let mut cluster =
         scratch::cluster(lab, directory, find_bindir(args.bindir.as_deref(), &[])?, (Shape::Plain, bytes), &[])?;
 
@@ -139,9 +154,12 @@ pub fn measure(lab: &mut Lab, args: &Pg, directory: &Path) -> Result<()> {
     let table = Table::find(&connector, TABLE)?;
     let servers = server_cases(lab, args, &table, &mut cluster, vec![server_case(&table)])?;
     let scanner = prepare(lab, args, &table, &servers)?;
-    for (start, connection) in servers.iter().filter(|_| !args.set.is_empty()).map(|case| split(case, &table)) {
-        try_start(&mut cluster, &start)?;
-        query::check(&connector, &table, &connection)?;
+    if !args.set.is_empty() {
+        for case in &servers {
+            let (start, connection) = split(case, &table);
+            try_start(&mut cluster, &start)?;
+            query::check(&connector, &table, &connection)?;
+        }
     }
     sweep(lab, scanner, |volume, server| {
         let (start, connection) = split(server, &table);

@@ -22,21 +22,39 @@ use crate::workload::commit::{self, Log};
 use crate::workload::place::Place;
 use crate::workload::updates::{self, LOGGING};
 use anyhow::Result;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+/// This is long enough for a few checkpoints of the scaled-down server.
 const TRIAL: Duration = Duration::from_secs(20);
+/// This allows four rounds of the usual cases.
 const BUDGET: Duration = Duration::from_secs(360);
+/// With several checkpoints in a trial, it matters little where the trial cuts the last one off.
 const CHECKPOINTS_PER_TRIAL: f64 = 3.0;
+/// The default table is many times the scaled-down shared_buffers, and still quick to load.
+const TABLE_BYTES: u64 = 256 * MIB;
+/// With this many by default, one slow commit does not hold up the updates that follow it.
+const CLIENTS: u32 = 8;
+/// Each client pins a few buffers, so shared_buffers needs this much for it.
+const BUFFERS_PER_CLIENT: u64 = 64 * KIB;
+/// These leave room for seqscan's own connections, and for those that the server reserves.
+const SPARE_CONNECTIONS: u32 = 20;
+/// The rate of commits is needed only roughly.
+const RATE_TRIAL: Duration = Duration::from_millis(500);
+/// The default rate is a multiple of this, so that runs on one disk tend to choose the same.
+const RATE_STEP: u64 = 10;
+/// Above this default rate, a small machine's processors would set the latency, and not its disk.
+const HIGHEST_RATE: u64 = 1000;
 
 /// Half of what one writer can commit, so that commits seldom queue for each other.
 fn usual_rate(place: &Place) -> Result<u64> {
     let settings = CommitSettings::usual(place.name());
     let log = Arc::new(Log::new(place.clone(), Log::bytes_for(&settings))?);
-    let trial =
-        commit::measure(&log, &settings, Bounds { time: Some(Duration::from_millis(500)), ..Bounds::default() }, 0)?;
-    Ok(((trial.requests_per_s().unwrap_or(0.0) / 20.0) as u64 * 10).clamp(10, 1000))
+    let trial = commit::measure(&log, &settings, Bounds { time: Some(RATE_TRIAL), ..Bounds::default() }, 0)?;
+    let half = (trial.requests_per_s().unwrap_or(0.0) / 2.0) as u64;
+    Ok((half / RATE_STEP * RATE_STEP).clamp(RATE_STEP, HIGHEST_RATE))
 }
 
 /// The sizes of the scaled-down server, in bytes.
@@ -57,25 +75,30 @@ impl Scale {
         Self { wal_segment, wal_segments, shared_buffers: (between_checkpoints / 2).max(MIB) }
     }
 
-    fn settings(&self, clients: u32) -> impl Iterator<Item = (String, String)> {
+    fn settings(&self, clients: u32) -> BTreeMap<String, String> {
         let sizes = [
             ("max_wal_size", self.wal_segments * self.wal_segment),
             ("min_wal_size", self.wal_segments * self.wal_segment),
             ("wal_buffers", 4 * MIB),
+            ("shared_buffers", self.shared_buffers.max(u64::from(clients) * BUFFERS_PER_CLIENT)),
         ];
-        // Each client pins a few buffers.
-        let sizes =
-            sizes.into_iter().chain([("shared_buffers", self.shared_buffers.max(u64::from(clients) * 64 * KIB))]);
-        let sizes = sizes.map(|(name, bytes)| (name.to_string(), format!("{}kB", bytes / KIB)));
-        sizes
-            .chain([("max_connections".into(), (clients + 20).to_string())])
-            .chain(LOGGING.map(|(name, value)| (name.into(), value.into())))
+        let mut settings = BTreeMap::new();
+        for (name, bytes) in sizes {
+            settings.insert(name.into(), format!("{}kB", bytes / KIB));
+        }
+        settings.insert("max_connections".into(), (clients + SPARE_CONNECTIONS).to_string());
+        for (name, value) in LOGGING {
+            settings.insert(name.into(), value.into());
+        }
+        settings
     }
 }
 
-fn usual_cases(base: QuerySettings, table: &Table) -> Vec<(Role, QuerySettings)> {
-    let stated = ["bgwriter_lru_maxpages", "checkpoint_flush_after"];
-    let base = stated.into_iter().fold(base, |case, name| case.with(name, table.setting(name).unwrap_or_default()));
+fn usual_cases(mut base: QuerySettings, table: &Table) -> Vec<(Role, QuerySettings)> {
+    // The first case states the server's own values, so that a report can show what the others change.
+    for name in ["bgwriter_lru_maxpages", "checkpoint_flush_after"] {
+        base = base.with(name, table.setting(name).unwrap_or_default());
+    }
     let aggressive = base
         .clone()
         .with("bgwriter_lru_maxpages", 1000)
@@ -97,10 +120,15 @@ pub fn measure(lab: &mut Lab, args: &Pg, directory: &Path) -> Result<()> {
     if let Some((name, _)) = args.set.iter().find(|(name, _)| LOGGING.iter().any(|(needed, _)| needed == name)) {
         refuse!("seqscan sets {name} to find the checkpoints in the server's log; leave it out of --set");
     }
-    let (bindir, place) = (find_bindir(args.bindir.as_deref(), &["pgbench"])?, Place::new(directory, 16 * MIB)?);
+    let bindir = find_bindir(args.bindir.as_deref(), &["pgbench"])?;
+    let place = Place::new(directory, 16 * MIB)?;
     guard::refuse_live_device(lab.options, std::slice::from_ref(&place.filesystem))?;
-    let bytes = args.size.unwrap_or(DataSize::Bytes(256 * MIB)).bytes(machine::memory()?.mem_total);
-    let (rate, clients) = (args.rate.map_or_else(|| usual_rate(&place), Ok)?, args.clients.unwrap_or(8));
+    let bytes = args.size.unwrap_or(DataSize::Bytes(TABLE_BYTES)).bytes(machine::memory()?.mem_total);
+    let rate = match args.rate {
+        Some(rate) => rate,
+        None => usual_rate(&place)?,
+    };
+    let clients = args.clients.unwrap_or(CLIENTS);
     let time = options.time.unwrap_or(TRIAL);
     let scale = Scale::new(rate, time, bytes);
 
@@ -120,14 +148,19 @@ pub fn measure(lab: &mut Lab, args: &Pg, directory: &Path) -> Result<()> {
 
     let base = QuerySettings::new(table.page_size(), Task::Updates { rate, clients });
     let asked = Expansion::default().add(server_cases(lab, args, &table, &mut cluster, vec![base])?)?;
-    let vary = |case: &QuerySettings| {
-        if args.set.is_empty() { usual_cases(case.clone(), &table) } else { vec![(Role::Server, case.clone())] }
-    };
-    // A role names only one case.
-    let named = |(role, case)| (if asked.len() == 1 { role } else { Role::Server }, case);
-    let cases: Vec<_> = asked.iter().filter_map(Settings::query).flat_map(vary).map(named).collect();
+    let mut cases = Vec::new();
+    for case in asked.iter().filter_map(Settings::query) {
+        if !args.set.is_empty() {
+            try_start(&mut cluster, &case.server)?;
+            cases.push((Role::Server, case.clone()));
+            continue;
+        }
+        for (role, usual) in usual_cases(case.clone(), &table) {
+            // A role names only one case, so it is dropped when a list multiplies them.
+            cases.push((if asked.len() == 1 { role } else { Role::Server }, usual));
+        }
+    }
     let settings: Vec<QuerySettings> = cases.iter().map(|(_, case)| case.clone()).collect();
-    settings.iter().filter(|_| !args.set.is_empty()).try_for_each(|case| try_start(&mut cluster, &case.server))?;
     describe(lab, args, &table, &settings, &["max_wal_size"]);
     lab.record.machine.filesystems = vec![place.facts()];
     lab.record.dataset =
@@ -136,13 +169,8 @@ pub fn measure(lab: &mut Lab, args: &Pg, directory: &Path) -> Result<()> {
 
     let measure = &mut |case: &Case, turn: Turn| {
         let settings = case.settings.query().expect("every case here is the server's");
-        updates::measure(
-            &mut cluster,
-            rows_in(bytes),
-            settings,
-            turn.within(Bounds::default()).time.map_or(time, |own| own.min(time)),
-            turn.seed,
-        )
+        let length = turn.within(Bounds::default()).time.map_or(time, |allowed| allowed.min(time));
+        updates::measure(&mut cluster, rows_in(bytes), settings, length, turn.seed)
     };
     lab.sweep(options.effort(BUDGET, settings.len(), limits::WRITE_TRIALS)?, Duration::ZERO, measure, |_| Ok(()))
 }
