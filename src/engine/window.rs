@@ -20,7 +20,9 @@ pub struct Window {
     search: Search,
     replay: Replay,
     searching: bool,
-    /// The reads that have finished in the present reading, and when its timing began.
+    /// The reads that have yet to finish before the present reading is timed.
+    untimed: u32,
+    /// The reads that have finished since its timing began, and when that was.
     reads: u32,
     since: u64,
 }
@@ -32,9 +34,15 @@ impl Window {
             depth,
             most: most.max(depth),
             filled: if searching { Some(false) } else { None },
-            search: Search { worth: WORTH_ANOTHER, most_readings: MOST_READINGS, ..Search::between(depth, most) },
+            search: Search {
+                worth: WORTH_ANOTHER,
+                plain_gain: WORTH_ANOTHER,
+                most_readings: MOST_READINGS,
+                ..Search::between(depth, most)
+            },
             replay: Replay::default(),
             searching,
+            untimed: depth,
             reads: 0,
             since: 0,
         }
@@ -46,12 +54,13 @@ impl Window {
         if !self.searching {
             return;
         }
-        self.reads += 1;
-        // The first turnover holds reads that were issued at the depth before this one.
-        if self.reads == self.depth {
+        if self.untimed > 0 {
+            self.untimed -= 1;
             self.since = now;
+            return;
         }
-        let whole_turnovers = self.reads >= 3 * self.depth && self.reads.is_multiple_of(self.depth);
+        self.reads += 1;
+        let whole_turnovers = self.reads >= 2 * self.depth && self.reads.is_multiple_of(self.depth);
         if whole_turnovers && now - self.since >= READING_NS {
             self.end_reading(now);
         }
@@ -60,12 +69,15 @@ impl Window {
     #[cold]
     fn end_reading(&mut self, now: u64) {
         let seconds = (now - self.since) as f64 / 1e9;
-        self.replay.answer(Some(f64::from(self.reads - self.depth) / seconds));
+        self.replay.answer(Some(f64::from(self.reads) / seconds));
         self.reads = 0;
         let (found, wanted) = self.replay.run(|measure| self.search.enough(measure));
-        self.depth = wanted.unwrap_or(depth_to_keep(found));
+        let next = wanted.unwrap_or(depth_to_keep(found));
+        // The first turnover holds reads that were issued at the depth before it.
+        self.untimed = self.depth.max(next);
+        self.depth = next;
         self.searching = wanted.is_some();
-        self.filled = Some(found.no_gain.is_some());
+        self.filled = Some(found.last_doubling.is_some());
     }
 
     /// The depth for the next trial. It leaves out a doubling that the end of this one cut short.
@@ -76,7 +88,7 @@ impl Window {
 
 /// A last doubling that was too small a gain to go on from is still kept, if it was a gain at all.
 fn depth_to_keep(found: Found) -> u32 {
-    match found.no_gain {
+    match found.last_doubling {
         Some((deeper, gain)) if gain >= WORTH_DOUBLING => deeper,
         _ => found.depth,
     }

@@ -126,12 +126,10 @@ impl<'a> Lab<'a> {
             {
                 scheduler.expect(budget.max(warmup + budget / 2));
             }
-            // The rounds are what counts, so they keep at least half of the time.
-            let halfway = left.map(|left| scheduler.now() + left / 2);
-            scheduler.until(halfway, |scheduler| {
-                scheduler.warm_up(warmup)?;
-                settle(scheduler)
-            })?;
+            // The rounds are what counts, so they keep half of the time, and the search keeps a quarter.
+            let start = scheduler.now();
+            scheduler.until(left.map(|left| start + left / 4), |scheduler| scheduler.warm_up(warmup))?;
+            scheduler.until(left.map(|left| start + left / 2), settle)?;
             scheduler.sweep(effort)
         })
     }

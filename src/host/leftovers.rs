@@ -132,19 +132,29 @@ pub fn mention() -> Result<Vec<String>> {
         .collect())
 }
 
-/// Removes what killed runs left, and says what it did.
+/// Removes what killed runs left, and says what it did. One that cannot be removed does not keep the others there.
 pub fn remove() -> Result<Vec<String>> {
     let mut reports = Vec::new();
+    let mut failures = Vec::new();
     for (directory, note) in abandoned(&state_directory())? {
         let shown = directory.display();
         if let Some(server) = servers::serving(&servers::running(), &directory) {
             reports.push(format!("left {shown} as it is, because {server} uses it"));
             continue;
         }
-        let whole = remove_leftover(&directory).with_context(|| format!("cannot remove {shown}"))?;
+        let whole = match remove_leftover(&directory) {
+            Ok(whole) => whole,
+            Err(error) => {
+                failures.push(format!("cannot remove {shown}: {error}"));
+                continue;
+            }
+        };
         fs::remove_file(&note.path)?;
         let part = if whole { "" } else { "only the sample from " };
         reports.push(format!("removed {part}{shown}, which a killed run had left"));
+    }
+    if !failures.is_empty() {
+        anyhow::bail!([failures, reports].concat().join("; "));
     }
     Ok(reports)
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Effort {
-    /// These run whatever the budget says.
+    /// These run whatever the budget says, unless there is a deadline.
     pub least_rounds: u64,
     pub most_rounds: u64,
     /// The time after which no further round starts.

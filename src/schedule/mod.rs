@@ -240,16 +240,15 @@ impl<'a> Scheduler<'a> {
 
     /// The most that each trial of the next round may take. `None` leaves that to the experiment.
     fn trial_time(&self, effort: Effort, rounds_done: u64, cases: usize) -> Option<Duration> {
-        if !effort.shortens {
-            return None;
-        }
-        let suited = self.lengths.suited(effort.budget);
-        let rounds_owed = effort.least_rounds.saturating_sub(rounds_done) as u32;
+        let suited = if effort.shortens { self.lengths.suited(effort.budget) } else { None };
+        // Trials whose length was asked for are cut only so far that every case gets one.
+        let least_rounds = if effort.shortens { effort.least_rounds } else { 1 };
+        let rounds_owed = least_rounds.saturating_sub(rounds_done) as u32;
         let Some(left) = self.time_left() else { return suited };
         if rounds_owed == 0 {
             return suited;
         }
-        // The rounds that an interval needs have to fit before the deadline, with one trial's time to spare.
+        // Those rounds have to fit before the deadline, with one trial's time to spare.
         let affordable = (left / (rounds_owed * cases as u32 + 1)).max(length::SHORTEST);
         Some(suited.map_or(affordable, |suited| suited.min(affordable)))
     }

@@ -4,12 +4,14 @@
 //! queue in front of other readers. The search has three steps:
 //!
 //! 1. Double the depth for as long as that is a gain. This finds the device's full rate.
-//! 2. Halve the depth until the rate clearly falls. Below a full device the rate grows in step with the depth, so
-//!    this one reading tells which depth the full rate needs.
+//! 2. Halve the depth until the rate clearly falls. Below a full device the rate grows in step with the depth, so if
+//!    a depth of 4 gives half the full rate, the full rate needs a depth of about 8.
 //! 3. Try that depth. While it falls short of the full rate, add a quarter.
 //!
-//! A rate is in requests a second. `measure` gives `None` for a depth that is ruled out, and for every depth once it
-//! has run out of time or met an error. The search then ends with the best depth that it knows.
+//! A rate is in requests a second. `measure` gives `None` for a depth that it cannot measure, whatever the reason: too
+//! little memory, too much for a neighbour, no time left. Step 1 then halves a first depth until it can be measured,
+//! and tries half as much again in place of a doubling that cannot. The other steps give up, and the depth of step 1
+//! stands.
 
 mod readings;
 
@@ -26,8 +28,8 @@ const PLAINLY_HOLDS: f64 = 0.95;
 /// A device fills up gradually, so it needs a little more in flight than the arithmetic says.
 const HEADROOM: f64 = 1.1;
 /// The share of the full rate that the chosen depth has to keep.
-const AS_GOOD: f64 = 0.97;
-/// A queue that drains within this many seconds harms no neighbour, so the search never goes below it.
+const AS_GOOD: f64 = 0.98;
+/// A queue that drains within this many seconds harms no neighbour, so a search does not usually go below it.
 pub const HARMLESS_QUEUE_SECONDS: f64 = 0.001;
 
 /// Where a search starts, and how far and how carefully it may look.
@@ -39,6 +41,10 @@ pub struct Search {
     pub factor: u32,
     /// The gain that step 1 asks for each time.
     pub worth: f64,
+    /// The gain that step 1 believes from one reading.
+    pub plain_gain: f64,
+    /// Step 2 stops at a queue that drains in this many seconds.
+    pub floor_seconds: f64,
     /// How often one depth is measured while noise leaves an answer open.
     pub most_readings: usize,
 }
@@ -47,16 +53,24 @@ pub struct Search {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Found {
     pub depth: u32,
-    /// The deepest queue that was tried last and gave too little, with its gain. `None` if the device was never
-    /// seen to be full.
-    pub no_gain: Option<(u32, f64)>,
+    /// The doubling that ended step 1: the deeper queue, and the gain that was too small. `None` if the device was
+    /// never seen to be full.
+    pub last_doubling: Option<(u32, f64)>,
 }
 
 pub type MeasureDepth<'a> = dyn FnMut(&u32) -> Option<f64> + 'a;
 
 impl Search {
     pub fn between(first_depth: u32, most_depth: u32) -> Self {
-        Self { first_depth, most_depth, factor: 2, worth: WORTH_DOUBLING, most_readings: Readings::<u32>::USUAL_MOST }
+        Self {
+            first_depth,
+            most_depth,
+            factor: 2,
+            worth: WORTH_DOUBLING,
+            plain_gain: PLAIN_GAIN,
+            floor_seconds: HARMLESS_QUEUE_SECONDS,
+            most_readings: Readings::<u32>::USUAL_MOST,
+        }
     }
 
     /// Runs step 1 alone. Its depth fills the device, but may be deeper than that needs.
@@ -69,11 +83,13 @@ impl Search {
         let mut readings = Readings::new(self.most_readings);
         let widened = self.widen(&mut readings, measure);
         // The last doubling gave little, but it may have given something. The better of the two has the full rate.
-        let full_depth = match widened.no_gain {
+        let full_depth = match widened.last_doubling {
             Some((deeper, gain)) if gain > 1.0 => deeper,
             _ => widened.depth,
         };
-        let Some(needed) = depth_needed(widened.depth, full_depth, &mut readings, measure) else { return widened };
+        let Some(needed) = depth_needed(widened.depth, full_depth, self.floor_seconds, &mut readings, measure) else {
+            return widened;
+        };
         let Some(depth) = first_that_holds(needed, full_depth, &mut readings, measure) else { return widened };
         Found { depth, ..widened }
     }
@@ -83,30 +99,36 @@ impl Search {
         let mut depth = self.first_depth;
         while readings.take(&depth, measure).is_none() {
             if depth == 1 {
-                return Found { depth: self.first_depth, no_gain: None };
+                return Found { depth: self.first_depth, last_doubling: None };
             }
             depth /= 2;
         }
-        let question = Question { bar: self.worth, plain_from: PLAIN_GAIN };
-        // If the first depth was ruled out, so is every deeper one.
+        let question = Question { bar: self.worth, plain_from: self.plain_gain };
+        // If the first depth had to be halved, doubling would only come back to it.
         let mut most_depth = if depth < self.first_depth { depth + depth / 2 } else { self.most_depth };
         while depth < most_depth {
             let deeper = most_depth.min(self.factor * depth);
             match readings.gain(&deeper, &depth, question, measure) {
                 Some(gain) if gain >= self.worth => depth = deeper,
-                Some(gain) => return Found { depth, no_gain: Some((deeper, gain)) },
+                Some(gain) => return Found { depth, last_doubling: Some((deeper, gain)) },
                 // That depth is ruled out, but one that lies halfway to it may not be.
                 None if deeper > depth + depth / 2 => most_depth = depth + depth / 2,
                 None => break,
             }
         }
-        Found { depth, no_gain: None }
+        Found { depth, last_doubling: None }
     }
 }
 
 /// Step 2. It halves from `start`, and sets each rate against that of `full_depth`.
-fn depth_needed(start: u32, full_depth: u32, readings: &mut Readings<u32>, measure: &mut MeasureDepth) -> Option<u32> {
-    let harmless = (readings.rate(&full_depth)? * HARMLESS_QUEUE_SECONDS) as u32;
+fn depth_needed(
+    start: u32,
+    full_depth: u32,
+    floor_seconds: f64,
+    readings: &mut Readings<u32>,
+    measure: &mut MeasureDepth,
+) -> Option<u32> {
+    let harmless = (readings.rate(&full_depth)? * floor_seconds) as u32;
     let floor = harmless.clamp(1, start);
     let question = Question { bar: CLEAR_FALL, plain_from: PLAINLY_HOLDS };
     let mut depth = start;
@@ -114,8 +136,8 @@ fn depth_needed(start: u32, full_depth: u32, readings: &mut Readings<u32>, measu
         let half = floor.max(depth / 2);
         let share = readings.gain(&half, &full_depth, question, measure)?;
         if share < CLEAR_FALL {
-            // A device that stood still during these readings would make this any number, so it has a bound.
             let needed = (HEADROOM * f64::from(half) / share).ceil() as u32;
+            // The depth before this one nearly held, so much more than that can only come from a bad reading.
             return Some(needed.min(depth + depth.div_ceil(4)));
         }
         depth = half;
@@ -188,7 +210,7 @@ mod tests {
 
     #[test]
     fn a_device_that_was_never_full_is_not_called_so() {
-        assert_eq!(Search::between(8, 48).least(&mut device(900.0)), Found { depth: 48, no_gain: None });
+        assert_eq!(Search::between(8, 48).least(&mut device(900.0)), Found { depth: 48, last_doubling: None });
     }
 
     #[test]

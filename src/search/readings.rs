@@ -63,16 +63,25 @@ impl<S: Clone + PartialEq> Readings<S> {
         measure: &mut dyn FnMut(&S) -> Option<f64>,
     ) -> Option<f64> {
         for count in 1.. {
-            for settings in [tried, base] {
-                if self.rates(settings).len() < count {
-                    self.take(settings, measure)?;
-                }
+            if self.rates(tried).len() < count {
+                self.take(tried, measure)?;
             }
-            let gain = self.rate(tried)? / self.rate(base)?.max(f64::MIN_POSITIVE);
+            // The device may have changed since `base` was measured, so only a plain answer rests on old readings.
+            if count > 1 || self.rates(base).is_empty() {
+                self.take(base, measure)?;
+            }
+            let own = self.rates(tried);
+            let all_of_base = self.rates(base);
+            let latest_of_base = &all_of_base[all_of_base.len().saturating_sub(count + 1)..];
+            let gain = stats::median(&own)? / stats::median(latest_of_base)?;
+            if !gain.is_finite() {
+                return None;
+            }
+            let error = self.error(&own).hypot(self.error(latest_of_base));
             let is_clear = if count == 1 {
                 gain >= question.plain_from
             } else {
-                (gain / question.bar - 1.0).abs() >= CLEAR_ERRORS * self.error(tried).hypot(self.error(base))
+                (gain / question.bar - 1.0).abs() >= CLEAR_ERRORS * error
             };
             if is_clear || count >= self.most {
                 return Some(gain);
@@ -81,17 +90,16 @@ impl<S: Clone + PartialEq> Readings<S> {
         None
     }
 
-    /// The standard error of a rate, as a share of it.
-    fn error(&self, settings: &S) -> f64 {
-        // Two readings often agree by chance, so they are taken to be as noisy as the others have been.
+    /// The standard error of some readings' rate, as a share of it.
+    fn error(&self, rates: &[f64]) -> f64 {
+        // Two readings often agree by chance, so they are taken to be as noisy as those of a typical probe have been.
         let mut variations = Vec::new();
-        for (other, _) in &self.all {
-            if let Some(variation) = stats::variation(&self.rates(other)) {
+        for (settings, _) in &self.all {
+            if let Some(variation) = stats::variation(&self.rates(settings)) {
                 variations.push(variation);
             }
         }
         let usual = stats::median(&variations).unwrap_or(0.0);
-        let rates = self.rates(settings);
-        usual.max(stats::variation(&rates).unwrap_or(0.0)) / (rates.len() as f64).sqrt()
+        usual.max(stats::variation(rates).unwrap_or(0.0)) / (rates.len() as f64).sqrt()
     }
 }

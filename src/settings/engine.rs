@@ -42,7 +42,7 @@ impl Engine {
                 sqpoll: true,
                 writes: true,
                 spare_buffers: true,
-                descriptors: (2, 2),
+                descriptors: (2, 1),
                 fio: "io_uring",
             },
             Self::TokioUring => Abilities {

@@ -11,7 +11,9 @@
 //!    trial gets all the data.
 //! 3. Estimate how many files it will come to, so that they can be opened beforehand.
 //!
-//! The reach errs on the high side. Too much only costs time before the trial, but too little would end it early.
+//! A *run* is `--run-length` neighbouring blocks, and `--count` counts runs. The reach is padded, since too much only
+//! costs time before the trial, and too little would end it early. `Sparseness` is a separate limit, on how much of its
+//! portion a cold random trial may read.
 
 use crate::dataset::{Span, total_bytes};
 use crate::plan::extents;

@@ -14,7 +14,7 @@ fn files() -> Vec<(String, String)> {
             text.split("#[cfg(test)]\nmod tests").next().unwrap().split("#[cfg(test)]\npub mod").next().unwrap().into(),
         )
     };
-    sh(&format!("cd {SOURCE}; find * -name '*.rs'")).lines().map(read).collect()
+    sh(&format!("cd {SOURCE}; find * -name '*.rs' ! -name tests.rs")).lines().map(read).collect()
 }
 
 /// The first names of the paths that follow `prefix`, also within braces.

@@ -94,10 +94,10 @@ impl<'a, 's> Fitter<'a, 's> {
             return;
         }
         if searches_depth {
+            self.search_depths(Search::least);
             if spares_cpu && auto.block_size && !self.read.uses_page_cache() {
                 self.spare_the_cpu();
             }
-            self.search_depths(Search::least);
         }
         if auto.threads {
             let fewer = self.read.threads;
@@ -179,7 +179,7 @@ impl<'a, 's> Fitter<'a, 's> {
     fn take_depths(&mut self, found: &[Found], fair: bool) {
         self.read = self.read.clone().with_depths(found.iter().map(|found| found.depth).collect());
         // More in flight counts as tried only if every device was seen to be full.
-        let gains: Vec<f64> = found.iter().filter_map(|found| found.no_gain).map(|(_, gain)| gain).collect();
+        let gains: Vec<f64> = found.iter().filter_map(|found| found.last_doubling).map(|(_, gain)| gain).collect();
         let tried_on_all = fair && gains.len() == found.len();
         self.note(Change::MoreInFlight, if tried_on_all { gains.into_iter().reduce(f64::max) } else { None });
     }
@@ -228,6 +228,7 @@ impl<'a, 's> Fitter<'a, 's> {
         let larger = ReadSettings { block_size, ..self.read.clone() }.with_depths(depths);
         if self.gain_of(&larger, LARGER_BLOCKS_HOLD).is_some_and(|(gain, _)| gain >= LARGER_BLOCKS_HOLD) {
             self.read = larger;
+            self.search_depths(Search::least);
         }
     }
 

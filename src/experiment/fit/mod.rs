@@ -85,7 +85,7 @@ impl<'a> Fitting<'a> {
         false
     }
 
-    /// A copy of a fitted case with as many more readers as help. `None` if one more does not.
+    /// A copy of a fitted case with as many more readers as help. `None` if more do not.
     pub fn with_more_threads(&self, scheduler: &mut Scheduler, index: usize) -> Result<Option<Case>> {
         let case = &scheduler.record.cases[index];
         let Some(own) = case.settings.read().cloned() else { return Ok(None) };
@@ -97,7 +97,10 @@ impl<'a> Fitting<'a> {
         let (mut read, probes, ended) = fitter.finish();
         ended?;
         if read.threads == own.threads {
-            scheduler.record.cases[index].probes = probes;
+            // Without a warm-up, the depth grew before the threads were tried.
+            let case = &mut scheduler.record.cases[index];
+            case.settings = Settings::Read(read);
+            case.probes = probes;
             return Ok(None);
         }
         read.auto.threads = true;

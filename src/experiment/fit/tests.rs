@@ -69,7 +69,7 @@ fn the_automatic_depth_gets_95_percent_with_at_most_twice_what_that_needs() {
 }
 
 #[test]
-fn the_cap_of_a_steady_disk_is_named_and_measured_within_2_percent() {
+fn the_cap_of_a_steady_disk_is_named_and_measured_within_3_percent() {
     for seed in 0..200 {
         let mut dice = Dice::new(seed);
         let figures = Figures {
@@ -81,7 +81,8 @@ fn the_cap_of_a_steady_disk_is_named_and_measured_within_2_percent() {
         };
         let summary = |read| run(&Disk::new(&[figures], seed), read, &Known::default(), 3).summary;
         let (scanned, random) = (summary(scan()), summary(random_reads()));
-        let near = |measured: f64, truth: f64| (measured / truth - 1.0).abs() < 0.02;
+        // The search gives up to 2% away for a shorter queue, and the noise may take 1% more.
+        let near = |measured: f64, truth: f64| (measured / truth - 1.0).abs() < 0.03;
         assert_eq!([scanned.bottleneck, random.bottleneck], [Bottleneck::Storage; 2], "{figures:?}");
         assert!(matches!(scanned.cap, Some(Cap::Throughput(rate)) if near(rate, figures.mb_per_s)), "{figures:?}");
         assert!(matches!(random.cap, Some(Cap::Iops(rate)) if near(rate, figures.iops)), "{figures:?}");

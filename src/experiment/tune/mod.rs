@@ -45,6 +45,7 @@ impl Experiment for Tune {
 
     fn measure(&self, lab: &mut Lab) -> Result<()> {
         let options = lab.options;
+        let began = lab.clock.now();
         let budget = options.budget.or(options.allowance).unwrap_or(Command::Tune.default_budget());
         if budget < SHORTEST_BUDGET {
             refuse!("the search cannot be done so quickly: the minimum is {SHORTEST_BUDGET:?}; raise --budget");
@@ -59,6 +60,7 @@ impl Experiment for Tune {
         }
         let tunes_readahead = settable.is_ok();
         let request = Request {
+            began,
             budget,
             precision: options.wanted_precision(),
             warmup: options.warmup.unwrap_or(WARMUP),

@@ -29,6 +29,8 @@ const WINDOWS_PER_TRIAL: f64 = 12.0;
 
 /// What a search is asked to do.
 pub struct Request {
+    /// The time of the run from which the budget counts.
+    pub began: Duration,
     pub budget: Duration,
     /// A race ends early once its ratios are known this closely.
     pub precision: Option<f64>,
@@ -47,7 +49,6 @@ pub struct Request {
 pub struct Races<'a, 's> {
     pub request: &'a Request,
     scheduler: &'a mut Scheduler<'s>,
-    began: Duration,
     best_mb_per_s: f64,
     /// What the last trial took beyond its own time.
     overhead: f64,
@@ -67,7 +68,7 @@ fn are_alike(one: &ReadSettings, other: &ReadSettings) -> bool {
 
 impl<'a, 's> Races<'a, 's> {
     pub fn new(request: &'a Request, scheduler: &'a mut Scheduler<'s>) -> Self {
-        Self { request, began: scheduler.now(), scheduler, best_mb_per_s: 0.0, overhead: 0.0 }
+        Self { request, scheduler, best_mb_per_s: 0.0, overhead: 0.0 }
     }
 
     pub fn cases(&self) -> &[Case] {
@@ -75,7 +76,7 @@ impl<'a, 's> Races<'a, 's> {
     }
 
     fn elapsed(&self) -> Duration {
-        self.scheduler.now() - self.began
+        self.scheduler.now() - self.request.began
     }
 
     fn now(&self) -> f64 {

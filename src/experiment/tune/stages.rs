@@ -108,7 +108,7 @@ fn tune_ring(races: &mut Races, end: f64) -> Result<()> {
     let anchor = races.add(Role::Ring, fastest);
     let found = screen_depths(races, &chosen, races.part_way(SCREENING, end))?;
     // The final settles whether a little less would do, or whether noise made the search stop short.
-    let mut depths = vec![(found * 3).div_ceil(4), found, 2 * found];
+    let mut depths = vec![(found * 3).div_ceil(4), found, 2 * found.min(chosen.depth)];
     depths.dedup();
     let finalists = depths.into_iter().map(|depth| ring(chosen.block_size, depth)).collect();
     races.run_final(Role::Ring, finalists, Some(anchor), end)
@@ -117,7 +117,9 @@ fn tune_ring(races: &mut Races, end: f64) -> Result<()> {
 /// Runs the depth search from the `chosen` settings. Each depth that it tries becomes a case, for the report's curve.
 fn screen_depths(races: &mut Races, chosen: &ReadSettings, end: f64) -> Result<u32> {
     let mut ended = Ok(());
-    let found = Search::between(chosen.depth, 2 * chosen.depth).least(&mut |&depth| {
+    // The least depth is what was asked for, however harmless a deeper one would be.
+    let search = Search { floor_seconds: 0.0, ..Search::between(chosen.depth, 2 * chosen.depth) };
+    let found = search.least(&mut |&depth| {
         let settings = ring(chosen.block_size, depth);
         let known = races.cases().iter().position(|case| case.is(Role::RingScreening) && read(case) == settings);
         let index = known.unwrap_or_else(|| races.add(Role::RingScreening, settings));

@@ -42,6 +42,7 @@ fn tune_within(
     let (warmup, elapsed) = (Duration::from_secs(1), Cell::new(Duration::ZERO));
     let present = ReadSettings { readahead: Readahead::Found(Some(present)), ..ReadSettings::default() };
     let search = Request {
+        began: Duration::ZERO,
         budget,
         precision: Some(0.05),
         warmup,
