@@ -1,7 +1,9 @@
-//! Turns the terminating signals into an error, so that every guard's `Drop` runs.
+//! Turns the terminating signals and deadlines into errors, so that every guard's `Drop` runs.
 
 use anyhow::{Result, bail};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+use std::cell::Cell;
+use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, LazyLock};
@@ -9,8 +11,25 @@ use std::time::{Duration, Instant};
 
 static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
+thread_local! {
+    /// The time at which this thread stops waiting, as it would for a signal.
+    static LIMIT: Cell<Option<Instant>> = const { Cell::new(None) };
+}
+
 /// The longest that an interrupt goes unnoticed by a waiting thread.
 const POLL: Duration = Duration::from_millis(50);
+
+/// The error that ends a trial or a wait after its deadline. `Scheduler::until` turns it into a normal end.
+#[derive(Debug)]
+pub struct OutOfTime;
+
+impl fmt::Display for OutOfTime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the time ran out")
+    }
+}
+
+impl std::error::Error for OutOfTime {}
 
 pub fn install() -> Result<()> {
     let ignored = procfs::process::Process::myself()?.status()?.sigign;
@@ -36,8 +55,17 @@ pub fn received() -> Option<u8> {
 pub fn check() -> Result<()> {
     match received() {
         Some(signal) => bail!("interrupted by signal {signal}"),
+        None if LIMIT.get().is_some_and(|limit| Instant::now() >= limit) => Err(OutOfTime.into()),
         None => Ok(()),
     }
+}
+
+/// Runs `work`, in which every wait of this thread fails with `OutOfTime` once `time` has passed.
+pub fn within<T>(time: Duration, work: impl FnOnce() -> T) -> T {
+    let outer = LIMIT.replace(Instant::now().checked_add(time));
+    let result = work();
+    LIMIT.set(outer);
+    result
 }
 
 pub fn sleep(duration: Duration) -> Result<()> {
@@ -79,9 +107,17 @@ pub fn abandonable<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_limit_ends_a_wait_and_is_then_lifted() {
+        let ended = within(Duration::from_millis(1), || sleep(Duration::from_secs(60)));
+        assert!(ended.unwrap_err().is::<OutOfTime>() && check().is_ok());
+    }
+
     #[test]
     fn a_panic_in_the_work_becomes_an_error() {
-        let error = super::abandonable::<()>(|| panic!("on purpose")).unwrap_err();
+        let error = abandonable::<()>(|| panic!("on purpose")).unwrap_err();
         assert!(error.to_string().contains("panicked"));
     }
 }

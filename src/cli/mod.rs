@@ -96,7 +96,9 @@ fn budget_help(command: Measuring) -> impl FnOnce(clap::Arg) -> clap::Arg {
     let help = match command {
         Measuring::Pg => format!("{rounds} [default: {default}, or 6m for updates; but at least 3 rounds]"),
         Measuring::PageCost => {
-            format!("{rounds} [default: {default}, or 2m 30s with --scratch; but at least 3 rounds]")
+            format!(
+                "{rounds} [default: {default}, but at least 3 rounds]. With --scratch, the time for the whole run, with making the cluster [default: 4m]"
+            )
         }
         Measuring::Checkup => format!("The time that all the parts share [default: {default}]"),
         Measuring::Tune => format!("Search for this long at most [default: {default}]"),

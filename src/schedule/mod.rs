@@ -9,13 +9,13 @@ mod observer;
 #[cfg(test)]
 mod simulation;
 
-pub use clock::{Clock, OutOfTime};
+pub use clock::Clock;
 pub use effort::{Effort, Looks};
 pub use observer::Observer;
 
 use crate::analysis::labels::full_label;
 use crate::analysis::questions;
-use crate::interrupt;
+use crate::interrupt::{self, OutOfTime};
 use crate::record::{Case, Record, Trial};
 use crate::settings::{Bounds, Settings};
 use anyhow::Result;

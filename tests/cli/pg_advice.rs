@@ -8,6 +8,7 @@ use crate::support::*;
 use rustix::process::Signal;
 use serde_json::Value;
 use std::path::PathBuf;
+use std::time::Instant;
 
 const LIVE: &str = "--allow-live --repeat 1 --warmup 0s";
 
@@ -38,7 +39,7 @@ fn the_formula_credits_the_cache_to_both_kinds_of_page() {
 fn on_a_disk_that_seeks_the_planner_is_given_a_higher_cost() {
     timed(|speed| {
         let (bin, disk) = (need!(eighteen()), need!(Disk::modelled(Model { seek_ms: 4.0, ..Model::SPINNING }, 0)));
-        let line = format!("page-cost --scratch {disk} --bindir {} --size 12M --budget 40s", bin.display());
+        let line = format!("page-cost --scratch {disk} --bindir {} --size 12M --budget 60s", bin.display());
         let (record, report) = seqscan(&line).record_and_report();
         let (cost, advice) = (&record["page_cost"], advice(&record, "random_page_cost"));
         let worst = |value: f64| {
@@ -50,6 +51,25 @@ fn on_a_disk_that_seeks_the_planner_is_given_a_higher_cost() {
         let suggested = number(&cost["suggested"]);
         speed.expect(suggested > 8.0 && worst(suggested) < 0.75 * worst(4.0), &report);
         assert!(advice["tried"] == true && finding(&record, "io-concurrency").is_object(), "{report}");
+    });
+}
+
+#[test]
+fn on_a_very_slow_disk_the_planner_keeps_to_its_budget() {
+    timed(|speed| {
+        let bin = need!(eighteen());
+        let disk = need!(Disk::modelled(Model { mb_per_s: 5.0, latency_ms: 100.0, ..Model::NEAR }, 0));
+        // The first is refused for the disk's speed. The second has a table small enough to start on, and is cut off.
+        for (budget, flags, statuses) in [(4.0, "", &[2][..]), (40.0, "--size 1M", &[1, 2])] {
+            let line = format!("page-cost --scratch {disk} --bindir {} --budget {budget}s {flags}", bin.display());
+            let start = Instant::now();
+            let ended = seqscan(&line).start().wait();
+            speed.within(&start.elapsed().as_secs_f64().into(), 0.0..1.1 * budget);
+            assert!(statuses.contains(&ended.status.unwrap()), "{}", ended.err);
+            assert_has(&ended.err, "not enough time");
+            assert_has(&ended.err, "raise --budget");
+            assert_eq!(names(disk.to_string()), [""; 0]);
+        }
     });
 }
 

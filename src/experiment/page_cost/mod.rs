@@ -1,6 +1,7 @@
 //! `seqscan page-cost`.
 
 mod planner;
+mod sizing;
 
 use super::lab::{Experiment, Lab};
 use super::options::ForkChoice;
@@ -35,7 +36,7 @@ pub struct PageCost {
     /// Try the values on a throwaway PostgreSQL cluster, made in this directory and removed afterwards
     #[arg(long, value_name = "DIR", help_heading = SCRATCH, conflicts_with = "paths")]
     scratch: Option<PathBuf>,
-    /// The size of its table [default: what the volume scans in about a second, from 32MiB to 1GiB]
+    /// The size of its table [default: what the volume scans in about a second, up to 1GiB; less if time is short]
     #[arg(long, help_heading = SCRATCH, requires = "scratch", conflicts_with = "paths", value_parser = DataSize::parse)]
     size: Option<DataSize>,
     /// The directory of PostgreSQL's programs [default: the PATH, or the usual places]

@@ -1,28 +1,31 @@
 //! `seqscan page-cost --scratch DIR`: times every plan of some queries, and asks the planner which it would choose.
 
+use super::sizing::{self, BUDGET};
 use super::{OTHER_TRIAL, PageCost, cases};
 use crate::analysis::planner::{self, CONCURRENCY};
+use crate::exit::{failed, refuse};
 use crate::experiment::lab::Lab;
 use crate::experiment::{guard, reading, scratch};
 use crate::host::machine;
-use crate::limits;
 use crate::postgres::load::{Shape, TABLE, rows_in};
 use crate::postgres::programs::find_bindir;
 use crate::postgres::table::Table;
 use crate::record::{Case, Role, ServerFacts, Trial};
 use crate::schedule::{Effort, Scheduler, Turn};
-use crate::settings::{Bounds, KeyRange, Keys, QueryPlan, QuerySettings, ReadSettings, Task};
-use crate::units::{DataSize, GIB, MB, MIB};
+use crate::settings::{Bounds, KeyRange, Keys, QueryPlan, QuerySettings, Task};
+use crate::units::seconds_text;
 use crate::volume::Volume;
 use crate::workload::place::Place;
 use crate::workload::range::KeyedTable;
-use crate::workload::read::{Coverage, Scanner, Sparseness};
+use crate::workload::read::{Coverage, Sparseness};
+use crate::{interrupt, limits};
 use anyhow::Result;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-const BUDGET: Duration = Duration::from_secs(150);
+/// In this last share of the budget, a plan runs again only if the advice rests on it.
+const LATE_SHARE: f64 = 0.25;
 /// These lie closest together where disks usually fall.
 const COSTS: [f64; 18] =
     [1.0, 1.1, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 11.0, 15.0, 20.0, 25.0, 32.0, 40.0, 55.0, 80.0, 120.0, 200.0];
@@ -32,10 +35,6 @@ const SHARES: [f64; 8] = [0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3];
 const PATIENCE: f64 = 8.0;
 /// A shorter limit would cancel plans for a hiccup of the machine.
 const LEAST_PATIENCE: Duration = Duration::from_millis(500);
-/// The whole run takes about a hundred times as long as one scan of the table.
-const SCAN_SECONDS: f64 = 1.2;
-/// In a smaller table, the narrowest range has only a handful of rows.
-const SMALLEST_TABLE: u64 = 32 * MIB;
 /// These values of `effective_io_concurrency` are tried beside the server's own.
 const CONCURRENCIES: [u32; 5] = [1, 4, 16, 64, 256];
 /// Prefetching shows best on the most pages that are still far apart, and quick to time.
@@ -53,26 +52,27 @@ fn queries() -> impl Iterator<Item = KeyRange> {
     [Keys::Shuffled, Keys::PartlyOrdered].into_iter().flat_map(|keys| SHARES.map(|share| KeyRange { keys, share }))
 }
 
-fn suited_size(lab: &mut Lab, directory: &Path) -> Result<u64> {
-    let sample = scratch::sample(lab, directory, DataSize::Bytes(2 * SMALLEST_TABLE), None)?;
-    let mut scanner = Scanner::new(Volume::new(&[sample.path().into()])?, Coverage::Whole, false)?;
-    let trial = scanner.measure(
-        &ReadSettings::default().into(),
-        Bounds { time: Some(Duration::from_secs(1)), ..Bounds::default() },
-        0,
-    )?;
-    Ok(((trial.mb_per_s().unwrap_or(0.0) * MB * SCAN_SECONDS) as u64).clamp(SMALLEST_TABLE, GIB).next_multiple_of(MIB))
+pub fn measure(lab: &mut Lab, args: &PageCost, directory: &Path) -> Result<()> {
+    let effort = lab.options.effort(BUDGET, 2 * queries().count() + OTHER_CASES, limits::TRIALS)?;
+    let Some(budget) = effort.budget else { return load_and_time(lab, args, directory, effort) };
+    let deadline = lab.clock.now().saturating_add(budget);
+    lab.deadline = Some(deadline);
+    // The scheduler cannot cut short initdb, the load, a restart or a query, so the limit is put on every wait.
+    let ended = interrupt::within(budget, || load_and_time(lab, args, directory, effort));
+    // Some steps put an error into their own words, so the clock tells whether it was the limit that ended them.
+    if ended.is_err() && lab.clock.now() >= deadline && lab.record.trials().next().is_none() {
+        let budget = seconds_text(budget.as_secs_f64());
+        refuse!("{budget} is not enough time to make the cluster and start measuring on this disk; raise --budget");
+    }
+    ended
 }
 
-pub fn measure(lab: &mut Lab, args: &PageCost, directory: &Path) -> Result<()> {
+fn load_and_time(lab: &mut Lab, args: &PageCost, directory: &Path, effort: Effort) -> Result<()> {
     let options = lab.options;
     let bindir = find_bindir(args.bindir.as_deref(), &[])?;
-    guard::refuse_live_device(lab.options, &[Place::new(directory, 0)?.filesystem])?;
-    let effort = options.effort(BUDGET, 2 * queries().count() + OTHER_CASES, limits::TRIALS)?;
-    let bytes = match args.size {
-        Some(size) => size.bytes(machine::memory()?.mem_total),
-        None => suited_size(lab, directory)?,
-    };
+    guard::refuse_live_device(options, &[Place::new(directory, 0)?.filesystem])?;
+    let memory = machine::memory()?.mem_total;
+    let bytes = sizing::table_bytes(lab, directory, args.size.map(|size| size.bytes(memory)), effort.budget)?;
     let cluster = scratch::cluster(lab, directory, bindir, (Shape::Keyed, bytes), &[])?;
     let table = Table::find(&cluster.connector(), TABLE)?;
     let indexes: Vec<String> = cluster.connector().connect(&[])?.query(INDEX_FILES)?;
@@ -96,7 +96,8 @@ pub fn measure(lab: &mut Lab, args: &PageCost, directory: &Path) -> Result<()> {
     let mut patience = None;
     let measure = &mut |case: &Case, turn: Turn| match case.settings.query() {
         Some(query) => {
-            let trial = keyed.measure(query, [patience, turn.left].into_iter().flatten().min())?;
+            // A query that the deadline ends is dropped. Were it kept as cancelled, it would pass for a slow plan.
+            let trial = keyed.measure(query, patience)?;
             // The sequential plan comes first, and takes about as long whatever it looks for.
             if patience.is_none() {
                 patience = Some(Duration::from_secs_f64(PATIENCE * trial.seconds).max(LEAST_PATIENCE));
@@ -112,22 +113,29 @@ pub fn measure(lab: &mut Lab, args: &PageCost, directory: &Path) -> Result<()> {
             reading::trial(&mut scanner, options, case, bounds, turn)
         }
     };
-    lab.schedule(measure, |scheduler| run(scheduler, &table, effort))
+    lab.record.run.budget_seconds = effort.budget.map(|budget| budget.as_secs_f64());
+    lab.record.run.precision = effort.precision;
+    let mut timed_every_plan = false;
+    lab.schedule(measure, |scheduler| {
+        if let Some(left) = scheduler.time_left() {
+            scheduler.expect(left);
+        }
+        first_round(scheduler, &table)?;
+        timed_every_plan = true;
+        later_rounds(scheduler, effort)
+    })?;
+    if !timed_every_plan {
+        return Err(failed("there was not enough time to try every plan on this disk; raise --budget", []));
+    }
+    Ok(())
 }
 
-fn run(scheduler: &mut Scheduler, table: &Table, effort: Effort) -> Result<()> {
-    scheduler.record.run.budget_seconds = effort.budget.map(|budget| budget.as_secs_f64());
-    scheduler.record.run.precision = effort.precision;
-    let end = effort.budget.map(|budget| scheduler.now() + budget);
-    if let Some(budget) = effort.budget {
-        scheduler.expect(budget * 3 / 2);
-    }
-    first_round(scheduler, table)?;
+fn later_rounds(scheduler: &mut Scheduler, effort: Effort) -> Result<()> {
+    let last_part = effort.budget.unwrap_or_default().mul_f64(LATE_SHARE);
     for rounds in 1..effort.most_rounds {
-        let late = end.is_some_and(|end| scheduler.now() >= end);
+        let late = scheduler.time_left().is_some_and(|left| left < last_part);
         let open = match effort.precision {
-            _ if late && rounds >= TESTED_ROUNDS => break,
-            None if late => break,
+            Some(_) if late && rounds >= TESTED_ROUNDS => break,
             Some(precision) => planner::open_cases(scheduler.record, precision, late),
             None => (0..scheduler.record.cases.len()).collect(),
         };
