@@ -89,6 +89,18 @@ pub fn quantiles<'a>(histograms: impl Iterator<Item = &'a PackedHistogram>, want
     known.map(|&quantile| all.value_at_quantile(quantile) as f64 / 1e3).collect()
 }
 
+/// The 95% interval of a quantile of these histograms together, in microseconds.
+pub fn quantile_interval<'a>(histograms: impl Iterator<Item = &'a PackedHistogram>, quantile: f64) -> stats::Interval<f64> {
+    let mut all = new_histogram();
+    for histogram in histograms.filter_map(PackedHistogram::unpack) {
+        all += histogram;
+    }
+    // Half a rank less keeps rounding from moving on to the next one.
+    let at_rank = |rank: u64| all.value_at_quantile((rank as f64 - 0.5) / all.len() as f64) as f64 / 1e3;
+    let ranks = stats::quantile_ranks(all.len(), quantile);
+    stats::Interval { low: ranks.low.map(at_rank), high: ranks.high.map(at_rank) }
+}
+
 /// Each device's own rate, where there are several.
 fn device_rates(case: &Case) -> Vec<DeviceRate> {
     let devices = case.trials.last().map(Trial::devices).unwrap_or_default();

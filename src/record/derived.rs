@@ -131,6 +131,8 @@ pub enum Code {
     NotComparable,
     HypervisorFaults,
     FlushIgnored,
+    /// A cache answers the flushes, or may: they are safe only if it has a battery.
+    FlushCached,
     NoCheckpoint,
     Overloaded,
     ShortSample,

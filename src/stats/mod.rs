@@ -1,8 +1,10 @@
 //! Intervals and tests. docs/method.md gives the reasons for each choice.
 
 mod comparison;
+mod quantile;
 mod spread;
 
+pub use quantile::{Interval, quantile_ranks};
 pub use comparison::{Comparison, Verdict};
 pub use spread::batch_means;
 
