@@ -7,10 +7,12 @@ use super::queue::kept_queue_full;
 use super::ranking::versus;
 use super::select;
 use super::summary::{fetched_share, read_from_storage};
-use crate::record::{Bottleneck, Cap, Case, Change, Record, Trial};
+use crate::record::{Bottleneck, Cap, Case, Change, DiskFacts, Record, Trial};
 use crate::settings::{Cache, Io, Pattern, ReadSettings};
 use crate::stats::Verdict;
-use crate::units::KIB;
+use crate::units::{KIB, MB};
+use std::collections::BTreeMap;
+use std::ops::Range;
 
 /// A thread that is on a CPU for this share of its time has little left to give.
 const BUSY: f64 = 0.8;
@@ -26,6 +28,8 @@ pub const REAL_GAIN: f64 = 1.1;
 const PER_REQUEST: f64 = 1.25;
 /// Where larger blocks were not tried, smaller ones than this are taken to meet a cap on requests.
 const LARGE_BLOCK: u64 = 128 * KIB;
+/// A cap is a cgroup's limit if it is this share of it. A cgroup grants its limit in slices, so a trial can pass it.
+const AT_THE_LIMIT: Range<f64> = 0.9..1.15;
 /// Both of these must have given nothing before the storage is called the bottleneck.
 const WAYS_TO_ASK_MORE: [Change; 2] = [Change::MoreInFlight, Change::MoreThreads];
 
@@ -173,6 +177,41 @@ fn cap(witness: &Case, record: &Record) -> Option<Cap> {
     }
 }
 
+/// Whether a cap on reads is the limit that seqscan's cgroup has on the data's disks, and so not the volume's own.
+pub fn is_cgroup_limit(cap: Cap, record: &Record) -> bool {
+    // Several filesystems may share a disk.
+    let disks: BTreeMap<&str, &DiskFacts> = disks(record).map(|disk| (disk.name.as_str(), disk)).collect();
+    let (measured, allowed): (f64, Option<f64>) = match cap {
+        Cap::Throughput(mb_per_s) => (mb_per_s * MB, disks.into_values().map(allowed_bytes_per_s).sum()),
+        Cap::Iops(iops) => (iops, disks.into_values().map(allowed_iops).sum()),
+        Cap::CpuQuota(_) => return false,
+    };
+    allowed.is_some_and(|allowed| AT_THE_LIMIT.contains(&(measured / allowed)))
+}
+
+/// Whether seqscan's cgroup has a limit on writes to any disk that the record, or a part of it, measured.
+pub fn cgroup_limits_writes(record: &Record) -> bool {
+    disks(record).any(|disk| disk.cgroup_limits.is_some_and(|limits| limits.on_writes()))
+        || record.parts.iter().any(cgroup_limits_writes)
+}
+
+fn disks(record: &Record) -> impl Iterator<Item = &DiskFacts> {
+    record.machine.filesystems.iter().flat_map(|filesystem| &filesystem.devices)
+}
+
+fn allowed_iops(disk: &DiskFacts) -> Option<f64> {
+    Some(disk.cgroup_limits?.read_iops? as f64)
+}
+
+fn allowed_bytes_per_s(disk: &DiskFacts) -> Option<f64> {
+    let mut allowed = disk.cgroup_limits?.read_bytes_per_s.map(|bytes| bytes as f64);
+    // A limit on requests also caps the bytes, once the requests are as large as the disk takes.
+    if let (Some(iops), Some(largest)) = (allowed_iops(disk), disk.max_request_bytes) {
+        allowed = Some(allowed.unwrap_or(f64::INFINITY).min(iops * largest as f64));
+    }
+    allowed
+}
+
 /// How a case reads. A server is taken to read in order, a page at a time.
 fn reads(case: &Case) -> ReadSettings {
     case.settings.read().cloned().unwrap_or(ReadSettings { io: case.settings.io(), ..ReadSettings::default() })
@@ -211,7 +250,7 @@ fn reaches_device(read: &ReadSettings) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::{Machine, Probe, Summary};
+    use crate::record::{FilesystemFacts, IoLimits, Machine, Probe, Summary};
     use crate::settings::Tuned;
 
     fn case(read: ReadSettings, mb_per_s: u64, busy: f64) -> Case {
@@ -281,5 +320,25 @@ mod tests {
             [beside(97, 0.1), beside(65, 0.1), beside(65, 0.9)],
             [Bottleneck::Storage, Bottleneck::Latency, Bottleneck::Cpu]
         );
+    }
+
+    #[test]
+    fn a_cap_that_matches_the_cgroups_limit_is_not_called_the_volumes() {
+        let limits = IoLimits { read_bytes_per_s: Some(100_000_000), read_iops: Some(500), ..IoLimits::default() };
+        let devices = vec![DiskFacts { cgroup_limits: Some(limits), ..DiskFacts::default() }];
+        let mut record = Record::of(crate::record::Kind::Scan);
+        assert!(!is_cgroup_limit(Cap::Throughput(100.0), &record));
+        record.machine.filesystems = vec![FilesystemFacts { devices, ..FilesystemFacts::default() }; 2];
+        let caps = [Cap::Throughput(103.0), Cap::Throughput(60.0), Cap::Iops(490.0), Cap::Iops(100.0)];
+        assert_eq!(caps.map(|cap| is_cgroup_limit(cap, &record)), [true, false, true, false]);
+
+        record.cases = vec![probed(case(ring(8, 1), 100, 0.0), [1.0; 3])];
+        crate::analysis::derive(&mut record);
+        let finding = record.findings.iter().find(|finding| finding.code == "throughput-cap").unwrap();
+        assert!(finding.text.contains("100 MB/s. That is the limit of seqscan's cgroup"), "{}", finding.text);
+
+        assert!(!cgroup_limits_writes(&record));
+        record.machine.filesystems[0].devices[0].cgroup_limits = Some(IoLimits { write_iops: Some(9), ..limits });
+        assert!(cgroup_limits_writes(&Record { parts: vec![record], ..Record::default() }));
     }
 }

@@ -2,9 +2,10 @@
 
 use super::advice::quoted;
 use super::ranking::best_among;
-use super::select;
-use crate::record::{Case, Impact, KnownLatency, Record, Role, Streams};
+use super::{select, summary};
+use crate::record::{Case, Impact, KnownLatency, Record, Role, StreamTrial, Streams};
 use crate::settings::{Cache, Hint, Pattern, Work};
+use crate::stats::Interval;
 use crate::units::{KIB, MB};
 
 /// Without `--max-p99`, the foreground may suffer this many times its idle p99.
@@ -24,17 +25,48 @@ pub fn limits(record: &Record, reads: Option<f64>, commits: Option<Option<f64>>)
     Some(Streams { reads: limit(reads)?, commits })
 }
 
-/// Whether the foreground stayed within the limits beside this case. It is unknown if there were too few requests.
+/// Whether the foreground stayed within the limits beside this case. It is unknown while the interval of a p99
+/// straddles its limit, as it does with too few requests.
 pub fn is_bearable(case: &Case, limits: &Streams<f64>) -> Option<bool> {
-    let mut bearable = true;
-    for (stream, &limit) in case.summary.foreground.as_ref()?.all().zip(limits.all()) {
-        bearable &= stream.p99_us()? <= limit;
+    let mut bearable = Some(true);
+    for (stream, &limit) in limits.all().enumerate() {
+        let p99 = p99_interval(case, stream);
+        if p99.low.is_some_and(|low| low > limit) {
+            return Some(false);
+        }
+        if p99.high.is_none_or(|high| high > limit) {
+            bearable = None;
+        }
     }
-    Some(bearable)
+    bearable
+}
+
+/// In µs. `stream` counts the kinds of request in the order of `Streams::all`.
+fn p99_interval(case: &Case, stream: usize) -> Interval<f64> {
+    let trials: Vec<&StreamTrial> =
+        case.trials.iter().filter_map(|trial| trial.foreground.as_ref()?.all().nth(stream)).collect();
+    if trials.iter().any(|trial| trial.requests > 0 && trial.histogram.is_none()) {
+        // A record without histograms has only the p99 of its worst trial, which errs on the safe side.
+        let p99 = case.summary.foreground.and_then(|streams| streams.all().nth(stream)?.p99_us());
+        return Interval { low: p99, high: p99 };
+    }
+    summary::quantile_interval(trials.iter().filter_map(|trial| trial.histogram.as_ref()), 0.99)
+}
+
+/// Whether more trials of this case could change the answer.
+pub fn needs_trials(case: &Case, record: &Record) -> bool {
+    if needs_requests(case) {
+        return true;
+    }
+    // A checkup only reports what the foreground suffered, and picks no scan.
+    if case.is(Role::Idle) || record.part.is_some() {
+        return false;
+    }
+    limits_from_idle(record).is_some_and(|limits| is_bearable(case, &limits).is_none())
 }
 
 /// Whether the foreground has yet to make enough requests beside this case.
-pub fn needs_requests(case: &Case) -> bool {
+fn needs_requests(case: &Case) -> bool {
     let trials = || case.trials.iter().filter_map(|trial| trial.foreground.as_ref());
     let reads: u64 = trials().map(|streams| streams.reads.requests).sum();
     let commits: Option<u64> = trials().map(|streams| Some(streams.commits.as_ref()?.requests)).sum();
@@ -48,7 +80,8 @@ pub fn of(record: &Record) -> Impact {
 }
 
 fn limits_from_idle(record: &Record) -> Option<Streams<f64>> {
-    let idle = record.case(Role::Idle)?.summary.foreground?;
+    // While the run goes on, the case has no summary yet.
+    let idle = summary::of(record.case(Role::Idle)?, None).foreground?;
     limits(record, idle.reads.p99_us(), idle.commits.map(|commits| commits.p99_us()))
 }
 
@@ -110,4 +143,56 @@ fn command(record: &Record, scan: &Case) -> Option<String> {
         words.push("--sqpoll".into());
     }
     Some(words.join(" "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::meter::LatencyMeter;
+    use crate::record::{ForegroundPlan, Kind, Trial};
+    use crate::settings::{ReadSettings, Settings};
+
+    /// A trial beside which `slow` of 2,000 reads took 50 ms, and the others 1 ms.
+    fn trial(bytes: u64, slow: u64) -> Trial {
+        let mut meter = LatencyMeter::default();
+        for read in 0..2000 {
+            meter.record(if read < slow { 50_000_000 } else { 1_000_000 });
+        }
+        let reads = StreamTrial { requests: 2000, seconds: 1.0, latency: meter.summary(), histogram: meter.packed() };
+        Trial { bytes, seconds: 1.0, foreground: Some(Streams { reads, commits: None }), ..Trial::default() }
+    }
+
+    fn beside(scan: Trial) -> Record {
+        let mut record = Record::of(Kind::Impact);
+        record.run.foreground = Some(ForegroundPlan { max_p99_seconds: Some(0.01), ..ForegroundPlan::default() });
+        record.cases = vec![
+            Case { trials: vec![trial(0, 0)], ..Case::new(Role::Idle, Settings::Idle) },
+            Case { trials: vec![scan], ..Case::new(Role::Read8k, ReadSettings::default()) },
+        ];
+        crate::analysis::derive(&mut record);
+        record
+    }
+
+    #[test]
+    fn a_scan_is_gentle_only_if_the_whole_interval_is_within_the_limit() {
+        for (slow, gentle, is_open, code) in [
+            (5, Some(1), false, "gentle-scan"),
+            (18, None, true, "too-few-requests"),
+            (60, None, false, "no-gentle-scan"),
+        ] {
+            let record = beside(trial(1_000_000, slow));
+            assert_eq!(of(&record).gentle, gentle);
+            assert_eq!(needs_trials(&record.cases[1], &record), is_open);
+            assert_eq!(record.findings[0].code, code);
+        }
+    }
+
+    #[test]
+    fn a_record_without_histograms_goes_by_its_p99() {
+        for (slow, gentle) in [(18, Some(1)), (60, None)] {
+            let mut scan = trial(1_000_000, slow);
+            scan.foreground.as_mut().unwrap().reads.histogram = None;
+            assert_eq!(of(&beside(scan)).gentle, gentle);
+        }
+    }
 }

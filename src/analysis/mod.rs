@@ -8,6 +8,7 @@ pub mod checkup;
 mod doubt;
 mod fairness;
 mod findings;
+pub mod flushes;
 pub mod forecast;
 pub mod impact;
 pub mod labels;

@@ -159,7 +159,7 @@ fn ask_of_write(record: &Record, all: &[usize], open: &mut Open) {
 
 fn ask_of_impact(record: &Record, open: &mut Open) {
     for (index, case) in record.cases.iter().enumerate() {
-        if impact::needs_requests(case) {
+        if impact::needs_trials(case, record) {
             open.indexes.insert(index);
         }
         open.alone(index);

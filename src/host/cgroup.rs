@@ -7,6 +7,8 @@ use std::sync::LazyLock;
 
 static CPU: LazyLock<Vec<PathBuf>> = LazyLock::new(|| directories("cpu"));
 static MEMORY: LazyLock<Vec<PathBuf>> = LazyLock::new(|| directories("memory"));
+/// Version 2 calls this controller `io`, but has one directory for all of them.
+static IO: LazyLock<Vec<PathBuf>> = LazyLock::new(|| directories("blkio"));
 
 /// The cgroup that has a controller, and those above it, whose settings bind it too.
 fn directories(controller: &str) -> Vec<PathBuf> {
@@ -86,6 +88,38 @@ fn room_in(directory: &Path) -> Option<u64> {
     Some(allowed.saturating_sub(anonymous + shared))
 }
 
+/// One of the four limits on a disk, by its names in the two versions.
+#[derive(Clone, Copy)]
+pub struct Throttle {
+    key_in_io_max: &'static str,
+    version_1_file: &'static str,
+}
+
+impl Throttle {
+    pub const READ_BYTES: Self = Self { key_in_io_max: "rbps=", version_1_file: "blkio.throttle.read_bps_device" };
+    pub const READS: Self = Self { key_in_io_max: "riops=", version_1_file: "blkio.throttle.read_iops_device" };
+    pub const WRITE_BYTES: Self = Self { key_in_io_max: "wbps=", version_1_file: "blkio.throttle.write_bps_device" };
+    pub const WRITES: Self = Self { key_in_io_max: "wiops=", version_1_file: "blkio.throttle.write_iops_device" };
+
+    /// What is allowed each second on the disk with these numbers, such as `8:16`.
+    pub fn on(self, disk: &str) -> Option<u64> {
+        self.tightest(&IO, disk)
+    }
+
+    fn tightest(self, directories: &[PathBuf], disk: &str) -> Option<u64> {
+        directories.iter().filter_map(|directory| self.set_in(directory, disk)).min()
+    }
+
+    fn set_in(self, directory: &Path, disk: &str) -> Option<u64> {
+        let Some(limits) = read_value::<String>(directory.join("io.max")) else {
+            return keyed(directory.join(self.version_1_file), disk);
+        };
+        // A line is like `8:16 rbps=2097152 wbps=max riops=max wiops=120`.
+        let line = limits.lines().find(|line| line.split(' ').next() == Some(disk))?;
+        line.split(' ').find_map(|word| word.strip_prefix(self.key_in_io_max))?.parse().ok()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -114,5 +148,17 @@ mod tests {
         assert_eq!([1, 2, 3].map(|levels| quota(levels).map(|quota| quota.cores)), [None, Some(0.5), Some(0.05)]);
         assert_eq!(quota(2).unwrap().throttled_seconds(), Some(2.5));
         assert_eq!([1, 2, 3].map(|levels| room(&all[..levels])), [None, Some(800), Some(500)]);
+    }
+
+    #[test]
+    fn a_disk_has_the_tightest_of_its_own_limits_in_either_version() {
+        let [own, above, old] = [(); 3].map(|()| tempfile::tempdir().unwrap());
+        let write = |group: &tempfile::TempDir, file, text| std::fs::write(group.path().join(file), text).unwrap();
+        write(&own, "io.max", "8:16 rbps=1 wbps=1 riops=1 wiops=1\n8:1 rbps=900 wbps=max riops=50 wiops=max\n");
+        write(&above, "io.max", "8:1 rbps=700 wbps=max riops=max wiops=max\n");
+        write(&old, "blkio.throttle.write_iops_device", "8:16 1\n8:1 120\n");
+        let groups = [&own, &above, &old].map(|group| group.path().to_path_buf());
+        let throttles = [Throttle::READ_BYTES, Throttle::READS, Throttle::WRITE_BYTES, Throttle::WRITES];
+        assert_eq!(throttles.map(|throttle| throttle.tightest(&groups, "8:1")), [Some(700), Some(50), None, Some(120)]);
     }
 }

@@ -1,17 +1,19 @@
 //! Finds, through sysfs, the disks under a file and the readahead setting that governs it.
 
+use super::cgroup::Throttle;
 use super::mounts::Mount;
 use super::{paths_in, read_selected, read_value};
 use crate::exit::{refusal, refused};
-use crate::record::{DiskFacts, FilesystemFacts};
+use crate::record::{DiskFacts, FilesystemFacts, IoLimits};
 use crate::remedy::{Flag, Remedy};
 use crate::units::{KIB, SECTOR, size_text};
 use anyhow::{Context, Result};
 use rustix::fs::{AtFlags, StatxFlags, major, minor};
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-const RAW: &str = "raw device";
+const RAW: &str = FilesystemFacts::RAW;
 const DROP_FLUSHES: [&str; 4] = ["nobarrier", "barrier=0", "volatile", "fsync=volatile"];
 /// ext3 and ext4 commit their journal this often, unless a mount option says otherwise.
 const JOURNAL_COMMIT_SECONDS: f64 = 5.0;
@@ -114,6 +116,19 @@ impl Filesystem {
         Some(flushes)
     }
 
+    /// Whether all its disks say that they have no cache to flush.
+    pub fn is_write_through(&self) -> Option<bool> {
+        if self.disks.is_empty() {
+            return None;
+        }
+        for disk in &self.disks {
+            if read_value::<String>(disk.join("queue/write_cache"))? != "write through" {
+                return Some(false);
+            }
+        }
+        Some(true)
+    }
+
     /// The multiple that direct I/O needs for offsets and lengths; `None` if the file cannot do it.
     pub fn direct_alignment(&self, file: &std::fs::File) -> Option<u64> {
         if let Ok(stat) = rustix::fs::statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::DIOALIGN)
@@ -191,7 +206,33 @@ fn disk_facts(disk: &Path) -> DiskFacts {
         max_request_bytes: queue("max_sectors_kb").map(|kib| kib * KIB),
         queue_requests: queue("nr_requests"),
         optimal_request_bytes: queue("optimal_io_size").filter(|&bytes| bytes > 0),
+        cgroup_limits: cgroup_limits(disk),
     }
+}
+
+fn cgroup_limits(disk: &Path) -> Option<IoLimits> {
+    let limits = IoLimits {
+        read_bytes_per_s: cgroup_limit(disk, Throttle::READ_BYTES),
+        read_iops: cgroup_limit(disk, Throttle::READS),
+        write_bytes_per_s: cgroup_limit(disk, Throttle::WRITE_BYTES),
+        write_iops: cgroup_limit(disk, Throttle::WRITES),
+    };
+    if limits == IoLimits::default() { None } else { Some(limits) }
+}
+
+/// A stacked device is bound by its own limit, and by those of the disks under it together.
+fn cgroup_limit(disk: &Path, throttle: Throttle) -> Option<u64> {
+    let own = throttle.on(&read_value::<String>(disk.join("dev"))?);
+    let members: BTreeSet<PathBuf> = paths_in(disk.join("slaves")).iter().filter_map(|path| whole_disk(path)).collect();
+    if members.is_empty() {
+        return own;
+    }
+    let mut together: u64 = 0;
+    for member in &members {
+        let Some(limit) = cgroup_limit(member, throttle) else { return own };
+        together = together.saturating_add(limit);
+    }
+    Some(together.min(own.unwrap_or(u64::MAX)))
 }
 
 /// The whole disk, since a partition shares its queue and its readahead.

@@ -115,6 +115,7 @@ pub enum Code {
     NotCold,
     CacheShare,
     SparseData,
+    MaybeUnwritten,
     SmallDataset,
     DepthIgnored,
     SettingIgnored,

@@ -40,6 +40,11 @@ pub struct FilesystemFacts {
     pub directories: Vec<String>,
 }
 
+impl FilesystemFacts {
+    /// The `kind` of a block device that is read as it is.
+    pub const RAW: &str = "raw device";
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct DiskFacts {
@@ -56,6 +61,29 @@ pub struct DiskFacts {
     pub queue_requests: Option<u64>,
     /// The stripe width of an array.
     pub optimal_request_bytes: Option<u64>,
+    /// What seqscan's cgroup was allowed on this disk, if it had any limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cgroup_limits: Option<IoLimits>,
+}
+
+/// Each is the tightest of a cgroup and those above it, or null for no limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct IoLimits {
+    pub read_bytes_per_s: Option<u64>,
+    pub read_iops: Option<u64>,
+    pub write_bytes_per_s: Option<u64>,
+    pub write_iops: Option<u64>,
+}
+
+impl IoLimits {
+    pub fn on_reads(self) -> bool {
+        self.read_bytes_per_s.is_some() || self.read_iops.is_some()
+    }
+
+    pub fn on_writes(self) -> bool {
+        self.write_bytes_per_s.is_some() || self.write_iops.is_some()
+    }
 }
 
 /// Fills a device of 8 GB/s at 500 µs, or a network volume of 1 GB/s at 4 ms. With the spare

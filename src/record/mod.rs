@@ -35,7 +35,7 @@ pub use foreground::{ForegroundPlan, Impact, KnownLatency, StreamSummary, Stream
 pub use headline::Figure;
 pub use identity::{Kind, Part};
 pub use latency::{Latency, PackedHistogram, new_histogram};
-pub use machine::{DiskFacts, FilesystemFacts, Machine, tuned};
+pub use machine::{DiskFacts, FilesystemFacts, IoLimits, Machine, tuned};
 pub use probe::{Change, Probe};
 pub use role::Role;
 pub use saved::SavedSettings;

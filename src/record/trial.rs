@@ -236,4 +236,10 @@ pub struct CommitTrial {
     pub device_flushes: Option<u64>,
     /// Whether the disks can write through their cache, which takes no flush.
     pub fua: bool,
+    /// Whether every disk says that it has no cache to flush. Null if one does not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub write_through: Option<bool>,
+    /// The median of a few direct random reads of the log, which shows whether the medium has to seek.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub random_read_us: Option<f64>,
 }

@@ -29,8 +29,12 @@ const READS_PER_WORKER: u64 = 8;
 /// Even a low rate has bursts, and even a high one must not use up the limit on threads.
 const FEWEST_WORKERS: u64 = 32;
 const MOST_WORKERS: u64 = 512;
-/// The sustained rate is measured for this long, which is long against a throttle's bursts.
-const CAPACITY_TRIAL: Duration = Duration::from_secs(1);
+/// Each read of a batch takes a thread, and this many are enough to gauge a disk.
+const LARGEST_BATCH: u64 = 128;
+/// Requests that still wait this long after a trial's end are given up, since a backlog can take minutes to serve.
+const GRACE: Duration = Duration::from_millis(200);
+
+type ReadBlock<'a> = dyn Fn(&mut MmapMut) -> io::Result<()> + Sync + 'a;
 
 pub struct Foreground {
     /// Each is open for direct reads, so that no cache hides the disk, and has the span of the same index.
@@ -43,7 +47,7 @@ pub struct Foreground {
 
 #[derive(Clone, Copy)]
 enum Arrivals {
-    /// Requests arrive as a Poisson process with this seed. What is due by the end is served, however late.
+    /// Requests arrive as a Poisson process with this seed. What is due by the end counts, however late.
     Random(u64),
     /// Requests arrive at random too, but one request serves all that are due, as one flush of WAL does.
     Grouped(u64),
@@ -121,6 +125,10 @@ impl Stream {
         self.ended.notify_all();
     }
 
+    fn is_long_over(&self) -> bool {
+        locked(&self.state).end.is_some_and(|end| self.start.elapsed() > end + GRACE)
+    }
+
     /// Takes the next arrival and waits for its time. `None` once the trial is over.
     fn next(&self) -> Option<Duration> {
         let mut state = locked(&self.state);
@@ -147,10 +155,17 @@ impl Stream {
             rustix::thread::set_current_timer_slack(1.try_into().ok())?;
             while let Some(due) = self.next() {
                 let mut dues = vec![due];
-                if matches!(self.arrivals, Arrivals::Grouped(_)) {
+                if self.is_long_over() {
+                    // The whole backlog is given up. Each request in it counts with the wait of the oldest, since its
+                    // own wait so far would flatter the scan.
                     self.take_backlog(&mut dues);
+                    dues.fill(due);
+                } else {
+                    if matches!(self.arrivals, Arrivals::Grouped(_)) {
+                        self.take_backlog(&mut dues);
+                    }
+                    request(&mut worker)?;
                 }
-                request(&mut worker)?;
                 let now = self.start.elapsed();
                 let mut state = locked(&self.state);
                 for due in dues {
@@ -168,6 +183,14 @@ impl Stream {
         let seconds = (end.unwrap_or_default().max(*last_served) - LEAD_IN).as_secs_f64();
         Ok(StreamTrial { requests: latency.count(), seconds, latency: latency.summary(), histogram: latency.packed() })
     }
+}
+
+fn workers_for(reads_per_second: u64) -> u64 {
+    (reads_per_second / READS_PER_WORKER).clamp(FEWEST_WORKERS, MOST_WORKERS)
+}
+
+fn buffers(count: u64, size: u64) -> io::Result<Vec<MmapMut>> {
+    (0..count).map(|_| MmapMut::map_anon(size as usize)).collect()
 }
 
 impl Foreground {
@@ -191,19 +214,56 @@ impl Foreground {
         Ok(Self { files, spans, block_size: volume.smallest_read(Io::Direct), log, per_second: Streams::default() })
     }
 
-    fn reads(&self, per_second: u64, arrivals: Arrivals, meanwhile: impl FnOnce(&dyn Fn())) -> Result<StreamTrial> {
-        let blocks = Blocks::new(&self.spans, self.block_size);
+    /// Gives `work` a function that reads the next random block of this size into a buffer.
+    fn reading<T>(&self, size: u64, seed: u64, work: impl FnOnce(&ReadBlock) -> io::Result<T>) -> Result<T> {
+        let blocks = Blocks::new(&self.spans, size);
         let order = Order { pattern: Pattern::Random, run_length: 1, threads: 1 };
-        let plan = Mutex::new(Plan::new(&blocks, order, Some(limits::COUNT), !arrivals.seed(), 0));
-        let mut buffers = Vec::new();
-        for _ in 0..(per_second / READS_PER_WORKER).clamp(FEWEST_WORKERS, MOST_WORKERS) {
-            buffers.push(MmapMut::map_anon(self.block_size as usize)?);
-        }
+        let plan = Mutex::new(Plan::new(&blocks, order, Some(limits::COUNT), seed, 0));
         let read = |buffer: &mut MmapMut| {
             let request = locked(&plan).next().unwrap_or_default();
             self.files[request.file].read_at(buffer, request.offset).map(drop)
         };
-        Stream::new(per_second, arrivals).run(buffers, read, meanwhile).context("a read of the foreground failed")
+        work(&read).context("a read of the foreground failed")
+    }
+
+    fn reads(
+        &self,
+        per_second: u64,
+        workers: u64,
+        arrivals: Arrivals,
+        meanwhile: impl FnOnce(&dyn Fn()),
+    ) -> Result<StreamTrial> {
+        let buffers = buffers(workers, self.block_size)?;
+        self.reading(self.block_size, !arrivals.seed(), |read| {
+            Stream::new(per_second, arrivals).run(buffers, read, meanwhile)
+        })
+    }
+
+    /// A rate of reads of this size, each second, that the disk can give at the least. It comes from ever larger batches,
+    /// until `wanted` reads are known to take less than `time`, or the disk is full. No batch can take much over `time`.
+    fn gauge(&self, size: u64, wanted: u64, time: Duration) -> Result<f64> {
+        self.reading(size, fastrand::u64(..), |read| {
+            let mut batch = 1;
+            loop {
+                let start = Instant::now();
+                super::on_threads(buffers(batch, size)?, |mut buffer| read(&mut buffer), || ())?;
+                let per_second = batch as f64 / start.elapsed().as_secs_f64();
+                let affordable = (per_second * time.as_secs_f64()) as u64;
+                let next = affordable.min(LARGEST_BATCH);
+                if affordable >= wanted || next < 2 * batch {
+                    return Ok(per_second);
+                }
+                batch = next;
+            }
+        })
+    }
+
+    /// A rate that the idle disk can give to a scan at the least. It is gauged only as closely as is needed to know
+    /// whether `bytes` take longer than `time`.
+    pub fn least_bytes_per_s(self: &Arc<Self>, block_size: u64, bytes: u64, time: Duration) -> Result<f64> {
+        let shared = Arc::clone(self);
+        let per_second = interrupt::abandonable(move || shared.gauge(block_size, bytes.div_ceil(block_size), time))?;
+        Ok(per_second * block_size as f64)
     }
 
     /// One writer makes them all, since WAL is written in order.
@@ -222,7 +282,8 @@ impl Foreground {
     /// Runs until `meanwhile` returns.
     pub fn run(&self, seed: u64, meanwhile: &dyn Fn()) -> Result<Streams<StreamTrial>> {
         let mut commits = None;
-        let reads = self.reads(self.per_second.reads, Arrivals::Random(seed), |end_reads| {
+        let workers = workers_for(self.per_second.reads);
+        let reads = self.reads(self.per_second.reads, workers, Arrivals::Random(seed), |end_reads| {
             let (Some(log), Some(per_second)) = (&self.log, self.per_second.commits) else { return meanwhile() };
             commits = Some(Self::commits(log, per_second, Arrivals::Grouped(seed.rotate_left(32)), |_| {
                 meanwhile();
@@ -241,17 +302,40 @@ impl Foreground {
         Ok(Trial { seconds: start.elapsed().as_secs_f64(), foreground: Some(foreground), ..Trial::default() })
     }
 
-    /// The requests a second that the idle disk sustains when it is offered these, each kind by itself.
-    pub fn sustained(self, offered: Streams<u64>) -> Result<(Self, Streams<f64>)> {
+    /// The requests a second that the idle disk sustains when it is offered these, each kind by itself for `time`.
+    pub fn sustained(self, offered: Streams<u64>, time: Duration) -> Result<(Self, Streams<f64>)> {
         interrupt::abandonable(move || {
-            let wait = |_: &dyn Fn()| std::thread::sleep(CAPACITY_TRIAL);
+            let wait = |_: &dyn Fn()| std::thread::sleep(time);
             let rate = |trial: StreamTrial| trial.requests as f64 / trial.seconds;
-            let reads = rate(self.reads(offered.reads, Arrivals::Even, wait)?);
+            // Every worker has a read in flight at the end, so a slow disk gets only as many as it serves in that time.
+            let wanted = workers_for(offered.reads);
+            let affordable = self.gauge(self.block_size, wanted, time)? * time.as_secs_f64();
+            let workers = (affordable as u64).clamp(1, wanted);
+            let reads = rate(self.reads(offered.reads, workers, Arrivals::Even, wait)?);
             let mut commits = None;
             if let (Some(log), Some(offered)) = (&self.log, offered.commits) {
                 commits = Some(rate(Self::commits(log, offered, Arrivals::Even, wait)?));
             }
             Ok((self, Streams { reads, commits }))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_backlog_is_given_up_but_every_request_in_it_counts() {
+        let mut served = 0;
+        let serve = |served: &mut &mut u32| {
+            **served += 1;
+            std::thread::sleep(Duration::from_millis(100));
+            Ok(())
+        };
+        let stream = Stream::new(1000, Arrivals::Random(1));
+        let trial = stream.run(vec![&mut served], serve, |_| std::thread::sleep(Duration::from_millis(300))).unwrap();
+        assert!(served < 30 && trial.requests > 200, "{served} of {}", trial.requests);
+        assert!(trial.latency.unwrap().p50_us > 400e3);
     }
 }

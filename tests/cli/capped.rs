@@ -28,6 +28,17 @@ fn bench_finds_a_cap_of_100_mb_per_s_and_evicts_only_its_extents() {
 }
 
 #[test]
+fn a_cgroups_limit_is_recorded_and_named() {
+    timed(|speed| {
+        let disk = need!(need!(Disk::with_table(256)).capped(100_000, 100_000_000));
+        let (record, report) = disk.run(&format!("scan {disk}/t --repeat 2 --time 1s")).record_and_report();
+        let limits = &record["machine"]["filesystems"][0]["devices"][0]["cgroup_limits"];
+        assert!(limits["read_bytes_per_s"] == 100_000_000 && limits["read_iops"] == 100_000, "{limits}");
+        speed.says(&report, "the limit of seqscan's cgroup");
+    });
+}
+
+#[test]
 fn readahead_decides_the_rate_under_a_cap_on_requests() {
     timed(|speed| {
         let disk = need!(need!(Disk::with_table(600)).capped(500, UNCAPPED));

@@ -91,3 +91,21 @@ fn a_full_read_only_or_live_place_is_refused_and_left_as_it_was() {
     lines.iter().for_each(|line| seqscan(line).refuses("--allow-live"));
     seqscan(&format!("commit {cluster}/pg_wal --allow-live")).refuses("inside a PostgreSQL data directory");
 }
+
+#[test]
+fn a_cache_that_answers_the_flushes_is_noted_and_is_not_called_unsafe() {
+    let commit = |disk: &Disk| seqscan(&format!("commit {disk} --method fdatasync --count 400 {ONCE}")).record();
+    let mount = "mkfs.ext4 -q $DEVICE; mount -o nobarrier $DEVICE $MOUNT";
+    let disk = need!(Disk::build(Some(Model { write_through: true, ..Model::INSTANT }), 64, mount));
+    let record = commit(&disk);
+    assert_has(&warning(&cases(&record)[0], "flush-cached"), "no cache to flush");
+    assert_eq!(warning(&cases(&record)[0], "flush-ignored"), "");
+
+    timed(|speed| {
+        let disk = need!(Disk::modelled(Model::INSTANT, 0));
+        disk.change(Model::SPINNING);
+        let record = commit(&disk);
+        speed.within(&trials(&record)[0]["commit"]["random_read_us"], 8000.0..12e3);
+        speed.says(&warning(&cases(&record)[0], "flush-cached"), "safe only with a battery-backed cache");
+    });
+}

@@ -127,3 +127,25 @@ fn a_rate_that_cannot_be_is_refused() {
         }
     });
 }
+
+#[test]
+fn impact_keeps_to_its_budget_on_a_slow_disk() {
+    timed(|speed| {
+        let disk = need!(Disk::modelled(Model::INSTANT, 64));
+        let slow = Model { mb_per_s: 5.0, latency_ms: 100.0, ..Model::NEAR };
+        let crawling = Model { mb_per_s: 2.0, latency_ms: 200.0, channels: 1, flush_ms: 200.0, ..Model::NEAR };
+        for (model, budget, flags) in [
+            (Model::NEAR, 3.0, String::new()),
+            (slow, 10.0, String::new()),
+            (crawling, 15.0, format!("--commit-dir {disk}")),
+        ] {
+            disk.change(model);
+            let start = std::time::Instant::now();
+            let (record, report) = seqscan(&format!("impact {disk}/t --budget {budget}s {flags}")).record_and_report();
+            speed.within(&start.elapsed().as_secs_f64().into(), 0.0..1.1 * budget);
+            if model.channels > 1 {
+                speed.expect(cases(&record)[..3].iter().all(|case| !items(&case["trials"]).is_empty()), &report);
+            }
+        }
+    });
+}

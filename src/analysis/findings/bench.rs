@@ -11,7 +11,7 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     let read = record.case(Role::Read8k)?;
     let queued = best_queued(record);
     let contest = queued.and_then(|case| Some(Contest { record, case, baseline: read, gap: case.versus_baseline? }));
-    let capped = record.best_case().and_then(common::cap);
+    let capped = record.best_case().and_then(|case| common::cap(case, record));
     let nothing_helps = capped.is_some()
         && read.summary.bottleneck == Bottleneck::Storage
         && contest.is_some_and(|contest| contest.gap.verdict == Verdict::Same)

@@ -1,6 +1,6 @@
 //! The sentences that several commands share.
 
-use crate::analysis::bottleneck::REAL_GAIN;
+use crate::analysis::bottleneck::{REAL_GAIN, is_cgroup_limit};
 use crate::analysis::labels::Named;
 use crate::analysis::ranking::{against, challenger, pairs, rivals, versus};
 use crate::analysis::words::{capital, roughly, some_of, times};
@@ -188,12 +188,23 @@ fn those_with(verdict: Verdict, gaps: &[(usize, Comparison)], named: &Named) -> 
     Some(format!("{} {verb}", capital(&some_of(names))))
 }
 
-pub fn cap(case: &Case) -> Option<Finding> {
+pub fn cap(case: &Case, record: &Record) -> Option<Finding> {
+    let cap = case.summary.cap?;
     let several = case.summary.devices.len() > 1;
     let subject = if several { "Together, these volumes are" } else { "This volume is" };
-    let (code, value, text) = match case.summary.cap? {
-        Cap::Throughput(rate) => ("throughput-cap", rate, format!("{subject} capped at about {} MB/s.", figure(rate))),
-        Cap::Iops(iops) => ("iops-cap", iops, format!("{subject} capped at about {} IOPS.", figure(iops))),
+    let capped_at = |value: f64, unit: &str| {
+        let amount = format!("about {} {unit}", figure(value));
+        if is_cgroup_limit(cap, record) {
+            format!(
+                "Reads are capped at {amount}. That is the limit of seqscan's cgroup, not of the volume, which may do more."
+            )
+        } else {
+            format!("{subject} capped at {amount}.")
+        }
+    };
+    let (code, value, text) = match cap {
+        Cap::Throughput(rate) => ("throughput-cap", rate, capped_at(rate, "MB/s")),
+        Cap::Iops(iops) => ("iops-cap", iops, capped_at(iops, "IOPS")),
         Cap::CpuQuota(cores) => (
             "cpu-quota",
             cores,

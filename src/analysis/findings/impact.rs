@@ -91,17 +91,21 @@ fn found(record: &Record, gentle: &Case, limits: &Streams<f64>) -> Option<Findin
 }
 
 fn none_found(record: &Record, idle: &Case) -> Option<Finding> {
-    let limits = record.impact.as_ref()?.max_p99_us;
-    let judged = |limits: &Streams<f64>| {
-        record.cases.iter().any(|case| case.rate().is_some() && is_bearable(case, limits).is_some())
-    };
-    let Some(limits) = limits.filter(judged) else {
+    let Some(limits) = record.impact.as_ref()?.max_p99_us else {
         let text = format!(
             "No scan can be called gentle, because a p99 needs {} requests of each kind. Raise --time, --budget or the foreground's rates.",
             KnownLatency::ENOUGH_FOR_P99
         );
         return Some(Finding::new("too-few-requests", text));
     };
+    let scans = || record.cases.iter().filter(|case| case.rate().is_some());
+    if scans().next().is_none() || scans().any(|scan| is_bearable(scan, &limits).is_none()) {
+        let text = format!(
+            "Undecided. A scan may keep the foreground's p99 within {}, but there were too few requests to be sure. Raise --budget or the foreground's rates.",
+            limits_text(&limits)
+        );
+        return Some(Finding::new("too-few-requests", text).with("max_p99_us", limits));
+    }
     let remedy = match is_bearable(idle, &limits) {
         Some(false) => "Even the idle disk does not, so raise --max-p99",
         _ => "Scan when the database is quiet, or raise --max-p99",

@@ -13,11 +13,11 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     if record.cases.len() == 1 {
         answer.say(rate(first));
         answer.say(pace(first));
-        answer.say(common::cap(first).or_else(|| common::bottleneck("this scan", first)));
+        answer.say(common::cap(first, record).or_else(|| common::bottleneck("this scan", first)));
     } else {
         common::sweep(record, &Named::new(&record.cases, select::all(&record.cases)), 0, answer);
         answer.say(record.cases.iter().filter(|case| !case.summary.paced).find_map(pace));
-        answer.say(record.best_case().and_then(common::cap));
+        answer.say(record.best_case().and_then(|case| common::cap(case, record)));
     }
     answer.say(common::devices(record.best_case().unwrap_or(first)));
     answer.say(common::price(record, &[(record.best_case()?, "")]));

@@ -3,7 +3,7 @@
 use super::largest_share;
 use crate::analysis::summary::read_from_storage;
 use crate::analysis::warner::Warner;
-use crate::record::{Case, Code, Record, Trial};
+use crate::record::{Case, Code, FilesystemFacts, Record, Trial};
 use crate::remedy::Remedy;
 use crate::settings::Cache;
 use crate::units::{GIB, MIB, counted, percent, size_text};
@@ -24,6 +24,13 @@ fn most(case: &Case, count: impl Fn(&Trial) -> Option<u64>) -> u64 {
     case.trials.iter().filter_map(count).max().unwrap_or(0)
 }
 
+/// Whether the data may never have been written, with no way to tell. Only a filesystem knows which blocks were. A raw
+/// device may make up random bytes for the others, and those look like encrypted or compressed data.
+pub fn may_be_unwritten(record: &Record) -> bool {
+    record.machine.filesystems.iter().any(|filesystem| filesystem.kind == FilesystemFacts::RAW)
+        || record.parts.iter().any(may_be_unwritten)
+}
+
 pub fn check(case: &Case, record: &Record, warner: &mut Warner) {
     let mut warn = |code, cause: String, remedy: &str| warner.warn(code, cause, &[Remedy::plain(remedy)]);
     if let Some(share) = largest_share(case, |_, data| Some((data.sparse_bytes?, data.extent_bytes?)))
@@ -34,6 +41,10 @@ pub fn check(case: &Case, record: &Record, warner: &mut Warner) {
             percent(share)
         );
         warn(Code::SparseData, cause, "use written data, such as `seqscan generate` makes");
+    } else if may_be_unwritten(record) && case.rate().is_some() {
+        let cause = "The rate may be too high: a cloud or thin volume can make up the blocks that were never written, \
+                     and a raw device does not show which those are";
+        warn(Code::MaybeUnwritten, cause.into(), "rely on it only if all that was read has been written");
     }
     let wants_storage = case.settings.cache() == Cache::Cold || read_from_storage(case);
     if record.dataset.bytes < SMALL_DATASET && case.rate().is_some() && wants_storage {
@@ -73,4 +84,28 @@ fn notable_server_writes(trial: &Trial) -> Option<u64> {
     let server = trial.server()?;
     let bytes = server.dirtied_bytes.max(server.wal_bytes)?;
     (bytes > negligible_bytes(trial).min(BACKGROUND_WRITES)).then_some(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::{Counts, DataState, Kind};
+    use crate::settings::ReadSettings;
+
+    #[test]
+    fn a_raw_device_without_zeros_may_still_be_unwritten() {
+        let warned = |kind: &str, zeros| {
+            let data = DataState { extent_bytes: Some(GIB), sparse_bytes: Some(zeros), ..DataState::default() };
+            let counts = Counts::Read { data, pages: Default::default(), devices: Vec::new() };
+            let trials = vec![Trial { bytes: GIB, seconds: 1.0, counts, ..Trial::default() }];
+            let mut record = Record::of(Kind::Scan);
+            record.cases = vec![Case { trials, ..Case::labelled(None, ReadSettings::default()) }];
+            record.machine.filesystems = vec![FilesystemFacts { kind: kind.into(), ..FilesystemFacts::default() }];
+            crate::analysis::derive(&mut record);
+            [Code::MaybeUnwritten, Code::SparseData].map(|code| record.cases[0].warns(code))
+        };
+        assert_eq!(warned("raw device", 0), [true, false]);
+        assert_eq!(warned("raw device", GIB / 2), [false, true]);
+        assert_eq!(warned("xfs", 0), [false, false]);
+    }
 }

@@ -1,37 +1,34 @@
-//! Whether the flushes of commits reached the medium.
+//! Warns of commits whose flushes do not reach the medium, or may not.
 
-use super::IN_MEMORY;
+use crate::analysis::flushes::{self, Flushes, IN_MEMORY};
 use crate::analysis::warner::Warner;
-use crate::record::{Case, Code, CommitTrial, Trial};
+use crate::analysis::words::capital;
+use crate::record::{Case, Code, Record, Trial};
 use crate::remedy::Remedy;
-use crate::settings::{CommitSettings, SyncMethod};
 
-/// Each commit of a lone writer needs a flush. So few as this are those of the journal or of other programs.
-const FEWEST_FLUSHES_PER_COMMIT: f64 = 0.05;
-
-pub fn check(case: &Case, warner: &mut Warner) {
-    let Some(settings) = case.settings.commit() else { return };
-    let Some(first) = case.trials.first().and_then(Trial::commit) else { return };
-    // The record names either a kind of filesystem or a mount option.
-    let (why, remedy): (String, String) = match first.flushes_dropped_by.as_deref() {
-        Some(kind) if IN_MEMORY.contains(&kind) => (format!("{kind} lives in memory"), "put WAL on a disk".into()),
-        Some(option) => (format!("the filesystem is mounted with {option}"), format!("mount it without {option}")),
-        None if missed_the_disk(case, settings, first) => (
-            "the disk has a write-back cache, and the flushes did not reach it".into(),
-            "check the mount options and every layer below".into(),
-        ),
-        None => return,
-    };
-    warner.warn(Code::FlushIgnored, format!("A power cut could lose these commits: {why}"), &[Remedy::plain(remedy)]);
+pub fn check(case: &Case, record: &Record, warner: &mut Warner) {
+    let mut warn = |code, cause: String, remedy: &str| warner.warn(code, cause, &[Remedy::plain(remedy)]);
+    match flushes::of(case, record) {
+        Flushes::Dropped(why) => {
+            warn(Code::FlushIgnored, format!("A power cut could lose these commits: {why}"), &way_to_flush(case));
+        }
+        Flushes::Unneeded(why) => {
+            let cause = format!("{}. That is safe if it has none, or if its cache is battery-backed", capital(&why));
+            warn(Code::FlushCached, cause, "check that it is so");
+        }
+        Flushes::Cached(why) => {
+            let cause = format!("A cache answers the flushes: {why}. This is safe only with a battery-backed cache");
+            warn(Code::FlushCached, cause, "check the battery, or turn the write cache off");
+        }
+        Flushes::Reach | Flushes::Unchecked(_) => {}
+    }
 }
 
-fn missed_the_disk(case: &Case, settings: &CommitSettings, first: &CommitTrial) -> bool {
-    // A direct, synchronous write can carry a flag that sends it past the disk's cache, and then needs no flush.
-    let is_synchronous = matches!(settings.method, SyncMethod::OpenDatasync | SyncMethod::OpenSync);
-    if first.fua && is_synchronous && !case.settings.uses_page_cache() {
-        return false;
+fn way_to_flush(case: &Case) -> String {
+    let evidence = case.trials.iter().find_map(Trial::commit);
+    match evidence.and_then(|evidence| evidence.flushes_dropped_by.as_deref()) {
+        Some(kind) if IN_MEMORY.contains(&kind) => "put WAL on a disk".into(),
+        Some(option) => format!("mount it without {option}"),
+        None => "check the mount options and every layer below".into(),
     }
-    let per_commit = case.ratio(|trial| Some((trial.commit()?.device_flushes? as f64, trial.requests? as f64)));
-    // Writers that commit together may share a flush.
-    per_commit.is_some_and(|flushes| flushes < FEWEST_FLUSHES_PER_COMMIT / f64::from(settings.threads))
 }

@@ -6,22 +6,20 @@ mod flushes;
 mod settings;
 mod steadiness;
 
-pub use data::SMALL_DATASET;
+pub use data::{SMALL_DATASET, may_be_unwritten};
 
+use super::flushes::IN_MEMORY;
 use super::updates;
 use super::warner::Warner;
 use crate::record::{Case, DataState, Record, Trial, Warning};
 use crate::settings::Task;
-
-/// Filesystems that have no disk.
-const IN_MEMORY: [&str; 3] = ["tmpfs", "ramfs", "devtmpfs"];
 
 pub fn of(case: &Case, record: &Record) -> Vec<Warning> {
     let mut warner = Warner::new(record.command, &case.warnings);
     // Most checks are of a rate in MB/s, which updates and forced plans do not have.
     let has_rate = matches!(case.settings.task(), None | Some(Task::Count));
     if has_rate {
-        flushes::check(case, &mut warner);
+        flushes::check(case, record, &mut warner);
         if !case.settings.writes() {
             cache::state(case, record, &mut warner);
             data::check(case, record, &mut warner);

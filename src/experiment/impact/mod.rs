@@ -1,5 +1,6 @@
 //! `seqscan impact`: what a scan costs the queries beside it, and the fastest scan that they can bear.
 
+mod drain;
 mod search;
 
 use super::lab::{Experiment, Lab, WARMUP};
@@ -11,17 +12,18 @@ use crate::record::Kind;
 use crate::record::{Case, ForegroundPlan, Role, Streams};
 use crate::schedule::{Effort, Turn};
 use crate::settings::{Bounds, CommitSettings, Expansion, ReadAxes, ReadSettings, Settings, Work, parse};
-use crate::units::{figure, grouped};
+use crate::units::{KIB, figure, grouped};
 use crate::volume::Volume;
 use crate::workload::commit::Log;
 use crate::workload::foreground::Foreground;
 use crate::workload::place::Place;
 use crate::workload::read::Coverage;
 use anyhow::Result;
+use drain::Drain;
 use std::cell::Cell;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const FOREGROUND: &str = "The foreground";
 const USUAL_READS: u64 = 200;
@@ -37,6 +39,14 @@ const LONGEST_TRIAL: Duration = Duration::from_millis(3500);
 const TRIALS_PER_BUDGET: u32 = 30;
 /// The search only picks the finalists, so its probes may be shorter than a trial.
 const PROBE_SHARE: f64 = 0.75;
+/// The sustained rate is measured for this long, which is long against a throttle's bursts.
+const CAPACITY_TRIAL: Duration = Duration::from_secs(1);
+/// A shorter one would be mostly its own start.
+const SHORTEST_CAPACITY_TRIAL: Duration = Duration::from_millis(200);
+/// Each step that prepares the foreground may take this share of the time that is left.
+const PREPARATION_SHARE: f64 = 0.07;
+/// A log of this size is written first, to see how large a one there is time for.
+const SMALLEST_LOG: u64 = 256 * KIB;
 
 #[derive(clap::Args, Default)]
 pub struct Impact {
@@ -102,10 +112,11 @@ impl Impact {
         let mut offered = Streams { reads: to_offer(self.read_rate, USUAL_READS), commits: None };
         let mut log = None;
         if let Some(place) = place {
-            log = Some(Log::new(place, log_bytes())?);
+            log = Some(affordable_log(place, time_to_prepare(lab))?);
             offered.commits = Some(to_offer(self.commit_rate, USUAL_COMMITS));
         }
-        let (mut foreground, sustained) = Foreground::new(volume, log)?.sustained(offered)?;
+        let time = time_to_prepare(lab).unwrap_or(CAPACITY_TRIAL).clamp(SHORTEST_CAPACITY_TRIAL, CAPACITY_TRIAL);
+        let (mut foreground, sustained) = Foreground::new(volume, log)?.sustained(offered, time)?;
         foreground.per_second.reads =
             affordable(self.read_rate, USUAL_READS, sustained.reads, ["--read-rate", "random reads"])?;
         if let Some(commits) = sustained.commits {
@@ -131,12 +142,47 @@ fn log_bytes() -> u64 {
     Log::bytes_for(&CommitSettings::usual(String::new()))
 }
 
+fn time_left(lab: &Lab) -> Option<Duration> {
+    Some(lab.deadline?.saturating_sub(lab.clock.now()))
+}
+
+fn time_to_prepare(lab: &Lab) -> Option<Duration> {
+    Some(time_left(lab)?.mul_f64(PREPARATION_SHARE))
+}
+
+/// A log of the usual size, or as large a one as can be written in `time`.
+fn affordable_log(place: Place, time: Option<Duration>) -> Result<Log> {
+    let Some(time) = time else { return Log::new(place, log_bytes()) };
+    let start = Instant::now();
+    let smallest = Log::new(place.clone(), SMALLEST_LOG)?;
+    let multiple = (time.div_duration_f64(start.elapsed()) as u64).min(log_bytes() / SMALLEST_LOG);
+    if multiple > 1 { Log::new(place, multiple * SMALLEST_LOG) } else { Ok(smallest) }
+}
+
+/// Gauges the disk, and fits the cases' queues to the time that is left. A run without a deadline needs neither.
+fn limit_queues(lab: &mut Lab, foreground: &Arc<Foreground>) -> Result<Option<Drain>> {
+    let Some(left) = time_left(lab) else { return Ok(None) };
+    let longest_queue = drain::longest_queue(left);
+    let scans = lab.record.cases.iter().filter_map(|case| case.settings.read());
+    let most_bytes = scans.map(drain::bytes_in_flight).max().unwrap_or(0);
+    let drain = Drain::new(foreground.least_bytes_per_s(drain::GAUGE_BLOCK, most_bytes, longest_queue)?, longest_queue);
+    for case in &mut lab.record.cases {
+        drain.admit(case, left)?;
+    }
+    Ok(Some(drain))
+}
+
 /// A trial has its usual length, or less in a small budget. A slow foreground needs longer to give enough requests.
-fn trial_time(foreground: &Foreground, effort: Effort) -> Duration {
+fn trial_time(foreground: &Foreground, effort: Effort, cases: usize, left: Option<Duration>) -> Duration {
     let rarest = foreground.per_second.all().copied().min().unwrap_or(1) as f64;
     let for_requests = Duration::from_secs_f64(REQUESTS_PER_TRIAL / rarest).min(LONGEST_TRIAL);
     let usual = effort.budget.map_or(USUAL_TRIAL, |budget| USUAL_TRIAL.min(budget / TRIALS_PER_BUDGET));
-    usual.max(for_requests)
+    let time = usual.max(for_requests);
+    match left {
+        // The rounds have at least half of the time. One round has to fit in that, with a trial's time to spare.
+        Some(left) => time.min(left / 2 / (cases as u32 + 1)),
+        None => time,
+    }
 }
 
 impl Experiment for Impact {
@@ -146,6 +192,7 @@ impl Experiment for Impact {
 
     fn measure(&self, lab: &mut Lab) -> Result<()> {
         let options = lab.options;
+        let start = lab.clock.now();
         let mut volume = self.forks.volume(&self.paths)?;
         if self.axes.work.iter().any(|&work| work != Work::None) {
             volume.expect_pages()?;
@@ -158,19 +205,36 @@ impl Experiment for Impact {
         guard::refuse_live_device(options, &loaded)?;
         let cases = self.cases(lab, &volume)?;
         let effort = lab.effort(cases.len() + search::FINALISTS)?;
+        if lab.deadline.is_none() {
+            lab.deadline = effort.budget.map(|budget| start + budget);
+        }
+        let searches = self.axes == ReadAxes::default() && !self.skips_search;
+        let most_cases = cases.len() + if searches { search::FINALISTS } else { 0 };
         let mut scanner = reading::scanner(lab, volume, cases, Coverage::Spread, options.allow_live)?;
         let volume = Arc::clone(&scanner.volume);
         let foreground = self.foreground(lab, &volume, place)?;
+        let mut drain = limit_queues(lab, &foreground)?;
 
-        let time = options.time.unwrap_or(trial_time(&foreground, effort));
+        let time = options.time.unwrap_or(trial_time(&foreground, effort, most_cases, time_left(lab)));
         let bounds = Bounds { time: Some(time), starts_again: true, ..options.bounds() };
         let has_foreground = Cell::new(true);
-        let measure = &mut |case: &Case, turn: Turn| {
+        let mut run_trial = |case: &Case, turn: Turn| {
             if case.settings == Settings::Idle {
                 return foreground.alone(turn.within(bounds).time.unwrap_or(time), turn.seed);
             }
             scanner.foreground = if has_foreground.get() { Some(Arc::clone(&foreground)) } else { None };
             reading::trial(&mut scanner, options, case, bounds, turn)
+        };
+        let measure = &mut |case: &Case, turn: Turn| {
+            let Some(drain) = &mut drain else { return run_trial(case, turn) };
+            if !has_foreground.get() {
+                drain.admit_probe(&case.settings)?;
+            }
+            let turn = drain.fit(case, bounds, turn)?;
+            let start = Instant::now();
+            let trial = run_trial(case, turn)?;
+            drain.learn(&trial, start.elapsed().saturating_sub(turn.within(bounds).time.unwrap_or(time)));
+            Ok(trial)
         };
         let fitting = reading::fitting(lab, &volume);
         lab.sweep(effort, WARMUP, measure, |scheduler| {
@@ -179,8 +243,8 @@ impl Experiment for Impact {
             let fitted = fitting.fit_all(scheduler);
             has_foreground.set(true);
             fitted?;
-            if self.axes == ReadAxes::default() && !self.skips_search {
-                let search_time = effort.budget.unwrap_or(Command::Impact.default_budget()) / 2;
+            if searches {
+                let search_time = scheduler.time_left().unwrap_or(Command::Impact.default_budget() / 2);
                 let probe = Bounds { time: Some(time.mul_f64(PROBE_SHARE)), ..bounds };
                 search::add_gentler(scheduler, &volume, probe, search_time)?;
             }

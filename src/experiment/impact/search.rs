@@ -7,7 +7,7 @@
 
 use crate::analysis::impact::limits;
 use crate::record::{Case, Role, StreamTrial, Streams, Trial};
-use crate::schedule::Scheduler;
+use crate::schedule::{OutOfTime, Scheduler};
 use crate::search::Search;
 use crate::settings::{Auto, Bounds, Io, ReadSettings, Settings};
 use crate::units::{KIB, MB};
@@ -97,6 +97,22 @@ impl Attempts<'_, '_> {
         self.best().map_or(0.0, |best| best.mb_per_s)
     }
 
+    /// Tries the fastest scan, then other depths, then paces. The results are left in `tried`.
+    fn search(&mut self, fixed: &ReadSettings, volume: &Volume, start: Duration, budget: Duration) -> Result<()> {
+        // The depths get five eighths of the time and the pace two. The rest is for the probe that is running by then.
+        self.end = start + budget * 5 / 8;
+        let fastest = self.attempt(fixed.clone())?;
+        let usable_sizes = volume.smallest_read(Io::Direct)..=fixed.block_size;
+        for block_size in BLOCK_SIZES {
+            let has_more_to_gain = self.best_rate() < FULL * fastest.mb_per_s;
+            if has_more_to_gain && usable_sizes.contains(&block_size) && fixed.engine.is_queued() {
+                self.search_depth(&fastest, block_size)?;
+            }
+        }
+        self.end = start + budget * 7 / 8;
+        self.bisect_pace()
+    }
+
     /// Tries depths with one block size. The results are left in `tried`.
     fn search_depth(&mut self, fastest: &Tried, block_size: u64) -> Result<()> {
         // More in flight than the fastest scan has would gain nothing.
@@ -151,23 +167,17 @@ pub fn add_gentler(scheduler: &mut Scheduler, volume: &Volume, bounds: Bounds, b
         return Ok(());
     };
 
-    // The depths get five eighths of the time and the pace two. The rest is for the probe that is running by then.
-    let mut attempts = Attempts { scheduler, bounds, limits, end: start + budget * 5 / 8, tried: Vec::new() };
+    let mut attempts = Attempts { scheduler, bounds, limits, end: start, tried: Vec::new() };
     let fixed = ReadSettings { auto: Auto::default(), device_depths: Vec::new(), ..top };
-    let fastest = attempts.attempt(fixed.clone())?;
-    let usable_sizes = volume.smallest_read(Io::Direct)..=fixed.block_size;
-    for block_size in BLOCK_SIZES {
-        let has_more_to_gain = attempts.best_rate() < FULL * fastest.mb_per_s;
-        if has_more_to_gain && usable_sizes.contains(&block_size) && fixed.engine.is_queued() {
-            attempts.search_depth(&fastest, block_size)?;
-        }
+    match attempts.search(&fixed, volume, start, budget) {
+        // The finalists then come from what was tried so far.
+        Err(error) if error.is::<OutOfTime>() => {}
+        ended => ended?,
     }
-    attempts.end = start + budget * 7 / 8;
-    attempts.bisect_pace()?;
 
     // If nothing was bearable, the mildest shows how near a scan can come.
     let mildest = attempts.tried.iter().min_by(|a, b| a.mb_per_s.total_cmp(&b.mb_per_s));
-    let winner = attempts.best().or(mildest).unwrap_or(&fastest).clone();
+    let Some(winner) = attempts.best().or(mildest).cloned() else { return Ok(()) };
     let mut finalists = vec![winner.read.clone()];
     for share in SLOWER_PACES {
         finalists.push(paced(&winner.read, share * winner.mb_per_s));
