@@ -53,6 +53,33 @@ pub fn is_foreseen(error: &anyhow::Error) -> bool {
     error.is::<Problem>()
 }
 
+/// Whether the device or its filesystem failed a request that was in order.
+pub fn is_device_error(error: &anyhow::Error) -> bool {
+    // The block layer has an error for the medium, the target, the transport, the integrity data and a time-out.
+    // Filesystems add two for damage that they find.
+    const CODES: [i32; 9] = [
+        libc::EIO,
+        libc::ENODATA,
+        libc::EREMOTEIO,
+        libc::ENOLINK,
+        libc::EILSEQ,
+        libc::ETIMEDOUT,
+        libc::ENXIO,
+        libc::EUCLEAN,
+        libc::EBADMSG,
+    ];
+    error.chain().any(|cause| {
+        let from_std = cause.downcast_ref::<std::io::Error>().and_then(std::io::Error::raw_os_error);
+        let from_rustix = cause.downcast_ref::<rustix::io::Errno>().map(|errno| errno.raw_os_error());
+        from_std.or(from_rustix).is_some_and(|code| CODES.contains(&code))
+    })
+}
+
+/// A failing device must not be taken for a wrong path, so its `error` stands in place of the `refusal`.
+pub fn unless_device_error(error: anyhow::Error, refusal: anyhow::Error) -> anyhow::Error {
+    if is_device_error(&error) { error.context("cannot make a file (see the kernel log)") } else { refusal }
+}
+
 pub fn is_refusal(error: &anyhow::Error) -> bool {
     error.downcast_ref::<Problem>().is_some_and(|problem| problem.refused)
 }

@@ -16,6 +16,7 @@ mod experiment;
 #[cfg(feature = "fuzz")]
 #[doc(hidden)]
 pub mod fuzz;
+mod growth;
 mod host;
 mod interrupt;
 mod limits;

@@ -1,23 +1,21 @@
 //! Makes sample table files.
 
 use crate::dataset::layout;
-use crate::exit::{refusal, refuse};
+use crate::exit::{self, refusal, refuse};
+use crate::growth::{self, Step};
 use crate::host::{machine, servers, storage};
 use crate::interrupt;
 use crate::page::{DEFAULT_SIZE, SEGMENT_BYTES, heap};
-use crate::units::{DataSize, MIB, size_text};
+use crate::units::{DataSize, size_text};
 use anyhow::{Context, Result};
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// A relation's block numbers are 32 bits wide.
 const LARGEST: u64 = u32::MAX as u64 * DEFAULT_SIZE;
-/// The sample is synced each time that this much has been written, so that little is ever dirty.
-const STEP: u64 = 128 * MIB;
 
 /// Files that are removed unless the whole sample was written.
 struct Unfinished(Vec<PathBuf>);
@@ -51,8 +49,11 @@ pub fn generate(
         refuse!("the limit on --size is {}, the largest table that PostgreSQL can have", size_text(LARGEST));
     }
     let bytes = bytes.next_multiple_of(DEFAULT_SIZE);
-    let unusable =
-        |error| refusal!("cannot write to {}: {error}; name a directory that you can write to", directory.display());
+    let unusable = |error: std::io::Error| {
+        let refusal =
+            refusal!("cannot write to {}: {error}; name a directory that you can write to", directory.display());
+        exit::unless_device_error(error.into(), refusal)
+    };
     refuse_live_directory(directory)?;
     let absolute = std::path::absolute(directory).map_err(unusable)?;
     storage::check_free_space(absolute.ancestors().find(|path| path.exists()).unwrap_or(directory), bytes)?;
@@ -70,16 +71,25 @@ pub fn generate(
     progress(0.0);
     let mut unfinished = Unfinished(Vec::new());
     let began = Instant::now();
+    let mut step = Step::FIRST;
     'segments: for (segment, start) in (0..).zip((0..bytes).step_by(SEGMENT_BYTES as usize)) {
         let path = layout::segment_path(&directory.join(layout::FIRST_FILENODE.to_string()), segment);
         let file = Arc::new(File::create_new(&path).map_err(unusable)?);
         unfinished.0.push(path.clone());
-        for offset in (start..bytes.min(start + SEGMENT_BYTES)).step_by(STEP as usize) {
+        let segment_end = bytes.min(start + SEGMENT_BYTES);
+        let mut written = start;
+        while written < segment_end {
             let file = Arc::clone(&file);
-            let end = bytes.min(offset + STEP);
-            interrupt::abandonable(move || append_pages(&file, offset, end))
+            let end = segment_end.min(written + step.bytes);
+            let step_began = Instant::now();
+            interrupt::abandonable(move || append_pages(&file, written, end))
                 .with_context(|| format!("cannot write {}", path.display()))?;
-            progress(end as f64 / bytes as f64);
+            // The last step of a segment is cut short, so its time says nothing about a whole one.
+            if end < segment_end {
+                step = step.next(step_began.elapsed());
+            }
+            written = end;
+            progress(written as f64 / bytes as f64);
             if patience.is_some_and(|patience| began.elapsed() > patience) {
                 break 'segments;
             }
@@ -89,18 +99,11 @@ pub fn generate(
 }
 
 /// `start` and `end` are offsets within the whole table.
-fn append_pages(mut file: &File, start: u64, end: u64) -> Result<()> {
-    let mut random = fastrand::Rng::with_seed(crate::plan::scramble(start));
-    let mut buffer = vec![0; MIB as usize];
-    for offset in (start..end).step_by(buffer.len()) {
-        interrupt::check()?;
-        let chunk = &mut buffer[..MIB.min(end - offset) as usize];
-        for (page, block) in chunk.chunks_exact_mut(DEFAULT_SIZE as usize).zip(offset / DEFAULT_SIZE..) {
-            heap::fill(page, block as u32, &mut random);
+fn append_pages(file: &File, start: u64, end: u64) -> Result<()> {
+    growth::append(file, end - start, |piece, offset| {
+        for (page, block) in piece.chunks_exact_mut(DEFAULT_SIZE as usize).zip((start + offset) / DEFAULT_SIZE..) {
+            // Each page has its own seed, so that a sample is the same however its steps fell.
+            heap::fill(page, block as u32, &mut fastrand::Rng::with_seed(crate::plan::scramble(block)));
         }
-        file.write_all(chunk)?;
-    }
-    file.sync_data()?;
-    // A large sample must not push everything else out of the cache.
-    Ok(rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed)?)
+    })
 }

@@ -15,9 +15,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// A thread that is on a CPU for this share of its time has little left to give.
-const BUSY: f64 = 0.8;
+pub const BUSY: f64 = 0.8;
 /// The share of its time that a quota must have held a case still.
-const THROTTLED: f64 = 0.2;
+pub const THROTTLED: f64 = 0.2;
 /// A warm case that fetched less than this share of its bytes did not wait for the disk.
 const ALL_CACHED: f64 = 0.01;
 /// Rates closer than this are the same ceiling, met twice.

@@ -205,6 +205,8 @@ fn names_its_cases(kind: Kind) -> bool {
         Kind::Bench | Kind::Checkup => true,
         Kind::Scan
         | Kind::RandomReads
+        | Kind::Stretches
+        | Kind::PacedCommits
         | Kind::Tune
         | Kind::PageCost
         | Kind::Planner

@@ -5,6 +5,7 @@ pub mod advice;
 mod bottleneck;
 pub mod candidates;
 pub mod checkup;
+mod disturbance;
 mod doubt;
 mod fairness;
 mod findings;
@@ -20,12 +21,15 @@ pub mod questions;
 pub mod queue;
 pub mod ranking;
 pub mod recommendation;
-mod rules;
+pub mod rules;
 mod select;
 mod server;
 pub mod stalls;
+mod standstills;
+pub mod stretch;
 pub mod summary;
 pub mod updates;
+pub mod wal;
 mod warner;
 mod warnings;
 pub mod words;
@@ -65,7 +69,9 @@ pub fn derive(record: &mut Record) {
         | Kind::Write
         | Kind::ServerScan
         | Kind::Updates
-        | Kind::Commit => {}
+        | Kind::Commit
+        | Kind::Stretches
+        | Kind::PacedCommits => {}
     }
     record.warnings = warner.warnings;
     (record.findings, record.advice) = findings::of(record);
@@ -124,6 +130,8 @@ fn compares_servers(kind: Kind) -> bool {
         | Kind::Commit
         | Kind::Impact
         | Kind::Checkup
-        | Kind::Compare => false,
+        | Kind::Compare
+        | Kind::Stretches
+        | Kind::PacedCommits => false,
     }
 }

@@ -1,7 +1,7 @@
 //! Which cases need more trials: those in a comparison that is undecided, or not known closely enough.
 
 use super::ranking::{against, best_among, challenger, challenger_by, rivals, versus};
-use super::{impact, select, server};
+use super::{impact, select, server, wal};
 use crate::record::{Case, Figure, Kind, KnownLatency, Record, Role};
 use crate::stats::Comparison;
 use std::collections::BTreeSet;
@@ -97,14 +97,15 @@ pub fn open_cases(record: &Record, precision: f64) -> Vec<usize> {
         open.alone(only);
     }
     match record.kind() {
-        Kind::Scan | Kind::RandomReads | Kind::Commit => open.race(0, &all),
+        Kind::Scan | Kind::RandomReads => open.race(0, &all),
+        Kind::Commit => ask_of_commit(record, &all, &mut open),
         Kind::Bench => ask_of_bench(record, &all, &mut open),
         Kind::PageCost => ask_of_page_cost(record, &all, &mut open),
         Kind::ServerScan | Kind::Updates => ask_of_server(record, &all, &mut open),
         Kind::Write => ask_of_write(record, &all, &mut open),
         Kind::Impact => ask_of_impact(record, &mut open),
-        // These choose their own rounds, by `is_settled` and `planner::open_cases`.
-        Kind::Tune | Kind::Planner => {}
+        // These choose their own rounds, by questions of their own.
+        Kind::Tune | Kind::Planner | Kind::Stretches | Kind::PacedCommits => {}
         // These have no trials of their own.
         Kind::Checkup | Kind::Compare => {}
     }
@@ -132,6 +133,15 @@ fn ask_of_bench(record: &Record, all: &[usize], open: &mut Open) {
     open.family(0, all);
     for (to, from) in STEPS {
         open.step(select::playing(cases, to), select::playing(cases, from));
+    }
+}
+
+fn ask_of_commit(record: &Record, all: &[usize], open: &mut Open) {
+    open.race(0, all);
+    for index in wal::first_way_in_each_directory(&record.cases) {
+        if wal::judge_case((&record.cases[index], record)).met().is_none() {
+            open.indexes.insert(index);
+        }
     }
 }
 

@@ -1,33 +1,143 @@
-//! The few rules behind words such as "suits" and "fit". The manual gives their sources.
+//! The few rules behind words such as "suits" and "fit", and the three answers that a rule can get.
+//! docs/checkup.md gives the source of each rule.
 
-use crate::record::{Case, Code};
+use super::disturbance::Disturbance;
+use crate::record::{Case, Role};
 
 /// etcd's rule for a disk that holds a log.
 pub const WAL_P99_US: f64 = 10_000.0;
 
-/// What the smallest general-purpose cloud volumes include. A tenth less will do, since a cap is seldom met exactly.
+/// What the smallest general-purpose cloud volumes include.
 pub const BASELINE_MB_PER_S: f64 = 125.0;
 pub const BASELINE_IOPS: f64 = 3000.0;
+/// A cap is seldom met exactly, so a tenth less will do.
+const TOLERANCE: f64 = 0.9;
 
-pub fn reaches(value: f64, baseline: f64) -> bool {
-    value >= 0.9 * baseline
+/// One stop of this many seconds fails a volume, since it sets off the timeouts of clients and of failover managers.
+pub const LONG_STALL: f64 = 2.0;
+/// Stops of this many seconds fail it if they come again.
+pub const SHORT_STALL: f64 = 0.5;
+
+/// Less data than this cannot keep a queue full, and may be only one part of one disk.
+pub const LEAST_DATA: u64 = 16 << 20;
+
+/// A load that is held flat out, and whose rate has a rule.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Load {
+    Scan,
+    RandomReads,
+    LargeWrites,
+    RandomWrites,
+    Growth,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum ForWal {
-    Suits,
-    TooSlow,
-    /// Its flushes do not reach the medium.
-    Unsafe,
-    TooFewCommits,
-}
+impl Load {
+    pub const ALL: [Self; 5] = [Self::Scan, Self::RandomReads, Self::LargeWrites, Self::RandomWrites, Self::Growth];
 
-pub fn for_wal(case: &Case) -> ForWal {
-    match case.known_latency() {
-        _ if case.warns(Code::FlushIgnored) => ForWal::Unsafe,
-        // If half of them are too slow, no p99 is needed.
-        Some(latency) if latency.p99_us.unwrap_or(latency.p50_us) >= WAL_P99_US => ForWal::TooSlow,
-        Some(latency) if latency.p99_us.is_some() => ForWal::Suits,
-        _ => ForWal::TooFewCommits,
+    pub fn of(case: &Case) -> Option<Self> {
+        Self::ALL.into_iter().find(|load| case.is(load.role()))
     }
+
+    pub fn role(self) -> Role {
+        match self {
+            Self::Scan => Role::ScanAtBest,
+            Self::RandomReads => Role::ManyReads,
+            Self::LargeWrites => Role::LargeWrites,
+            Self::RandomWrites => Role::RandomWrites,
+            Self::Growth => Role::Growth,
+        }
+    }
+
+    /// The name of its rule, which `--require` uses too.
+    pub fn rule_name(self) -> &'static str {
+        match self {
+            Self::Scan => "mb-per-s",
+            Self::RandomReads => "iops",
+            Self::LargeWrites => "write-mb-per-s",
+            Self::RandomWrites => "write-iops",
+            Self::Growth => "grow-mb-per-s",
+        }
+    }
+
+    /// A plural, to be the subject of a sentence.
+    pub fn subject(self) -> &'static str {
+        match self {
+            Self::Scan => "table scans",
+            Self::RandomReads => "random reads",
+            Self::LargeWrites => "large writes",
+            Self::RandomWrites => "random writes",
+            Self::Growth => "writes to a new file",
+        }
+    }
+
+    pub fn writes(self) -> bool {
+        !matches!(self, Self::Scan | Self::RandomReads)
+    }
+
+    pub fn counts_requests(self) -> bool {
+        matches!(self, Self::RandomReads | Self::RandomWrites)
+    }
+
+    pub fn unit(self) -> &'static str {
+        if self.counts_requests() { "IOPS" } else { "MB/s" }
+    }
+
+    /// The rate that its rule states.
+    pub fn baseline(self) -> f64 {
+        match self {
+            Self::Scan | Self::LargeWrites => BASELINE_MB_PER_S,
+            Self::RandomReads | Self::RandomWrites => BASELINE_IOPS,
+            // Growth also allocates space and syncs the filesystem's journal.
+            Self::Growth => BASELINE_MB_PER_S / 2.0,
+        }
+    }
+
+    /// The least rate that meets its rule.
+    pub fn least(self) -> f64 {
+        TOLERANCE * self.baseline()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    Met,
+    Failed,
+    CannotTell(Doubt),
+}
+
+impl Answer {
+    pub fn met(&self) -> Option<bool> {
+        match self {
+            Self::Met => Some(true),
+            Self::Failed => Some(false),
+            Self::CannotTell(_) => None,
+        }
+    }
+}
+
+/// Why a rule has no answer.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Doubt {
+    /// The rule was not met, but something besides the volume may be to blame.
+    Disturbed(Disturbance),
+    Cached,
+    Unwritten,
+    TooLittleData,
+    /// The host has neither io_uring nor libaio, so too little may have been in flight.
+    NoQueue,
+    TooShort,
+    /// The figure's interval lies on both sides of the rule.
+    TooClose,
+    /// The rate was lower for a while, in a part whose trials are too short to judge by.
+    Dipped,
+    /// The volume stood still for long enough to delay more than 1 commit in 100, if it goes on doing so.
+    Paused,
+    /// It was not measured again at the end of the run.
+    NotRepeated,
+    /// Only another device was written to.
+    Elsewhere,
+    /// Its part was left out, for this reason.
+    LeftOut(String),
+    /// The run ended before its part did.
+    Unfinished,
 }

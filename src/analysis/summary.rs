@@ -90,7 +90,10 @@ pub fn quantiles<'a>(histograms: impl Iterator<Item = &'a PackedHistogram>, want
 }
 
 /// The 95% interval of a quantile of these histograms together, in microseconds.
-pub fn quantile_interval<'a>(histograms: impl Iterator<Item = &'a PackedHistogram>, quantile: f64) -> stats::Interval<f64> {
+pub fn quantile_interval<'a>(
+    histograms: impl Iterator<Item = &'a PackedHistogram>,
+    quantile: f64,
+) -> stats::Interval<f64> {
     let mut all = new_histogram();
     for histogram in histograms.filter_map(PackedHistogram::unpack) {
         all += histogram;

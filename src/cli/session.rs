@@ -106,7 +106,8 @@ pub fn run<E: Experiment>(experiment: &E, shared: &Shared, config: Option<&Path>
     let Outcome { record, ended } = experiment.run(&shared.options, &mut session);
     drop(session.progress);
 
-    let measured = record.trials().next().is_some() || record.found_damage();
+    let measured =
+        record.trial_count() > 0 || record.found_damage() || (record.device_error && record.checkup.is_some());
     if let Err(error) = ended {
         let explained = exit::explain(&error, Some(record.command));
         // Once something has been measured, it is too late to call an error a refusal.

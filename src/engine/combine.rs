@@ -1,7 +1,7 @@
 //! Adds up what a trial's threads read into one result.
 
 use super::{Job, Lane, Share};
-use crate::meter::Meter;
+use crate::meter::{Meter, add_slices};
 use crate::record::{Counts, DataState, DeviceShare, Steady, Trial};
 use crate::sys::Features;
 use crate::verify::PageTally;
@@ -60,6 +60,11 @@ pub fn trial(job: &Job, counted: Trial, shares: Vec<Share>) -> Trial {
     let lanes = job.lanes.iter().zip(shares.chunks(job.settings.threads as usize));
     let devices = lanes.map(|(lane, shares)| device_share(job, lane, shares)).collect();
 
+    let mut slices = Vec::new();
+    if job.bounds.sliced {
+        slices = add_slices(&shares.iter().map(|share| share.reader.meter.slices()).collect::<Vec<_>>());
+    }
+
     let mut meter = Meter::default();
     let mut tally = PageTally::default();
     let mut features = Features::default();
@@ -89,6 +94,7 @@ pub fn trial(job: &Job, counted: Trial, shares: Vec<Share>) -> Trial {
         achieved_depth: meter.latency.mean_in_flight(seconds).map(|in_flight| in_flight / readers),
         series: Some(meter.series()),
         steady,
+        slices,
         features,
         ..counted
     }

@@ -4,6 +4,8 @@ use super::fit::Known;
 use super::options::Options;
 use crate::exit;
 use crate::host::machine;
+use crate::host::sentry::Sentry;
+use crate::host::storage::Filesystem;
 use crate::record::{Case, Kind, Record};
 use crate::schedule::{Clock, Effort, Measure, Observer, Scheduler};
 use crate::{analysis, interrupt, limits};
@@ -74,13 +76,23 @@ impl<'a> Lab<'a> {
     pub fn finish(self, ended: Result<()>) -> Outcome {
         let mut record = self.record;
         record.complete = ended.is_ok();
+        if record.part.is_none() {
+            record.waits = self.clock.waits();
+        }
         if let Err(error) = &ended {
+            record.device_error = exit::is_device_error(error);
             // Whatever failed after a signal failed because of it.
             let signal = interrupt::check().err();
             record.error = Some(exit::explain(signal.as_ref().unwrap_or(error), Some(record.command)));
         }
         analysis::derive(&mut record);
         Outcome { record, ended }
+    }
+
+    /// From now on, the clock also notes when these filesystems' disks stand still, and when the machine does.
+    pub fn watch(&mut self, filesystems: &[Filesystem]) -> Result<()> {
+        self.clock = Rc::new(Sentry::new(Instant::now() - self.clock.now(), filesystems)?);
+        Ok(())
     }
 
     /// Lets the observer know that the run reads only what it makes itself.

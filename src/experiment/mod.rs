@@ -10,6 +10,7 @@ mod guard;
 pub mod impact;
 mod lab;
 mod options;
+mod paced;
 pub mod page_cost;
 mod parts;
 pub mod pg;
@@ -17,6 +18,7 @@ mod random;
 mod reading;
 pub mod scan;
 mod scratch;
+mod stretches;
 pub mod tune;
 pub mod write;
 

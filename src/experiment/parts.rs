@@ -64,10 +64,15 @@ pub fn run(
     let ended = measure(&mut own);
     let Outcome { record, ended } = own.finish(ended);
 
-    if !record.cases.is_empty() {
-        lab.record.parts.push(record);
+    if record.trials().next().is_some() {
+        // The parts are kept in the order of their kinds, whatever order they ran in.
+        let place = lab.record.parts.partition_point(|earlier| earlier.part <= record.part);
+        lab.record.parts.insert(place, record);
+    } else if ended.is_ok() {
+        lab.leave_out(part.name(), &exit::refusal!("the time ran out first; raise --budget"));
     }
     lab.record.run.measuring_seconds = Some(lab.clock.now().as_secs_f64());
+    lab.record.waits = lab.clock.waits();
     match ended {
         Err(why) if exit::is_foreseen(&why) => lab.leave_out(part.name(), &why),
         ended => ended?,

@@ -1,7 +1,7 @@
 //! Data that an experiment makes for itself: a sample table, or a throwaway cluster.
 
 use super::lab::Lab;
-use crate::exit::refusal;
+use crate::exit::{self, refusal};
 use crate::host::leftovers::{SAMPLE, Temporary};
 use crate::postgres::load::{self, Shape};
 use crate::postgres::scratch::Cluster;
@@ -14,7 +14,9 @@ use std::time::Duration;
 /// Makes a sample table in a new directory within `parent`. Dropping the result removes it.
 pub fn sample(lab: &mut Lab, parent: &Path, size: DataSize, patience: Option<Duration>) -> Result<Temporary> {
     let directory = Temporary::new(parent, SAMPLE).map_err(|error| {
-        refusal!("cannot make a sample here: {error}; change to a directory that you can write to, or name a PATH")
+        let refusal =
+            refusal!("cannot make a sample here: {error}; change to a directory that you can write to, or name a PATH");
+        exit::unless_device_error(error.into(), refusal)
     })?;
     lab.reads_no_user_files()?;
     if let Some(caveat) = directory.caveat() {

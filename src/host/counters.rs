@@ -20,7 +20,7 @@ pub struct Counters {
 }
 
 pub struct Snapshot {
-    machine_cpu: Option<f64>,
+    machine_cpu: Option<(f64, f64)>,
     device: Option<DeviceActivity>,
     fetched: Option<u64>,
     throttled: Option<f64>,
@@ -54,19 +54,16 @@ impl Counters {
     pub fn since(&self, start: &Snapshot) -> Trial {
         let (user, system) = crate::sys::process_cpu();
         let (user, system) = (user - start.process_cpu.0, system - start.process_cpu.1);
+        let machine = change(start.machine_cpu, machine_cpu(), |then, now| (now.0 - then.0, now.1 - then.1));
         Trial {
             cpu_seconds: Some(user + system),
             user_seconds: Some(user),
             system_seconds: Some(system),
             device_bytes: change(start.fetched, self.fetched(), |then, now| now.saturating_sub(then)),
-            device: change(start.device, self.device(), |then, now| DeviceActivity {
-                reads: now.reads.saturating_sub(then.reads),
-                read_bytes: now.read_bytes.saturating_sub(then.read_bytes),
-                writes: now.writes.saturating_sub(then.writes),
-                written_bytes: now.written_bytes.saturating_sub(then.written_bytes),
-            }),
+            device: change(start.device, self.device(), |then, now| now.since(then)),
             throttled_seconds: change(start.throttled, self.throttled(), |then, now| now - then),
-            machine_cpu_seconds: change(start.machine_cpu, machine_cpu(), |then, now| (now - then).max(0.0)),
+            machine_cpu_seconds: machine.map(|(busy, _)| busy.max(0.0)),
+            stolen_seconds: machine.map(|(_, stolen)| stolen).filter(|&stolen| stolen > 0.0),
             ..Trial::default()
         }
     }
@@ -84,18 +81,25 @@ impl Counters {
 
     /// Totals since boot.
     pub fn device(&self) -> Option<DeviceActivity> {
-        let mut total = DeviceActivity::default();
-        for disk in &self.disks {
-            let line: String = read_value(disk.join("stat"))?;
-            let fields: Vec<u64> = line.split_whitespace().map_while(|field| field.parse().ok()).collect();
-            let [reads, _, read_sectors, _, writes, _, written_sectors] = *fields.first_chunk()?;
-            total.reads += reads;
-            total.read_bytes += read_sectors * SECTOR;
-            total.writes += writes;
-            total.written_bytes += written_sectors * SECTOR;
-        }
-        if self.disks.is_empty() { None } else { Some(total) }
+        disk_state(&self.disks).map(|(finished, _)| finished)
     }
+}
+
+/// What some disks have finished since boot, and how many requests they have now. `None` if they keep no counters.
+pub fn disk_state(disks: &[PathBuf]) -> Option<(DeviceActivity, u64)> {
+    let mut total = DeviceActivity::default();
+    let mut all_in_flight = 0;
+    for disk in disks {
+        let line: String = read_value(disk.join("stat"))?;
+        let fields: Vec<u64> = line.split_whitespace().map_while(|field| field.parse().ok()).collect();
+        let [reads, _, read_sectors, _, writes, _, written_sectors, _, in_flight] = *fields.first_chunk()?;
+        total.reads += reads;
+        total.read_bytes += read_sectors * SECTOR;
+        total.writes += writes;
+        total.written_bytes += written_sectors * SECTOR;
+        all_in_flight += in_flight;
+    }
+    if disks.is_empty() { None } else { Some((total, all_in_flight)) }
 }
 
 /// A counter's change is known only if it could be read both times.
@@ -103,10 +107,12 @@ fn change<T>(then: Option<T>, now: Option<T>, difference: fn(T, T) -> T) -> Opti
     Some(difference(then?, now?))
 }
 
-fn machine_cpu() -> Option<f64> {
+/// The seconds that the machine's CPUs have been busy, and those of them that a hypervisor took.
+fn machine_cpu() -> Option<(f64, f64)> {
     let cpu = KernelStats::current().ok()?.total;
     let ticks = cpu.user + cpu.nice + cpu.system + [cpu.irq, cpu.softirq, cpu.steal].into_iter().flatten().sum::<u64>();
-    Some(ticks as f64 / procfs::ticks_per_second() as f64)
+    let seconds = |ticks: u64| ticks as f64 / procfs::ticks_per_second() as f64;
+    Some((seconds(ticks), seconds(cpu.steal.unwrap_or(0))))
 }
 
 /// Asking also brings the kernel's total for the process up to date with this thread.

@@ -9,6 +9,7 @@ pub mod leftovers;
 pub mod machine;
 mod mounts;
 pub mod readahead;
+pub mod sentry;
 pub mod servers;
 pub mod storage;
 

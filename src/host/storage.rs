@@ -94,6 +94,10 @@ impl Filesystem {
         Self::of(&here).ok()?.bdi
     }
 
+    pub fn device_name(&self) -> String {
+        self.facts().device_name()
+    }
+
     pub fn is_memory(&self) -> bool {
         matches!(self.kind.as_str(), "tmpfs" | "ramfs" | "devtmpfs")
     }
@@ -272,10 +276,14 @@ fn backing(
     }
 }
 
-pub fn check_free_space(directory: &Path, bytes: u64) -> Result<()> {
+pub fn free_bytes(directory: &Path) -> Result<u64> {
     let stat = rustix::fs::statvfs(directory)
         .with_context(|| format!("cannot check the free space in {}", directory.display()))?;
-    let free = stat.f_bavail.saturating_mul(stat.f_frsize);
+    Ok(stat.f_bavail.saturating_mul(stat.f_frsize))
+}
+
+pub fn check_free_space(directory: &Path, bytes: u64) -> Result<()> {
+    let free = free_bytes(directory)?;
     if bytes > free {
         let cause = format!(
             "not enough free space in {}: {} needed, {} free",

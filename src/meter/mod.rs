@@ -1,11 +1,16 @@
 //! Counts finished requests in fixed memory, however long the trial.
 
+mod slices;
 mod steady;
+mod waits;
 
+pub use slices::add_slices;
 pub use steady::SteadyPart;
+pub use waits::{LOOK_EVERY, Look, WaitFinder};
 
-use crate::record::{Latency, PackedHistogram, Series, new_histogram};
+use crate::record::{Latency, PackedHistogram, Series, Steady, new_histogram};
 use hdrhistogram::Histogram;
+use slices::Slicer;
 
 /// The series of bytes over time has this many intervals, which is enough to see the rate change within a trial.
 const SERIES_LEN: usize = 64;
@@ -60,11 +65,17 @@ pub struct Meter {
     series: [u64; SERIES_LEN],
     /// An interval lasts 2^shift nanoseconds, so that finding one needs no division.
     shift: u32,
+    slicer: Slicer,
 }
 
 impl Default for Meter {
     fn default() -> Self {
-        Self { latency: LatencyMeter::default(), series: [0; SERIES_LEN], shift: FIRST_SHIFT }
+        Self {
+            latency: LatencyMeter::default(),
+            series: [0; SERIES_LEN],
+            shift: FIRST_SHIFT,
+            slicer: Slicer::default(),
+        }
     }
 }
 
@@ -77,6 +88,12 @@ impl Meter {
             self.coarsen();
         }
         self.series[(now >> self.shift) as usize] += bytes as u64;
+        self.slicer.observe(bytes as u64, now);
+    }
+
+    /// The slices of what this meter has counted itself. Those of a meter that was merged into it are not kept.
+    pub fn slices(&self) -> Vec<Steady> {
+        self.slicer.slices()
     }
 
     /// Doubles the length of an interval, by adding up each two neighbours.

@@ -28,6 +28,10 @@ pub enum Kind {
     Impact,
     Checkup,
     Compare,
+    /// Loads that are each held flat out for some seconds.
+    Stretches,
+    /// Commits that arrive steadily.
+    PacedCommits,
 }
 
 impl Kind {
@@ -42,7 +46,7 @@ impl Kind {
             Self::ServerScan | Self::Updates => Command::Pg,
             Self::Commit => Command::Commit,
             Self::Impact => Command::Impact,
-            Self::Checkup => Command::Checkup,
+            Self::Checkup | Self::Stretches | Self::PacedCommits => Command::Checkup,
             Self::Compare => Command::Compare,
         }
     }
@@ -65,7 +69,7 @@ impl Kind {
 }
 
 /// A part of a checkup. Two parts may run the same kind of experiment.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Part {
     Scans,
@@ -73,9 +77,20 @@ pub enum Part {
     Commits,
     DuringScan,
     Readahead,
+    /// The most that one device scans, and reads at random.
+    ReadRates,
+    /// The most that a new file grows, and is overwritten.
+    WriteRates,
+    PacedCommits,
+    /// The same two, at the end of the run.
+    WritesAgain,
+    ReadsAgain,
 }
 
 impl Part {
+    /// The key in the `unavailable` of the part for writes, if its file could grow but not be overwritten.
+    pub const OVERWRITES: &str = "overwrites";
+
     /// Its name in sentences, and its key in the record's `unavailable`.
     pub fn name(self) -> &'static str {
         match self {
@@ -84,6 +99,11 @@ impl Part {
             Self::Commits => "commits",
             Self::DuringScan => "during a scan",
             Self::Readahead => "readahead",
+            Self::ReadRates => "read rates",
+            Self::WriteRates => "writes",
+            Self::PacedCommits => "paced commits",
+            Self::WritesAgain => "writes at the end",
+            Self::ReadsAgain => "reads at the end",
         }
     }
 }

@@ -43,6 +43,12 @@ pub struct FilesystemFacts {
 impl FilesystemFacts {
     /// The `kind` of a block device that is read as it is.
     pub const RAW: &str = "raw device";
+
+    /// Filesystems that share their disks, as partitions and subvolumes do, have the same name.
+    pub fn device_name(&self) -> String {
+        let disks: Vec<&str> = self.devices.iter().map(|disk| disk.name.as_str()).collect();
+        if disks.is_empty() { self.mount_point.clone() } else { disks.join("+") }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -19,10 +19,11 @@ mod saved;
 mod server;
 mod trial;
 mod upgrade;
+mod waits;
 mod write;
 
 pub use case::Case;
-pub use checkup::{Checkup, RequirementResult, ScanSeconds};
+pub use checkup::{Checkup, RequirementResult, RuleResult, ScanSeconds};
 pub use damage::{BadFile, BadPage, BadRange, Flaw, FlawKind, PageCounts, Verification};
 pub use derived::{
     Advice, Bottleneck, Candidate, Cap, Code, DeviceRate, Finding, Match, PageCost, PageCostMethod, Ranks,
@@ -41,6 +42,7 @@ pub use role::Role;
 pub use saved::SavedSettings;
 pub use server::{BuffersWritten, PlannerChoice, Relation, RelationKind, ServerFacts, ServerTrial, UpdateTrial};
 pub use trial::{CommitTrial, Counts, DataState, DeviceActivity, DeviceShare, Series, Steady, Trial};
+pub use waits::{DeviceWaits, Lookback, Wait};
 pub use write::{Cause, KernelState, Stall, WriteTrial, WritebackRules};
 
 use crate::command::Command;
@@ -69,6 +71,9 @@ pub struct Record {
     pub complete: bool,
     /// Why the run is not complete.
     pub error: Option<String>,
+    /// Whether that error came from the device.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub device_error: bool,
     /// The answer: the report's opening sentences, in order.
     #[serde(default, deserialize_with = "rederived")]
     pub findings: Vec<Finding>,
@@ -101,6 +106,10 @@ pub struct Record {
     /// For `checkup`: the records of the experiments that it ran. Its own cases are copies of the chief ones in them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub parts: Vec<Record>,
+    /// For `checkup` and `commit`: when each disk finished nothing, whatever the cause. It lists every disk that was
+    /// watched.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waits: Vec<DeviceWaits>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub server: Option<ServerFacts>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -150,6 +159,15 @@ pub struct Run {
     /// For `checkup`: each `--require`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub requirements: Vec<String>,
+    /// For `checkup`: the devices that hold the data. A record from before each was judged by itself has none.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub data_devices: Vec<String>,
+    /// For `checkup`: the size of sample that `--size` asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub asked_sample_bytes: Option<u64>,
+    /// Whether commits are judged by paced ones too. They were not in an older record.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub paces_commits: bool,
 }
 
 impl Default for Run {
@@ -172,6 +190,9 @@ impl Default for Run {
             table_bytes: None,
             largest_table: None,
             requirements: Vec::new(),
+            data_devices: Vec::new(),
+            asked_sample_bytes: None,
+            paces_commits: false,
         }
     }
 }
@@ -238,6 +259,34 @@ impl Record {
     /// The record of one part of a checkup, if that part finished.
     pub fn finished(&self, part: Part) -> Option<&Record> {
         self.parts.iter().find(|record| record.part == Some(part) && record.complete)
+    }
+
+    /// The records of one part, finished or not. A part that runs for each device has several.
+    pub fn parts_that_are(&self, part: Part) -> impl Iterator<Item = &Record> {
+        self.parts.iter().filter(move |record| record.part == Some(part))
+    }
+
+    /// Whether this checkup held each load for a stretch on each device, and watched for stalls.
+    pub fn judges_each_device(&self) -> bool {
+        !self.run.data_devices.is_empty()
+    }
+
+    /// The one device that a case of this record worked on. `None` if it worked on several, or does not say.
+    pub fn device_of(&self, case: &Case) -> Option<String> {
+        if let Some(directory) = case.settings.directory() {
+            let holds_it = |filesystem: &&FilesystemFacts| filesystem.directories.iter().any(|own| own == directory);
+            return self.machine.filesystems.iter().find(holds_it).map(FilesystemFacts::device_name);
+        }
+        match case.trials.first()?.devices() {
+            [only] => Some(only.name.clone()),
+            _ => None,
+        }
+    }
+
+    /// How many trials have finished. A checkup's own cases are only copies, so it counts those of its parts.
+    pub fn trial_count(&self) -> u64 {
+        let own = if self.kind() == Kind::Checkup { 0 } else { self.trials().count() as u64 };
+        own + self.parts.iter().map(Record::trial_count).sum::<u64>()
     }
 
     /// The price over the lifetime.

@@ -56,6 +56,10 @@ pub enum Role {
     ManyReads,
     Commits,
     DuringScan,
+    LargeWrites,
+    RandomWrites,
+    Growth,
+    PacedCommits,
 }
 
 impl Role {
@@ -72,6 +76,10 @@ impl Role {
             Self::ManyReads => "many random reads at once",
             Self::Commits => "commits",
             Self::DuringScan => "random reads during a scan",
+            Self::LargeWrites => "large writes",
+            Self::RandomWrites => "random writes",
+            Self::Growth => "the growth of a file",
+            Self::PacedCommits => "commits that arrive steadily",
             _ => return None,
         })
     }

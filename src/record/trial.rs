@@ -35,6 +35,12 @@ pub struct Trial {
     /// How long a CPU quota held the process's cgroup still.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub throttled_seconds: Option<f64>,
+    /// How long a hypervisor kept the machine's CPUs from running, in all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stolen_seconds: Option<f64>,
+    /// How long the whole machine was seen to stand still, in a run that watches for that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub paused_seconds: Option<f64>,
     /// What the process fetched from storage.
     pub device_bytes: Option<u64>,
     /// What the disks did, for every process.
@@ -47,6 +53,9 @@ pub struct Trial {
     pub series: Option<Series>,
     /// The part that the rate is taken from, if not the whole.
     pub steady: Option<Steady>,
+    /// For a stretch of a checkup: its parts of about a second, each with a whole number of a limiter's bursts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub slices: Vec<Steady>,
     /// For `impact`: the requests that ran beside it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub foreground: Option<Streams<StreamTrial>>,
@@ -211,12 +220,24 @@ pub struct Steady {
     pub seconds: f64,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DeviceActivity {
     pub reads: u64,
     pub read_bytes: u64,
     pub writes: u64,
     pub written_bytes: u64,
+}
+
+impl DeviceActivity {
+    /// What has been done since an earlier reading of the same counters.
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            reads: self.reads.saturating_sub(earlier.reads),
+            read_bytes: self.read_bytes.saturating_sub(earlier.read_bytes),
+            writes: self.writes.saturating_sub(earlier.writes),
+            written_bytes: self.written_bytes.saturating_sub(earlier.written_bytes),
+        }
+    }
 }
 
 /// Bytes finished in each interval. The last interval is partial.
@@ -230,6 +251,9 @@ pub struct Series {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CommitTrial {
+    /// How many commits arrived each second, if they were paced and timed from their arrival.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub per_second: Option<f64>,
     /// The mount option, or the kind of filesystem, that discards flushes.
     pub flushes_dropped_by: Option<String>,
     /// The flushes that reached the disks. Null unless they have a write-back cache, and count them.

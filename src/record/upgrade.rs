@@ -12,6 +12,8 @@ use serde::de::{IntoDeserializer, value};
 pub fn complete(record: &mut Record) {
     if record.experiment.is_none() {
         record.experiment = Some(kind_of(record));
+        // Such a record kept only the words of its error. These end every message about EIO.
+        record.device_error = record.error.as_ref().is_some_and(|error| error.contains("(os error 5)"));
     }
     // These two take the names of their cases from a config file, where any word is only a label.
     if !matches!(record.kind(), Kind::Scan | Kind::Write) {

@@ -149,7 +149,12 @@ impl<'a> Scheduler<'a> {
 
         let case = &mut self.record.cases[index];
         self.observer.progress(self.done, &full_label(&case.settings));
-        let trial = (self.measure)(case, turn)?;
+        let paused_before = self.clock.paused();
+        let mut trial = (self.measure)(case, turn)?;
+        let paused = self.clock.paused().saturating_sub(paused_before);
+        if !paused.is_zero() {
+            trial.paused_seconds = Some(paused.as_secs_f64());
+        }
         self.lengths.observe(index, &case.settings, &trial);
         case.add(Trial { round: self.round, start_seconds, ..trial });
         self.record.run.measuring_seconds = Some((self.now() - self.began).as_secs_f64());

@@ -55,6 +55,8 @@ pub struct Bounds {
     pub widens: bool,
     /// Whether a direct scan that runs out of data goes over it again, until its time is up.
     pub starts_again: bool,
+    /// Whether the trial keeps its slices, by which a stretch is judged.
+    pub sliced: bool,
 }
 
 macro_rules! kind {
@@ -93,6 +95,16 @@ impl Settings {
     /// Whether it works on a file of seqscan's own, not on the data.
     pub fn writes(&self) -> bool {
         matches!(self, Self::Write(_) | Self::Commit(_))
+    }
+
+    /// The directory that holds its own file, if it works on one.
+    pub fn directory(&self) -> Option<&str> {
+        match self {
+            Self::Write(WriteSettings { directory, .. }) | Self::Commit(CommitSettings { directory, .. }) => {
+                Some(directory)
+            }
+            Self::Read(_) | Self::Query(_) | Self::Idle => None,
+        }
     }
 
     /// What a server does in this case, if one runs it.

@@ -4,7 +4,25 @@ use super::choices::choice;
 use crate::units::{MB, Parsed, listed, parse_count, parse_duration, parse_pace};
 use clap::ValueEnum;
 
-choice!(Required { MbPerS, Iops, CommitsPerS, ReadP99, CommitP99, ScanTime });
+choice!(Required {
+    Fit,
+    MbPerS,
+    Iops,
+    WriteMbPerS,
+    WriteIops,
+    GrowMbPerS,
+    CommitsPerS,
+    ReadP99,
+    CommitP99,
+    Stall,
+    ScanTime
+});
+
+impl Required {
+    pub fn is_time(self) -> bool {
+        matches!(self, Self::ReadP99 | Self::CommitP99 | Self::Stall | Self::ScanTime)
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Requirement {
@@ -32,15 +50,28 @@ fn number(text: &str) -> Option<f64> {
 impl Requirement {
     pub fn parse(text: &str) -> Parsed<Self> {
         let plain = text.to_lowercase().replace('≤', "<=").replace('≥', ">=");
-        let expected = "expected a name, one of < <= > >=, and a value, in quotes for the shell: 'commit-p99<10ms'";
+        if plain.trim() == "fit" {
+            return Ok(Self {
+                text: text.trim().into(),
+                figure: Required::Fit,
+                at_most: false,
+                or_equal: true,
+                bound: 1.0,
+            });
+        }
+        let expected =
+            "expected fit; or a name, one of < <= > >=, and a value, in quotes for the shell: 'commit-p99<10ms'";
         let (name, rest) = plain.split_at(plain.find(['<', '>']).ok_or(expected)?);
         let figure = Required::from_str(&name.trim().replace('_', "-"), false).map_err(|_| {
             format!("the names are {}", listed(Required::value_variants().iter().map(Required::to_string)))
         })?;
         let value = rest[1..].strip_prefix('=').unwrap_or(&rest[1..]).trim();
         let bound = match figure {
-            Required::ReadP99 | Required::CommitP99 | Required::ScanTime => parse_duration(value)?.as_secs_f64(),
-            Required::MbPerS if value.ends_with(char::is_alphabetic) => parse_pace(value)?.ok_or(expected)? as f64 / MB,
+            Required::Fit => return Err("fit takes no value; write --require fit".into()),
+            _ if figure.is_time() => parse_duration(value)?.as_secs_f64(),
+            Required::MbPerS | Required::WriteMbPerS | Required::GrowMbPerS if value.ends_with(char::is_alphabetic) => {
+                parse_pace(value)?.ok_or(expected)? as f64 / MB
+            }
             _ => {
                 number(value.trim_end_matches("/s")).ok_or(format!("expected a number after {figure}, such as 3000"))?
             }
@@ -78,6 +109,9 @@ mod tests {
         assert!(
             holds("mb-per-s>100MiB/s", 105.0) && !holds("mb-per-s>100MiB/s", 104.0) && holds("scan-time<2h", 7000.0)
         );
+        assert!(holds("stall<500ms", 0.04) && !holds("stall<500ms", 1.0) && holds("grow-mb-per-s>=1GB/s", 1000.0));
+        assert_eq!(Requirement::parse(" Fit ").unwrap().figure, Required::Fit);
+        assert!(Requirement::parse("fit>=1").is_err() && Requirement::parse("stall<2").is_err());
         for text in
             ["iops", "iops=3", "iops>", "iops>-1", "iops>nan", "speed>1", "read-p99<5", "iops<>3", "mb-per-s>none"]
         {

@@ -5,9 +5,12 @@
 
 mod device;
 mod disk;
+mod limiter;
+mod watched;
 
 pub use device::Figures;
-pub use disk::Disk;
+pub use disk::{Devices, Disk};
+pub use limiter::Shape;
 
 /// Draws the figures of made-up disks from a seed.
 pub struct Dice(pub fastrand::Rng);

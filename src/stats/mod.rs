@@ -4,8 +4,8 @@ mod comparison;
 mod quantile;
 mod spread;
 
-pub use quantile::{Interval, quantile_ranks};
 pub use comparison::{Comparison, Verdict};
+pub use quantile::{Interval, quantile_ranks};
 pub use spread::batch_means;
 
 use comparison::SAME_WITHIN;
@@ -30,6 +30,11 @@ pub struct Estimate {
 impl Estimate {
     pub fn exact(mean: f64) -> Self {
         Self { mean, low: None, high: None }
+    }
+
+    /// The same margin around another mean.
+    pub fn moved_to(self, mean: f64) -> Self {
+        Self::around(mean, self.high.map(|high| high - self.mean))
     }
 
     fn around(mean: f64, margin: Option<f64>) -> Self {

@@ -100,6 +100,15 @@ pub fn start_writeback(file: &File, range: Range<u64>) -> io::Result<()> {
     check(unsafe { libc::sync_file_range(file.as_raw_fd(), start, length, libc::SYNC_FILE_RANGE_WRITE) })
 }
 
+/// Writes the dirty pages of `range` and waits for them, without making them durable.
+pub fn wait_for_writeback(file: &File, range: Range<u64>) -> io::Result<()> {
+    let flags = libc::SYNC_FILE_RANGE_WAIT_BEFORE | libc::SYNC_FILE_RANGE_WRITE | libc::SYNC_FILE_RANGE_WAIT_AFTER;
+    // SAFETY: the call takes no pointers.
+    check(unsafe {
+        libc::sync_file_range(file.as_raw_fd(), range.start as i64, (range.end - range.start) as i64, flags)
+    })
+}
+
 /// Has the kernel send the child `signal` when this thread ends, even by SIGKILL.
 pub fn die_with_parent(command: &mut Command, signal: rustix::process::Signal) {
     let ask = move || Ok(rustix::process::set_parent_process_death_signal(Some(signal))?);

@@ -12,7 +12,10 @@ mod ring;
 
 pub use aio::Aio;
 pub use buffers::{Buffers, OwnedSlot};
-pub use calls::{CacheStat, cachestat, die_with_parent, process_cpu, resident_pages, start_writeback, written_bytes};
+pub use calls::{
+    CacheStat, cachestat, die_with_parent, process_cpu, resident_pages, start_writeback, wait_for_writeback,
+    written_bytes,
+};
 pub use features::{Features, retry_while_memory_is_locked};
 pub use queue::{Direction, Queue, Transfer};
 pub use ring::{Ring, setup_error};

@@ -26,8 +26,7 @@ pub(super) fn group<'a>(dataset: &Dataset, filesystems: impl Iterator<Item = (u6
     let mut devices: Vec<Device> = Vec::new();
     let mut index_of = HashMap::new();
     for (number, filesystem) in filesystems {
-        let disks: Vec<_> = filesystem.disks.iter().filter_map(|disk| disk.file_name()?.to_str()).collect();
-        let name = if disks.is_empty() { filesystem.mount_point.display().to_string() } else { disks.join("+") };
+        let name = filesystem.device_name();
         let known = devices.iter().position(|device| device.name == name);
         index_of.insert(number, known.unwrap_or(devices.len()));
         if known.is_none() {
@@ -42,6 +41,15 @@ pub(super) fn group<'a>(dataset: &Dataset, filesystems: impl Iterator<Item = (u6
 }
 
 impl Volume {
+    /// The part of the data that lies on one device.
+    pub fn only(mut self, device: &str) -> Self {
+        self.devices.retain(|own| own.name == device);
+        self.dataset.spans = self.devices.iter().flat_map(|own| own.spans.clone()).collect();
+        let all = self.specimens.into_iter().zip(self.filesystems);
+        (self.specimens, self.filesystems) = all.filter(|(_, filesystem)| filesystem.device_name() == device).unzip();
+        self
+    }
+
     fn disks(&self) -> Vec<DiskFacts> {
         self.filesystems.iter().flat_map(|filesystem| filesystem.facts().devices).collect()
     }

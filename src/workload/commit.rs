@@ -21,7 +21,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-const WAL_SEGMENT: u64 = 16 * MIB;
+pub const WAL_SEGMENT: u64 = 16 * MIB;
 /// The median of this many random reads tells a disk that seeks from one that does not.
 const RANDOM_READS: usize = 12;
 /// With fewer, one hiccup could be the median.
@@ -73,6 +73,7 @@ impl Log {
         let flushes_dropped_by =
             if filesystem.is_memory() { Some(filesystem.kind.clone()) } else { filesystem.flush_option.clone() };
         CommitTrial {
+            per_second: None,
             flushes_dropped_by,
             device_flushes: super::growth(filesystem.device_flushes(), flushes_before),
             fua: filesystem.has_fua(),

@@ -2,6 +2,8 @@
 
 pub mod commit;
 pub mod foreground;
+pub mod own_file;
+pub mod paced;
 pub mod place;
 mod portions;
 pub mod query;

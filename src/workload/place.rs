@@ -2,7 +2,7 @@
 //! kernel removes it however the process ends.
 
 use crate::dataset::layout;
-use crate::exit::{failed, refusal, refuse};
+use crate::exit::{self, failed, refusal, refuse};
 use crate::host::storage::{self, Filesystem};
 use crate::host::{read_value, servers};
 use crate::record::{FilesystemFacts, WritebackRules};
@@ -47,7 +47,9 @@ impl Place {
         }
         let place = Self { filesystem: Filesystem::of(&directory)?, directory };
         place.create().map_err(|error| {
-            refusal!("cannot make a file in {shown}: {error}; name a directory that you can write to")
+            let remedy = Remedy::plain("name a directory that you can write to");
+            let refusal = exit::refused(format!("cannot make a file in {shown}: {error}"), [remedy]);
+            exit::unless_device_error(error.into(), refusal)
         })?;
         storage::check_free_space(named, bytes)?;
         Ok(place)
@@ -58,7 +60,7 @@ impl Place {
         self.directory.display().to_string()
     }
 
-    fn create(&self) -> io::Result<File> {
+    pub(super) fn create(&self) -> io::Result<File> {
         tempfile::tempfile_in(&self.directory)
     }
 
@@ -69,14 +71,18 @@ impl Place {
         if settings.io == Io::Direct { self.admit_direct(settings.block_size) } else { Ok(()) }
     }
 
+    /// The multiple that direct I/O needs here, if the filesystem does any.
+    pub fn direct_alignment(&self) -> Option<u64> {
+        let file = self.create().ok()?;
+        rustix::fs::fcntl_setfl(&file, OFlags::DIRECT).ok()?;
+        self.filesystem.direct_alignment(&file)
+    }
+
     pub fn admit_direct(&self, block_size: u64) -> Result<()> {
-        let file = self.create()?;
-        if rustix::fs::fcntl_setfl(&file, OFlags::DIRECT).is_ok()
-            && let Some(alignment) = self.filesystem.direct_alignment(&file)
-        {
-            return volume::check_aligned(block_size, alignment);
-        }
-        Err(volume::no_direct_io(&self.filesystem))
+        volume::check_aligned(
+            block_size,
+            self.direct_alignment().ok_or_else(|| volume::no_direct_io(&self.filesystem))?,
+        )
     }
 
     pub fn facts(&self) -> FilesystemFacts {

@@ -9,6 +9,7 @@ mod checkup;
 mod commit;
 mod common;
 mod compare;
+mod doubts;
 mod impact;
 mod page_cost;
 mod pages;
@@ -26,7 +27,7 @@ pub fn of(record: &Record) -> (Vec<Finding>, Vec<Advice>) {
     let mut answer = common::Answer::default();
     if !record.complete {
         let why = record.error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default();
-        let trials = record.trials().count() as u64;
+        let trials = record.trial_count();
         let finished = if trials == 0 { "no trial".into() } else { format!("only {}", counted(trials, "trial")) };
         let text = format!("This run is incomplete{why}: {finished} finished.");
         answer.say(Finding::new("incomplete", text).with("trials", trials));
@@ -46,6 +47,8 @@ pub fn of(record: &Record) -> (Vec<Finding>, Vec<Advice>) {
         Kind::ServerScan => pg::answer(record, &mut answer),
         Kind::Compare => compare::answer(record, &mut answer),
         Kind::Scan | Kind::RandomReads => scan::answer(record, &mut answer),
+        // These run only as parts, and the record that holds them tells what they found.
+        Kind::Stretches | Kind::PacedCommits => None,
     };
     // A checkup gives its forecast beside its scans.
     if record.kind() != Kind::Checkup {

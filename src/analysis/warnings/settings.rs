@@ -56,6 +56,8 @@ fn searches_readahead(kind: Kind) -> bool {
         Kind::Bench
         | Kind::Scan
         | Kind::RandomReads
+        | Kind::Stretches
+        | Kind::PacedCommits
         | Kind::PageCost
         | Kind::Planner
         | Kind::Write

@@ -1,5 +1,6 @@
 //! Whether the machine held still enough for a case's mean to be believed.
 
+use crate::analysis::disturbance::{others_cpu_seconds, others_share_of_disk};
 use crate::analysis::warner::Warner;
 use crate::analysis::words::times;
 use crate::record::{Case, Code, Record, Trial};
@@ -64,30 +65,20 @@ fn busy(case: &Case, record: &Record, warner: &mut Warner) {
         return;
     }
     let cpus = f64::from(record.machine.cpus.unwrap_or(1));
-    let other_cores = case.ratio(|trial| Some((trial.machine_cpu_seconds? - trial.cpu_seconds?, trial.seconds)));
-    if let Some(cores) = other_cores
+    if let Some(cores) = case.ratio(|trial| Some((others_cpu_seconds(trial)?, trial.seconds)))
         && cores > (OTHER_CPU_SHARE * cpus).max(OTHER_CORES)
     {
         let cause =
             format!("The figures may be too low, because other work or the hypervisor took {} cores", figure(cores));
         warner.warn(Code::BusyMachine, cause, &[when_quiet()]);
-    } else if let Some(share) = case.ratio(other_traffic)
+    }
+    if let Some(share) = case.ratio(|trial| Some((others_share_of_disk(trial, record)? * trial.seconds, trial.seconds)))
         && share > OTHER_IO_SHARE
     {
         let cause =
             format!("The figures may be too low, because other work made {} of the disk's traffic", percent(share));
         warner.warn(Code::BusyMachine, cause, &[when_quiet()]);
     }
-}
-
-/// The bytes that the disk moved for others, and in all. They can be told apart only in a trial that writes nothing.
-fn other_traffic(trial: &Trial) -> Option<(f64, f64)> {
-    let commits = trial.foreground.as_ref().is_some_and(|streams| streams.commits.is_some());
-    if trial.data().is_none() || commits {
-        return None;
-    }
-    let all = trial.device?.read_bytes as f64 + trial.device?.written_bytes as f64;
-    Some((all - trial.device_bytes? as f64, all.max(trial.bytes as f64)))
 }
 
 /// The last `edge` values over the first, if that is a large shift and no chance.
@@ -140,6 +131,20 @@ mod tests {
             bytes: (0..40).map(|at| if at < 20 { 300 } else { 100 } + at % 3).collect(),
         };
         assert_eq!(codes(vec![Trial { series: Some(series), ..at(&[200]).remove(0) }]), [Code::Unsteady]);
+    }
+
+    #[test]
+    fn busy_cpus_do_not_hide_a_busy_disk_even_beside_commits() {
+        let trial = Trial {
+            requests: Some(100),
+            cpu_seconds: Some(0.1),
+            machine_cpu_seconds: Some(1.1),
+            device_bytes: Some(0),
+            device: Some(crate::record::DeviceActivity { read_bytes: 50_000_000, ..Default::default() }),
+            counts: crate::record::Counts::Commit(Default::default()),
+            ..at(&[1]).remove(0)
+        };
+        assert_eq!(codes(vec![trial]), [Code::BusyMachine, Code::BusyMachine]);
     }
 
     #[test]

@@ -9,6 +9,7 @@ mod room;
 #[cfg(test)]
 mod tests;
 
+pub use prober::Prober;
 pub use room::Room;
 
 use crate::record::{Case, Probe, Role};

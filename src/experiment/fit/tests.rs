@@ -27,7 +27,7 @@ fn run(disk: &Disk, read: ReadSettings, known: &Known, rounds: u64) -> Case {
     let mut measure = |case: &Case, turn| disk.measure(case, turn, Duration::from_secs(2));
     let mut nobody = Nobody;
     let mut scheduler = Scheduler::new(&mut record, &mut nobody, &mut measure, disk);
-    Fitting::new(disk, known.clone(), true).fit_all(&mut scheduler).unwrap();
+    Fitting::new(&disk.all_devices(), known.clone(), true).fit_all(&mut scheduler).unwrap();
     scheduler.sweep(Effort::exactly(rounds)).unwrap();
     crate::analysis::derive(&mut record);
     record.cases.remove(0)
@@ -46,6 +46,7 @@ fn any_disk(dice: &mut Dice) -> Figures {
         iops: if dice.chance(0.5) { dice.between(500.0, 20_000.0) } else { 40_000.0 },
         noise: if dice.chance(0.7) { dice.between(0.005, 0.04) } else { 0.0 },
         stalls: if dice.chance(0.3) { Some((dice.between(0.01, 0.1), dice.between(2.0, 10.0))) } else { None },
+        ..Figures::STEADY
     }
 }
 

@@ -2,8 +2,9 @@
 //! all that it has in flight has drained.
 
 use crate::exit::refuse;
+use crate::interrupt::OutOfTime;
 use crate::record::{Case, Trial};
-use crate::schedule::{OutOfTime, Turn};
+use crate::schedule::Turn;
 use crate::settings::{Bounds, ReadSettings, Settings};
 use crate::units::{KIB, seconds_text, size_text};
 use anyhow::Result;

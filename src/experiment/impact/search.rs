@@ -6,8 +6,9 @@
 //! fresh trials count.
 
 use crate::analysis::impact::limits;
+use crate::interrupt::OutOfTime;
 use crate::record::{Case, Role, StreamTrial, Streams, Trial};
-use crate::schedule::{OutOfTime, Scheduler};
+use crate::schedule::Scheduler;
 use crate::search::Search;
 use crate::settings::{Auto, Bounds, Io, ReadSettings, Settings};
 use crate::units::{KIB, MB};

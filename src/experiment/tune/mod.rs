@@ -22,7 +22,7 @@ use race::Request;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub const SHORTEST_BUDGET: Duration = Duration::from_secs(2);
+const SHORTEST_BUDGET: Duration = Duration::from_secs(2);
 /// More trials of one case would narrow nothing that matters.
 const MOST_REPEATS: u64 = 100;
 
@@ -47,7 +47,8 @@ impl Experiment for Tune {
         let options = lab.options;
         let began = lab.clock.now();
         let budget = options.budget.or(options.allowance).unwrap_or(Command::Tune.default_budget());
-        if budget < SHORTEST_BUDGET {
+        // As a part of a checkup it makes do with whatever time it gets.
+        if budget < SHORTEST_BUDGET && options.allowance.is_none() {
             refuse!("the search cannot be done so quickly: the minimum is {SHORTEST_BUDGET:?}; raise --budget");
         }
         let volume = self.forks.volume(&self.paths)?;

@@ -107,8 +107,8 @@ fn tune_ring(races: &mut Races, end: f64) -> Result<()> {
     // The fastest block size runs again, or giving up 5% twice could come to 10%.
     let anchor = races.add(Role::Ring, fastest);
     let found = screen_depths(races, &chosen, races.part_way(SCREENING, end))?;
-    // The final settles whether a little less would do, or whether noise made the search stop short.
-    let mut depths = vec![(found * 3).div_ceil(4), found, 2 * found.min(chosen.depth)];
+    // The final settles whether less would be good enough, or whether noise made the search stop short.
+    let mut depths = vec![(found * 3).div_ceil(5), found, 2 * found.min(chosen.depth)];
     depths.dedup();
     let finalists = depths.into_iter().map(|depth| ring(chosen.block_size, depth)).collect();
     races.run_final(Role::Ring, finalists, Some(anchor), end)

@@ -28,6 +28,9 @@ fn section(part: Part, record: &Record) -> Section {
             let chart = rows.distribution("ms per read", |trial| trial.foreground.as_ref()?.reads.histogram.as_ref());
             Section::detail("How long a random read takes during a scan", [chart])
         }
+        Part::ReadRates | Part::WriteRates | Part::PacedCommits | Part::WritesAgain | Part::ReadsAgain => {
+            Section::detail("", [])
+        }
         Part::Commits => {
             let chart = Rows::new(&record.cases).distribution("ms per commit", |trial| trial.histogram.as_ref());
             Section::detail("How long a commit takes", [chart])

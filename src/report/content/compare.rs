@@ -60,6 +60,8 @@ fn case_label(record: &Record, case: &Case) -> String {
         Kind::Bench => case.name.as_ref(),
         Kind::Scan
         | Kind::RandomReads
+        | Kind::Stretches
+        | Kind::PacedCommits
         | Kind::Tune
         | Kind::PageCost
         | Kind::Planner

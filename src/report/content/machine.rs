@@ -42,6 +42,8 @@ pub fn context(record: &Record) -> String {
         Kind::Bench
         | Kind::Scan
         | Kind::RandomReads
+        | Kind::Stretches
+        | Kind::PacedCommits
         | Kind::Tune
         | Kind::PageCost
         | Kind::Planner
@@ -133,6 +135,8 @@ pub fn sections(record: &Record) -> Vec<Section> {
         Kind::Bench
         | Kind::Scan
         | Kind::RandomReads
+        | Kind::Stretches
+        | Kind::PacedCommits
         | Kind::Tune
         | Kind::PageCost
         | Kind::Planner

@@ -32,7 +32,7 @@ pub fn document(record: &Record) -> Document {
         Kind::PageCost => page_cost::sections(record),
         Kind::Write => write::sections(record),
         Kind::Compare => compare::sections(record),
-        Kind::Scan | Kind::RandomReads => reads::sweep(record),
+        Kind::Scan | Kind::RandomReads | Kind::Stretches | Kind::PacedCommits => reads::sweep(record),
     };
     let mut sections = vec![bad_pages(record)];
     sections.extend(advice::sections(record));

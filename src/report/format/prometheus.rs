@@ -90,6 +90,8 @@ impl Metrics {
             Kind::Bench
             | Kind::Scan
             | Kind::RandomReads
+            | Kind::Stretches
+            | Kind::PacedCommits
             | Kind::Tune
             | Kind::PageCost
             | Kind::Planner

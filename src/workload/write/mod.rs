@@ -11,6 +11,7 @@ pub(super) use writer::stamp;
 
 use super::place::Place;
 use crate::host::counters::{Counters, thread_cpu_seconds};
+use crate::host::sentry::sync_bulk;
 use crate::record::{Counts, Trial, WriteTrial};
 use crate::settings::{Bounds, Io, WriteSettings};
 use crate::sys::Features;
@@ -19,6 +20,7 @@ use flush::Flusher;
 use monitor::Monitor;
 
 use rustix::fs::{Advice, OFlags};
+use std::fs::File;
 use std::time::Instant;
 use timeline::Timeline;
 use writer::Writer;
@@ -38,18 +40,32 @@ pub fn measure(
 fn run(place: &Place, settings: &WriteSettings, workload: Workload, bounds: Bounds, seed: u64) -> Result<Trial> {
     let bytes = workload.file_bytes - workload.file_bytes % settings.block_size;
     let file = place.filled_file(bytes, settings.block_size, seed)?;
+    overwrite(place, &file, settings, workload, bounds, seed)
+}
+
+/// Overwrites a file that has been written and synced, and then syncs it again.
+pub(super) fn overwrite(
+    place: &Place,
+    file: &File,
+    settings: &WriteSettings,
+    workload: Workload,
+    bounds: Bounds,
+    seed: u64,
+) -> Result<Trial> {
+    // The last write is a short one only in a file that is smaller than a block.
+    let bytes = workload.file_bytes - workload.file_bytes % settings.block_size.min(workload.file_bytes);
     if settings.io == Io::Direct {
-        rustix::fs::fadvise(&file, 0, None, Advice::DontNeed)?;
-        rustix::fs::fcntl_setfl(&file, OFlags::DIRECT)?;
+        rustix::fs::fadvise(file, 0, None, Advice::DontNeed)?;
+        rustix::fs::fcntl_setfl(file, OFlags::DIRECT)?;
     }
     let mut features = Features::default();
     if place.filesystem.is_memory() {
         features
             .note("storage", Err(format!("{} lives in memory; name a directory on a disk", place.directory.display())));
     }
-    let mut writer = Writer::new(&file, settings, seed, &mut features)?;
+    let mut writer = Writer::new(file, settings, seed, &mut features)?;
     let counters = Counters::new(std::slice::from_ref(&place.filesystem));
-    let monitor = Monitor::new(&file, &counters, workload.stall);
+    let monitor = Monitor::new(file, &counters, workload.stall);
     let mut timeline = Timeline::new(workload, &monitor);
 
     std::thread::scope(|scope| {
@@ -57,7 +73,7 @@ fn run(place: &Place, settings: &WriteSettings, workload: Workload, bounds: Boun
         let cpu_before = thread_cpu_seconds();
         let start = Instant::now();
         let watcher = monitor.watch(scope, start);
-        let mut flusher = Flusher::new(scope, &file, bytes, settings.flush);
+        let mut flusher = Flusher::new(scope, file, bytes, settings.flush);
         writer.overwrite(bytes, bounds, start, &mut timeline, &mut flusher)?;
         let seconds = start.elapsed().as_secs_f64();
         let busiest_thread_seconds = Some(thread_cpu_seconds() - cpu_before);
@@ -65,7 +81,7 @@ fn run(place: &Place, settings: &WriteSettings, workload: Workload, bounds: Boun
 
         // A write-back call that is still running is part of the wait for the data.
         let flushes = flusher.finish()?;
-        file.sync_all().context("the final fsync failed")?;
+        sync_bulk(file).context("the final fsync failed")?;
         let final_sync_seconds = start.elapsed().as_secs_f64() - seconds;
         let device = counters.since(&snapshot).device;
         let states = watcher.finish();
@@ -81,6 +97,7 @@ fn run(place: &Place, settings: &WriteSettings, workload: Workload, bounds: Boun
             latency: meter.latency.summary(),
             achieved_depth: meter.latency.mean_in_flight(seconds),
             series: Some(meter.series()),
+            slices: if bounds.sliced { meter.slices() } else { Vec::new() },
             features,
             histogram: meter.latency.packed(),
             counts: Counts::Write {

@@ -1,4 +1,4 @@
-//! Overwrites the file, pass after pass, with pwrite(2) or through a ring.
+//! Overwrites the file, pass after pass, with pwrite(2) or through a queue.
 
 use super::flush::Flusher;
 use super::timeline::Timeline;
@@ -7,8 +7,8 @@ use crate::engine::clock;
 use crate::exit::refuse;
 use crate::interrupt;
 use crate::plan::{Blocks, Plan, Request};
-use crate::settings::{Bounds, Engine, WriteSettings};
-use crate::sys::{Buffers, Direction, Features, Queue, Ring, Transfer};
+use crate::settings::{Bounds, Engine, Io, WriteSettings};
+use crate::sys::{Aio, Buffers, Direction, Features, Queue, Ring, Transfer};
 use crate::units::MIB;
 use anyhow::Result;
 use std::collections::VecDeque;
@@ -27,7 +27,7 @@ const PIECE: usize = 4096;
 /// How the writes reach the kernel.
 enum Route {
     Sync(Buffers),
-    Ring(Box<Ring>),
+    Queue(Box<dyn Queue>),
 }
 
 pub struct Writer<'a> {
@@ -38,7 +38,7 @@ pub struct Writer<'a> {
     free: VecDeque<usize>,
 }
 
-/// A write that the ring has been given.
+/// A write that a queue has been given.
 #[derive(Clone, Copy, Default)]
 struct Write {
     request: Request,
@@ -81,6 +81,12 @@ impl<'a> Writer<'a> {
         }
         let route = match settings.engine {
             Engine::Sync => Route::Sync(buffers),
+            // A checkup writes this way where io_uring is denied. Buffered writes would not be asynchronous.
+            Engine::Libaio if settings.io == Io::Direct => {
+                let mut aio = Aio::new(buffers, 1)?;
+                aio.set_file(0, file.as_fd())?;
+                Route::Queue(Box::new(aio))
+            }
             // An engine that has no loop here must not be measured with another's, under its own name.
             Engine::TokioUring | Engine::Libaio => {
                 refuse!("seqscan cannot write with {}; use --engine sync or uring", settings.engine.abilities().label)
@@ -88,7 +94,7 @@ impl<'a> Writer<'a> {
             Engine::Uring => {
                 let mut ring = Ring::new(buffers, Buffers::footprint(slots, block_size) as u64, 1, false, features)?;
                 ring.set_file(0, file.as_fd())?;
-                Route::Ring(ring.into())
+                Route::Queue(Box::new(ring))
             }
         };
         Ok(Self { file, settings, seed, route, free: (0..slots).collect() })
@@ -129,15 +135,15 @@ impl<'a> Writer<'a> {
                 }
                 Ok(())
             }
-            Route::Ring(ring) => {
-                through_ring(ring, &mut self.free, settings.depth as usize, next, start, timeline, flusher)
+            Route::Queue(queue) => {
+                through_queue(&mut **queue, &mut self.free, settings.depth as usize, next, start, timeline, flusher)
             }
         }
     }
 }
 
-fn through_ring(
-    ring: &mut Ring,
+fn through_queue(
+    queue: &mut dyn Queue,
     free: &mut VecDeque<usize>,
     depth: usize,
     mut next: impl FnMut(u64) -> Option<(u64, Request)>,
@@ -149,21 +155,21 @@ fn through_ring(
     let mut writes = vec![Write::default(); free.len()];
     loop {
         let issued = clock(start);
-        while ring.in_flight() < depth
+        while queue.in_flight() < depth
             && let Some((number, request)) = next(issued)
             && let Some(slot) = free.pop_front()
         {
-            stamp(&mut ring.buffer(slot)[..request.len], number);
+            stamp(&mut queue.buffer(slot)[..request.len], number);
             writes[slot] = Write { request, done: 0, issued };
-            ring.push(writes[slot].rest(slot));
+            queue.push(writes[slot].rest(slot));
         }
-        if ring.in_flight() == 0 {
+        if queue.in_flight() == 0 {
             return Ok(());
         }
         timeline.waiting_since(issued);
-        ring.enter(1, None)?;
+        queue.enter(1, None)?;
         let mut now = clock(start);
-        while let Some((slot, result)) = ring.pop() {
+        while let Some((slot, result)) = queue.pop() {
             let write = &mut writes[slot];
             match result {
                 Ok(0) => return Err(io::Error::from(ErrorKind::WriteZero).into()),
@@ -173,7 +179,7 @@ fn through_ring(
             }
             if write.done < write.request.len {
                 interrupt::check()?;
-                ring.push(write.rest(slot));
+                queue.push(write.rest(slot));
             } else {
                 free.push_back(slot);
                 let written = now;
@@ -189,7 +195,7 @@ fn through_ring(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::settings::{Flush, Io, Pattern};
+    use crate::settings::{Flush, Pattern};
     use clap::ValueEnum;
 
     #[test]
@@ -210,7 +216,7 @@ mod tests {
             match Writer::new(&file, &settings, 1, &mut Features::default()) {
                 Ok(writer) => {
                     assert!(abilities.writes, "{engine:?}");
-                    assert_eq!(matches!(writer.route, Route::Ring(_)), engine == Engine::Uring);
+                    assert_eq!(matches!(writer.route, Route::Queue(_)), engine == Engine::Uring);
                 }
                 Err(error) => {
                     assert!(!abilities.writes, "{engine:?}: {error}");

@@ -1,0 +1,92 @@
+//! Copies the chief cases of a checkup's parts into its own record, where prices, forecasts and `compare` find them.
+
+use super::standing::{Standing, of_all_devices, standings};
+use crate::analysis::impact::harshest;
+use crate::analysis::rules::Load;
+use crate::analysis::summary::read_from_storage;
+use crate::record::{Cap, Case, Counts, Part, Record, Role, Steady, Trial, WriteTrial};
+use crate::stats::Estimate;
+use crate::units::MB;
+
+fn in_role(role: Role, case: &Case) -> Case {
+    Case { name: Case::new(role, case.settings.clone()).name, versus_baseline: None, ..case.clone() }
+}
+
+/// One slice as a trial of its own. A slice of writes already bears its share of the final sync.
+fn slice_as_trial(slice: Steady, whole: &Trial) -> Trial {
+    let share = slice.bytes as f64 / whole.bytes as f64;
+    let scaled = |count: u64| (count as f64 * share).round() as u64;
+    let counts = match whole.write() {
+        Some(_) => Counts::Write { write: WriteTrial::default(), stalls: Vec::new() },
+        None => Counts::default(),
+    };
+    Trial {
+        bytes: slice.bytes,
+        requests: whole.requests.map(scaled),
+        seconds: slice.seconds,
+        device_bytes: whole.device_bytes.map(scaled),
+        counts,
+        ..Trial::default()
+    }
+}
+
+/// The case of a stretch, with the slices that count in place of its trials, and with the rate that was judged.
+fn of_stretch(load: Load, standing: &Standing) -> Case {
+    let mut case = in_role(load.role(), standing.case);
+    let held = &standing.judged.held;
+    let Some(whole) = standing.case.trials.iter().find(|trial| trial.bytes > 0) else { return case };
+    if !held.slices.is_empty() {
+        case.trials = held.slices.iter().map(|&slice| slice_as_trial(slice, whole)).collect();
+    }
+    let request_mb = whole.bytes as f64 / MB / whole.requests.unwrap_or(1).max(1) as f64;
+    let unit_mb = if load.counts_requests() { request_mb } else { 1.0 };
+    let in_mb = |rate: f64| rate * unit_mb;
+    let rate = Estimate { mean: in_mb(held.rate.mean), low: held.rate.low.map(in_mb), high: held.rate.high.map(in_mb) };
+
+    let summary = &mut case.summary;
+    // Whatever was worked out from the rate of the whole trials moves with it.
+    let change = rate.mean / summary.headline.map_or(rate.mean, |headline| headline.mean);
+    summary.cap = match summary.cap {
+        Some(Cap::Throughput(mb_per_s)) => Some(Cap::Throughput(change * mb_per_s)),
+        Some(Cap::Iops(iops)) => Some(Cap::Iops(change * iops)),
+        other => other,
+    };
+    summary.headline = Some(rate);
+    summary.mb_per_s = Some(rate);
+    summary.requests_per_s = Some(rate.mean / request_mb);
+    if load.writes() {
+        summary.synced_mb_per_s = Some(rate);
+    }
+    case
+}
+
+/// The case that stands for a load on the whole volume.
+fn of_load(record: &Record, load: Load) -> Option<Case> {
+    let on_one_device = record.run.data_devices.len() == 1 || load.writes();
+    if on_one_device && let Some(standing) = standings(record, load).first() {
+        return Some(of_stretch(load, standing));
+    }
+    of_all_devices(record, load).map(|(case, _)| in_role(load.role(), case))
+}
+
+pub fn gather_cases(record: &mut Record) {
+    let playing = |part, role, new_role| Some(in_role(new_role, record.finished(part)?.case(role)?));
+    let chief = [
+        playing(Part::Scans, Role::Read8k, Role::ScanNow),
+        of_load(record, Load::Scan),
+        playing(Part::RandomReads, Role::OneRead, Role::OneRead),
+        of_load(record, Load::RandomReads),
+        playing(Part::Commits, Role::OneWriter, Role::Commits),
+        record.finished(Part::DuringScan).and_then(harshest).map(|case| in_role(Role::DuringScan, case)),
+        of_load(record, Load::LargeWrites),
+        of_load(record, Load::RandomWrites),
+        of_load(record, Load::Growth),
+        playing(Part::PacedCommits, Role::PacedCommits, Role::PacedCommits),
+    ];
+    let from_storage = match standings(record, Load::Scan).first() {
+        Some(standing) => read_from_storage(standing.case),
+        None => record.finished(Part::Scans).is_some_and(|bench| bench.best.is_some()),
+    };
+    record.cases = chief.into_iter().flatten().filter(|case| !case.trials.is_empty()).collect();
+    record.best = record.cases.iter().position(|case| from_storage && case.is(Role::ScanAtBest));
+}

@@ -1,0 +1,92 @@
+//! Holds a checkup's figures against each `--require`. A figure that is not the disk's meets no requirement.
+
+use super::figure;
+use super::standing::standings;
+use crate::analysis::rules::{Answer, Doubt, Load};
+use crate::analysis::summary::read_from_storage;
+use crate::analysis::wal;
+use crate::record::{Checkup, Code, Record, RequirementResult, Role};
+use crate::settings::{Required, Requirement};
+use crate::stats::Interval;
+
+/// What is known of a required figure. A time is in seconds.
+#[derive(Default)]
+struct Known {
+    value: Option<f64>,
+    /// Where the value is too rough to go by, the requirement has to hold all over this interval.
+    bounds: Option<Interval<f64>>,
+}
+
+impl Known {
+    fn plain(value: Option<f64>) -> Self {
+        Self { value, bounds: None }
+    }
+}
+
+fn rate(record: &Record, load: Load) -> Known {
+    let standings = standings(record, load);
+    let is_not_the_disks = |answer: &Answer| matches!(answer, Answer::CannotTell(Doubt::Cached | Doubt::Unwritten));
+    if standings.iter().any(|standing| is_not_the_disks(&standing.judged.answer)) {
+        return Known::default();
+    }
+    let Some(rate) = figure(record, load) else { return Known::default() };
+    // A stretch that was too short for slices may have been flattered by a limiter.
+    let is_short =
+        record.judges_each_device() && matches!(&standings[..], [only] if only.judged.held.slices.is_empty());
+    Known { value: Some(rate.mean), bounds: is_short.then_some(Interval { low: rate.low, high: rate.high }) }
+}
+
+fn commit_p99(record: &Record) -> Known {
+    let Some(flat_out) = record.case(Role::Commits) else { return Known::default() };
+    let paced = record.case(Role::PacedCommits);
+    let p99 = wal::worse_p99(flat_out, paced);
+    let seconds = |us: Option<f64>| us.map(|us| us / 1e6);
+    if !record.judges_each_device() {
+        return Known::plain(seconds(p99.value));
+    }
+    // Without the paced commits, nothing bounds the worse of the two from above.
+    let high = if paced.is_some() { seconds(p99.interval.high) } else { None };
+    Known { value: seconds(p99.value), bounds: Some(Interval { low: seconds(p99.interval.low), high }) }
+}
+
+fn known(record: &Record, checkup: &Checkup, required: Required) -> Known {
+    let drops_flushes = record.case(Role::Commits).is_some_and(|case| case.warns(Code::FlushIgnored));
+    let reads_a_disk =
+        record.case(Role::OneRead).is_some_and(|case| read_from_storage(case) && !case.warns(Code::SparseData));
+    match required {
+        Required::Fit => Known::default(),
+        Required::MbPerS => rate(record, Load::Scan),
+        Required::Iops => rate(record, Load::RandomReads),
+        Required::WriteMbPerS => rate(record, Load::LargeWrites),
+        Required::WriteIops => rate(record, Load::RandomWrites),
+        Required::GrowMbPerS => rate(record, Load::Growth),
+        Required::Stall => Known::plain(checkup.worst_stall_seconds),
+        Required::CommitsPerS | Required::CommitP99 if drops_flushes => Known::default(),
+        Required::CommitsPerS => Known::plain(checkup.commits_per_s.map(|rate| rate.mean)),
+        Required::CommitP99 => commit_p99(record),
+        Required::ReadP99 if !reads_a_disk => Known::default(),
+        Required::ReadP99 => Known::plain(checkup.read_latency.and_then(|latency| latency.p99_us).map(|us| us / 1e6)),
+        Required::ScanTime if rate(record, Load::Scan).value.is_none() => Known::default(),
+        Required::ScanTime => Known::plain(checkup.scan_seconds.map(|seconds| seconds.best)),
+    }
+}
+
+pub fn result(record: &Record, checkup: &Checkup, text: &str) -> RequirementResult {
+    let mut result = RequirementResult { text: text.into(), met: false, measured: None, at_least: None, unsure: false };
+    let Ok(requirement) = Requirement::parse(text) else { return result };
+    if requirement.figure == Required::Fit {
+        return RequirementResult { met: checkup.fit == Some(true), unsure: checkup.fit.is_none(), ..result };
+    }
+    let known = known(record, checkup, requirement.figure);
+    result.measured = known.value;
+    result.met = known.value.is_some_and(|value| requirement.holds_for(value));
+    if let Some(Interval { low, high }) = known.bounds {
+        let holds_at_ends = [low.unwrap_or(0.0), high.unwrap_or(f64::INFINITY)].map(|end| requirement.holds_for(end));
+        if known.value.is_none() && holds_at_ends == [false, false] {
+            result.at_least = low;
+        }
+        result.unsure = result.met && holds_at_ends != [true, true];
+        result.met = result.met && !result.unsure;
+    }
+    result
+}

@@ -1,0 +1,163 @@
+//! What besides the volume may have slowed a trial. A rule that fails in such a trial gets "cannot tell".
+
+use super::bottleneck::{BUSY, THROTTLED};
+use super::rules::WAL_P99_US;
+use crate::record::{Record, Trial};
+use crate::units::{KIB, MB};
+
+/// With this share of the CPUs taken by others, the test has to wait for one.
+const CROWDED_CPUS: f64 = 0.7;
+/// The rules allow a tenth, so other programs matter once they take nearly that much of the disk.
+const CROWDED_DISK: f64 = 0.08;
+/// A filesystem makes a little traffic of its own. Less than this many MB/s, or requests a second, is nobody's load.
+const IDLE_MB_PER_S: f64 = 1.0;
+const IDLE_REQUESTS_PER_S: f64 = 50.0;
+/// A request up to this size reaches the disk as one, so the disk's count can be set against the test's own.
+const UNSPLIT_REQUEST: u64 = 32 * KIB;
+/// What a journalling filesystem may write for one commit, besides the commit's own block.
+const JOURNAL_PER_COMMIT: u64 = 32 * KIB;
+/// These write several times what they are given, so their writes cannot be told from those of other programs.
+const COPY_ON_WRITE: [&str; 4] = ["btrfs", "bcachefs", "f2fs", "zfs"];
+/// The share of a trial that pauses of the machine must take, to matter to its rate.
+const PAUSES_THAT_SLOW: f64 = 0.05;
+/// The rule on commits is about 1 in 100, so that share is enough to break it.
+const PAUSES_THAT_DELAY: f64 = 0.01;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Disturbance {
+    BusyCpus,
+    BusyDisk,
+    CpuQuota,
+    /// The test's own thread was busy all the time.
+    OwnCpu,
+    /// The whole machine stood still, or a hypervisor held it up.
+    Paused,
+}
+
+pub fn of(trial: &Trial, record: &Record) -> Option<Disturbance> {
+    let share = |seconds: Option<f64>| seconds.unwrap_or(0.0) / trial.seconds;
+    let cpus = f64::from(record.machine.cpus.unwrap_or(1));
+    if share(trial.throttled_seconds) >= THROTTLED {
+        Some(Disturbance::CpuQuota)
+    } else if share(others_cpu_seconds(trial)) >= CROWDED_CPUS * cpus {
+        Some(Disturbance::BusyCpus)
+    } else if others_share_of_disk(trial, record).is_some_and(|share| share >= CROWDED_DISK) {
+        Some(Disturbance::BusyDisk)
+    } else if was_paused(trial) {
+        Some(Disturbance::Paused)
+    } else if share(trial.busiest_thread_seconds) >= BUSY {
+        Some(Disturbance::OwnCpu)
+    } else {
+        None
+    }
+}
+
+/// Splits off the trials that nothing disturbed. It also gives what disturbed the first of the others.
+pub fn calm<'a>(trials: &'a [Trial], record: &Record) -> (Vec<&'a Trial>, Option<Disturbance>) {
+    let mut calm = Vec::new();
+    let mut first = None;
+    for trial in trials {
+        match of(trial, record) {
+            Some(disturbance) => first = first.or(Some(disturbance)),
+            None => calm.push(trial),
+        }
+    }
+    (calm, first)
+}
+
+fn was_paused(trial: &Trial) -> bool {
+    let paused = trial.paused_seconds.unwrap_or(0.0);
+    // Pauses can explain a slow tail of commits, but not a slow median.
+    if trial.commit().is_some() {
+        let held_up = paused.max(trial.stolen_seconds.unwrap_or(0.0));
+        let usually_quick = trial.latency.is_some_and(|latency| latency.p50_us < WAL_P99_US);
+        return usually_quick && held_up >= PAUSES_THAT_DELAY * trial.seconds;
+    }
+    paused >= PAUSES_THAT_SLOW * trial.seconds
+}
+
+pub fn others_cpu_seconds(trial: &Trial) -> Option<f64> {
+    Some(trial.machine_cpu_seconds? - trial.cpu_seconds?)
+}
+
+/// The share of the disk's traffic that other programs made, by bytes or by requests, whichever is more.
+pub fn others_share_of_disk(trial: &Trial, record: &Record) -> Option<f64> {
+    let device = trial.device?;
+    let requests = trial.requests.unwrap_or(0);
+    let foreground_commits = trial.foreground.as_ref().is_some_and(|streams| streams.commits.is_some());
+    let copies = record.machine.filesystems.iter().any(|filesystem| COPY_ON_WRITE.contains(&filesystem.kind.as_str()));
+    let only_reads = trial.data().is_some() && !foreground_commits;
+    // Buffered writes dirty whole folios, and a flush after each has a journal's writes too.
+    let goes_through_the_cache = trial.write().is_some_and(|write| !write.states.is_empty());
+    let own_written = if only_reads {
+        0
+    } else if copies || foreground_commits || goes_through_the_cache {
+        device.written_bytes
+    } else if trial.commit().is_some() {
+        trial.bytes.saturating_add(requests.saturating_mul(JOURNAL_PER_COMMIT))
+    } else {
+        trial.bytes
+    };
+    let others_read = device.read_bytes.saturating_sub(trial.device_bytes?);
+    let others_bytes = others_read as f64 + device.written_bytes.saturating_sub(own_written) as f64;
+    let all_bytes = (device.read_bytes as f64 + device.written_bytes as f64).max(trial.bytes as f64);
+    let by_bytes = if others_bytes >= IDLE_MB_PER_S * MB * trial.seconds { others_bytes / all_bytes } else { 0.0 };
+
+    // Small requests of other programs can use up a cap on IOPS, and still be few of the bytes.
+    let all_requests = device.reads as f64 + device.writes as f64;
+    let others_requests = all_requests - requests as f64;
+    let one_each = trial.bytes <= requests.saturating_mul(UNSPLIT_REQUEST) && !trial.slices.is_empty() && !copies;
+    let many = one_each && others_requests >= IDLE_REQUESTS_PER_S * trial.seconds;
+    Some(if many { by_bytes.max(others_requests / all_requests) } else { by_bytes })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::{CommitTrial, Counts, DeviceActivity, Machine, Steady};
+
+    fn on_two_cores(trial: Trial) -> Option<Disturbance> {
+        of(&trial, &Record { machine: Machine { cpus: Some(2), ..Machine::default() }, ..Record::default() })
+    }
+
+    /// One second of 3,000 random reads, while the disk also made `others` reads of 512 bytes.
+    fn reads(others: u64) -> Trial {
+        let bytes = 3000 * 8192;
+        let device = DeviceActivity { reads: 3000 + others, read_bytes: bytes + 512 * others, ..Default::default() };
+        Trial {
+            bytes,
+            requests: Some(3000),
+            seconds: 1.0,
+            device_bytes: Some(bytes),
+            device: Some(device),
+            slices: vec![Steady { bytes, seconds: 1.0 }],
+            ..Trial::default()
+        }
+    }
+
+    #[test]
+    fn one_busy_core_of_two_is_no_excuse_and_two_are() {
+        let beside = |cores: f64| Trial { cpu_seconds: Some(0.1), machine_cpu_seconds: Some(0.1 + cores), ..reads(0) };
+        assert_eq!([on_two_cores(beside(1.1)), on_two_cores(beside(1.8))], [None, Some(Disturbance::BusyCpus)]);
+    }
+
+    #[test]
+    fn small_requests_of_other_programs_count() {
+        assert_eq!([on_two_cores(reads(30)), on_two_cores(reads(600))], [None, Some(Disturbance::BusyDisk)]);
+    }
+
+    #[test]
+    fn a_journal_is_not_another_program_beside_commits() {
+        let commits = |written_bytes| Trial {
+            bytes: 200 * 8192,
+            requests: Some(200),
+            seconds: 1.0,
+            device_bytes: Some(0),
+            device: Some(DeviceActivity { written_bytes, ..Default::default() }),
+            counts: Counts::Commit(CommitTrial::default()),
+            ..Trial::default()
+        };
+        assert_eq!(on_two_cores(commits(200 * 24 * 1024)), None);
+        assert_eq!(on_two_cores(commits(30_000_000)), Some(Disturbance::BusyDisk));
+    }
+}

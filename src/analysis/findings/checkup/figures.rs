@@ -1,0 +1,225 @@
+//! A line or two on each figure of a checkup.
+
+use crate::analysis::bottleneck::{cgroup_limits_writes, is_cgroup_limit};
+use crate::analysis::checkup::standings;
+use crate::analysis::findings::common::Contest;
+use crate::analysis::flushes::{self, Flushes};
+use crate::analysis::impact::fastest;
+use crate::analysis::price;
+use crate::analysis::questions::best_queued;
+use crate::analysis::rules::Load;
+use crate::analysis::words::{microseconds, sentence, waits};
+use crate::record::{Bottleneck, Cap, Case, Checkup, Finding, KnownLatency, Part, Record, RequirementResult, Role};
+use crate::settings::{Required, Requirement};
+use crate::stats::{Comparison, Verdict};
+use crate::units::{figure, listed, money, seconds_text, size_text};
+
+fn what_caps(case: &Case, record: &Record) -> &'static str {
+    match (case.summary.cap, case.summary.bottleneck) {
+        (Some(Cap::CpuQuota(_)), _) => ", where a CPU quota holds it",
+        (Some(cap), _) if is_cgroup_limit(cap, record) => ", which is the limit of this cgroup and not of the volume",
+        (Some(Cap::Throughput(_)), _) => ", which is the volume's cap on throughput",
+        (Some(Cap::Iops(_)), _) => ", where the volume's cap on IOPS holds it",
+        (None, Bottleneck::Cpu) => ", where the CPU holds it",
+        (None, _) => "",
+    }
+}
+
+/// A sentence with each device's own rate, where there are several.
+fn each_device(record: &Record, load: Load) -> String {
+    let standings = standings(record, load);
+    if standings.len() < 2 {
+        return String::new();
+    }
+    let mut rates = Vec::new();
+    for standing in standings {
+        let name = standing.device.unwrap_or_default();
+        rates.push(format!("{name} gives {} {}", figure(standing.judged.held.rate.mean), load.unit()));
+    }
+    format!(" By itself, {}.", listed(rates))
+}
+
+pub fn scans(record: &Record, checkup: &Checkup) -> Option<Finding> {
+    let case = record.case(Role::ScanAtBest)?;
+    let best = checkup.mb_per_s?.mean;
+    let now = checkup.present_mb_per_s.map(|rate| rate.mean);
+    let at_best = format!("{} MB/s{}.", figure(best), what_caps(case, record));
+    // Short trials of read(2) can come out above the rate that the volume holds, and are then no better than that.
+    let text = match now {
+        Some(now) if now < best => format!("{} MB/s as set now. At best {at_best}", figure(now)),
+        Some(_) => format!("As set now, they already get the volume's best: {at_best}"),
+        None => format!("At best {at_best}"),
+    };
+    let finding = Finding::new("scan-rate", text + &short_bursts(record, best) + &each_device(record, Load::Scan));
+    Some(finding.with("present_mb_per_s", now).with("mb_per_s", best).with("cap", case.summary.cap))
+}
+
+/// Accounts for a bar in the charts that stands above the best rate.
+fn short_bursts(record: &Record, best: f64) -> String {
+    let charted = [Part::Scans, Part::Readahead].into_iter().filter_map(|part| record.finished(part));
+    let scans = charted.flat_map(|part| &part.cases).filter(|case| !case.is(Role::Random) && !case.is(Role::RunLength));
+    match scans.filter_map(Case::rate).reduce(f64::max) {
+        Some(highest)
+            if Comparison::at_face_value(highest / best) == Verdict::Faster && record.judges_each_device() =>
+        {
+            format!(" Short trials reached {} MB/s, which a longer one did not hold.", figure(highest))
+        }
+        _ => String::new(),
+    }
+}
+
+pub fn asynchrony(record: &Record) -> Option<Finding> {
+    let bench = record.finished(Part::Scans)?;
+    let Some(case) = best_queued(bench) else {
+        return Some(Finding::new("left-out", format!("Not measured: {}.", bench.unavailable.values().next()?)));
+    };
+    let contest = Contest { record: bench, case, baseline: bench.case(Role::Read8k)?, gap: case.versus_baseline? };
+    let text = format!(
+        "{} {}{}.{}",
+        case.settings.read()?.engine.abilities().label,
+        contest.outcome("read(2)"),
+        if contest.gap.is_decided() { "" } else { ", which may be noise" },
+        if bench.unavailable.contains_key("io_uring") { " io_uring is not available here." } else { "" }
+    );
+    Some(Finding::new("async-gain", text).with("versus", contest.gap))
+}
+
+pub fn random_reads(record: &Record, checkup: &Checkup) -> Option<Finding> {
+    let iops = checkup.iops?.mean;
+    let summary = &record.case(Role::ManyReads)?.summary;
+    let most = match summary.bottleneck {
+        Bottleneck::Storage if summary.cap.is_some_and(|cap| is_cgroup_limit(cap, record)) => {
+            format!("Capped at about {} IOPS by this cgroup, not by the volume.", figure(iops))
+        }
+        Bottleneck::Storage => format!("Capped at about {} IOPS.", figure(iops)),
+        Bottleneck::Cpu => format!("{} IOPS, where the CPU holds them.", figure(iops)),
+        Bottleneck::Latency | Bottleneck::Unknown => format!("Up to {} IOPS.", figure(iops)),
+    };
+    let one = checkup.read_latency.map(|latency| format!("{}. ", waits(latency))).unwrap_or_default();
+    let text = format!("{one}{most}{}", each_device(record, Load::RandomReads));
+    Some(Finding::new("random-reads", text).with("latency", checkup.read_latency).with("iops", iops))
+}
+
+pub fn writes(record: &Record, checkup: &Checkup) -> Option<Finding> {
+    let mut text = format!("A new file grows at {} MB/s.", figure(checkup.grow_mb_per_s?.mean));
+    if let (Some(large), Some(random)) = (checkup.write_mb_per_s, checkup.write_iops) {
+        let overwrites =
+            format!("{} MB/s in large blocks, and {} IOPS in random pages", figure(large.mean), figure(random.mean));
+        text = format!("{overwrites}. {text}");
+    }
+    if cgroup_limits_writes(record) {
+        text += " This cgroup has a limit on writes, so the volume may do more.";
+    }
+    let finding = Finding::new("write-rate", text).with("grow_mb_per_s", checkup.grow_mb_per_s);
+    Some(finding.with("write_mb_per_s", checkup.write_mb_per_s).with("write_iops", checkup.write_iops))
+}
+
+pub fn loading(record: &Record, checkup: &Checkup) -> Option<Finding> {
+    let seconds = checkup.load_seconds?;
+    let size = size_text(record.run.table_bytes?);
+    let text = format!("Loading or restoring {size} takes at least {}.", seconds_text(seconds));
+    Some(Finding::new("load-forecast", text).with("load_seconds", seconds))
+}
+
+pub fn commits(checkup: &Checkup) -> Option<Finding> {
+    let rate = checkup.commits_per_s?.mean;
+    let latency = checkup.commit_latency?;
+    let mut text = format!("{} a second from one writer: {}.", figure(rate), waits(latency));
+    if let Some(paced) = checkup.paced_commit_latency {
+        text += &format!(" Arriving steadily: {}.", waits(paced));
+    }
+    let finding = Finding::new("commit-rate", text).with("commits_per_s", rate).with("latency", latency);
+    Some(finding.with("paced_latency", checkup.paced_commit_latency))
+}
+
+pub fn flushes(record: &Record) -> Option<Finding> {
+    let part = record.finished(Part::Commits)?;
+    let Flushes::Unneeded(why) = flushes::of(part.case(Role::OneWriter)?, part) else { return None };
+    Some(Finding::new("flushes-unneeded", sentence(&format!("no flush is sent, and none is needed: {why}"))))
+}
+
+pub fn during_a_scan(record: &Record) -> Option<Finding> {
+    let impact = record.finished(Part::DuringScan)?;
+    let latency = |case: Option<&Case>| case?.summary.foreground?.reads.latency;
+    let idle = latency(impact.case(Role::Idle))?;
+    let beside_read = latency(impact.case(Role::Read8k));
+    let beside_async = latency(fastest(impact).filter(|case| !case.is(Role::Read8k)));
+    // They are set side by side, so all go by the median unless all have a p99.
+    let has_p99 = [Some(idle), beside_read, beside_async].iter().flatten().all(|latency| latency.p99_us.is_some());
+    let time = |latency: KnownLatency| match latency.p99_us {
+        Some(p99_us) if has_p99 => microseconds(p99_us),
+        _ => microseconds(latency.p50_us),
+    };
+    let mut beside = Vec::new();
+    for (name, latency) in [("read(2)", beside_read), ("async I/O", beside_async)] {
+        if let Some(latency) = latency {
+            beside.push(format!("{} beside {name}", time(latency)));
+        }
+    }
+    if beside.is_empty() {
+        return None;
+    }
+    let text = format!(
+        "At {} random reads a second, their {} is {}, against {} with no scan.",
+        impact.run.foreground.as_ref()?.per_second.reads,
+        if has_p99 { "p99" } else { "median" },
+        listed(beside),
+        time(idle)
+    );
+    let finding = Finding::new("during-scan", text).with("idle", idle);
+    Some(finding.with("beside_read", beside_read).with("beside_async", beside_async))
+}
+
+pub fn smaller_sample(record: &Record) -> Option<Finding> {
+    let asked = record.run.asked_sample_bytes?;
+    if record.dataset.bytes >= asked || record.cases.is_empty() {
+        return None;
+    }
+    let text = format!(
+        "It has {}, not the {} that --size asked for, since writing more would have overrun the budget.",
+        size_text(record.dataset.bytes),
+        size_text(asked)
+    );
+    Some(Finding::new("smaller-sample", text).with("bytes", record.dataset.bytes).with("asked_bytes", asked))
+}
+
+pub fn price(record: &Record, checkup: &Checkup) -> Option<Finding> {
+    let given = record.price.as_ref()?;
+    let divisible = given.divisible();
+    let mut each = Vec::new();
+    for (rate, amount, unit) in [(checkup.mb_per_s, 1.0, "MB/s"), (checkup.iops, 1000.0, "1,000 IOPS")] {
+        if let Some(rate) = rate {
+            let cost = money(price::per(amount, divisible.amount, rate.mean), divisible.currency.as_deref());
+            each.push(format!("{cost} for each {unit}"));
+        }
+    }
+    if each.is_empty() {
+        return None;
+    }
+    let finding = Finding::new("price", format!("{}: {}.", given.text(), listed(each)));
+    Some(
+        finding
+            .with("price_per_mb_per_s", checkup.price_per_mb_per_s)
+            .with("price_per_1000_iops", checkup.price_per_1000_iops),
+    )
+}
+
+pub fn requirement(checkup: &Checkup, result: &RequirementResult) -> Option<Finding> {
+    let required = Requirement::parse(&result.text).ok()?.figure;
+    let shown = |value| if required.is_time() { seconds_text(value) } else { figure(value) };
+    let met = if result.met { "met" } else { "not met" };
+    let how = match (result.measured, result.at_least) {
+        _ if required == Required::Fit && result.unsure => "not met, because this run cannot tell".into(),
+        _ if required == Required::Fit => met.into(),
+        (Some(value), _) if result.unsure => {
+            format!("not met: it looks like {}, but there was too little to be sure", shown(value))
+        }
+        (Some(value), _) => format!("{met}, at {}", shown(value)),
+        (None, Some(least)) => format!("not met, at {} or more", shown(least)),
+        _ if required == Required::ScanTime && checkup.scan_seconds.is_none() => {
+            "not met, for want of --table-size".into()
+        }
+        _ => "not met, because it could not be measured".into(),
+    };
+    Some(Finding::new("requirement", format!("{} is {how}.", result.text)).with("met", result.met))
+}

@@ -1,0 +1,45 @@
+//! `checkup`: one verdict, then a line or two on each part.
+
+mod figures;
+mod readahead;
+mod troubles;
+mod verdict;
+
+use super::common::{self, Answer};
+use crate::analysis::checkup::rulings;
+use crate::record::{Finding, Part, Record};
+
+pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
+    let checkup = record.checkup.as_ref()?;
+    if let Some(tune) = record.finished(Part::Readahead) {
+        answer.advice = tune.advice.clone();
+    }
+    answer.say(verdict::of(record, checkup, &rulings(record), &answer.advice));
+    for fall in troubles::falls(record) {
+        answer.say(fall);
+    }
+
+    let mut topic = |name: &str, part: Option<Part>, findings: Vec<Option<Finding>>| {
+        let left_out = part.and_then(|part| left_out(record, part));
+        for finding in findings.into_iter().chain([left_out]).flatten() {
+            answer.say(finding.with("topic", name));
+        }
+    };
+    topic("Table scans", Some(Part::Scans), vec![figures::scans(record, checkup), common::forecast(record)]);
+    topic("Async I/O", None, vec![figures::asynchrony(record)]);
+    topic("Random reads", Some(Part::RandomReads), vec![figures::random_reads(record, checkup)]);
+    topic("Writes", Some(Part::WriteRates), vec![figures::writes(record, checkup), figures::loading(record, checkup)]);
+    topic("Commits", Some(Part::Commits), vec![figures::commits(checkup), figures::flushes(record)]);
+    topic("Stalls", None, troubles::stalls(record));
+    topic("During a scan", Some(Part::DuringScan), vec![figures::during_a_scan(record)]);
+    topic("Readahead", Some(Part::Readahead), readahead::findings(record));
+    topic("Sample", None, vec![figures::smaller_sample(record)]);
+    topic("Price", None, vec![figures::price(record, checkup)]);
+    topic("Required", None, checkup.requirements.iter().map(|result| figures::requirement(checkup, result)).collect());
+    Some(())
+}
+
+fn left_out(record: &Record, part: Part) -> Option<Finding> {
+    let why = record.unavailable.get(part.name())?;
+    Some(Finding::new("left-out", format!("Not measured: {why}.")).with("part", part.name()))
+}

@@ -1,0 +1,235 @@
+//! The times in which a volume stood still, less those that the test brought about itself.
+//!
+//! A limiter that has granted a second's requests makes the rest wait, and a slow disk takes long over a large request.
+//! Both look like a stall. They differ from one in this: up to the end of the wait, the volume has done all that it
+//! can do in that time. So a wait is excused if the volume was as good as fully used in a window that ends with it.
+
+use super::disturbance::{self, Disturbance};
+use super::rules::{Answer, BASELINE_IOPS, BASELINE_MB_PER_S, Doubt, LONG_STALL, Load, SHORT_STALL, WAL_P99_US};
+use super::stretch;
+use crate::record::{Case, Kind, Lookback, Record, Role, Trial, Wait};
+use crate::units::{KIB, MB};
+
+/// The share of what it can do that a volume must have done, for a wait to be the test's own doing.
+const FULLY_USED: f64 = 0.9;
+/// Limiters count a large request as one for each this many bytes.
+const ONE_REQUEST: f64 = (256 * KIB) as f64;
+/// A wait is seen from one look at the counters to another, so it can seem this many seconds shorter than it was.
+const RESOLUTION: f64 = 0.05;
+/// A shorter wait is left to the commits to see, since the looks at the counters measure it too roughly.
+const SHORTEST_COUNTED: f64 = 0.1;
+/// Waits amid more writing than this, in MB/s, say nothing about a volume that only commits.
+const HEAVY_WRITING: f64 = 10.0;
+/// The share of steadily arriving commits that may be slow.
+const SLOW_COMMITS: f64 = 0.01;
+/// The share of a run in which a stall can be seen. In the rest the volume is idle, or heavily written to.
+const WATCHED_SHARE: f64 = 0.8;
+
+#[derive(Clone, Debug)]
+pub struct Standstill {
+    /// When it began, in seconds since the run did. An older record does not say.
+    pub at_seconds: Option<f64>,
+    pub seconds: f64,
+    amid_writes: bool,
+    /// What other programs did to the machine at that time.
+    disturbance: Option<Disturbance>,
+}
+
+/// Those of one device.
+pub struct Standstills {
+    pub all: Vec<Standstill>,
+    run_seconds: f64,
+}
+
+/// The most that a device does in a second.
+struct Capacity {
+    reads: f64,
+    read_bytes: f64,
+    writes: f64,
+    written_bytes: f64,
+}
+
+/// A case, with the record that holds it.
+type Measured<'a> = (&'a Case, &'a Record);
+
+/// The cases of a record and of its parts that worked on this device alone, or all of them if none is named.
+fn cases_on<'a>(record: &'a Record, device: Option<&str>) -> Vec<Measured<'a>> {
+    let mut holders: Vec<&Record> = record.parts.iter().collect();
+    // A checkup's own cases are only copies of those in its parts.
+    if record.kind() != Kind::Checkup {
+        holders.push(record);
+    }
+    let mut cases = Vec::new();
+    for holder in holders {
+        for case in &holder.cases {
+            if device.is_none() || holder.device_of(case).as_deref() == device {
+                cases.push((case, holder));
+            }
+        }
+    }
+    cases
+}
+
+impl Capacity {
+    fn of(cases: &[Measured]) -> Self {
+        let measured = |load: Load| {
+            let mut stretches =
+                cases.iter().filter(|(case, part)| part.kind() == Kind::Stretches && case.is(load.role()));
+            let held = stretches.find_map(|(case, part)| stretch::judge(load, case, part))?.held;
+            // A short trial may have been flattered, and would then turn a limiter's waits into stalls.
+            if held.slices.is_empty() { held.rate.low } else { Some(held.rate.mean) }
+        };
+        let reads = measured(Load::RandomReads).unwrap_or(BASELINE_IOPS);
+        let read_mb = measured(Load::Scan).unwrap_or(BASELINE_MB_PER_S);
+        let writes = measured(Load::RandomWrites).or(most_writes_by_commits(cases)).unwrap_or(reads);
+        let written_mb = measured(Load::LargeWrites).unwrap_or(read_mb);
+        Self { reads, read_bytes: read_mb * MB, writes, written_bytes: written_mb * MB }
+    }
+
+    /// The share of its time that the device needs for this work, by whichever cap is nearer.
+    fn use_in(&self, lookback: &Lookback) -> f64 {
+        let work = lookback.finished;
+        let reads = work.reads as f64 + work.read_bytes as f64 / ONE_REQUEST;
+        let writes = work.writes as f64 + work.written_bytes as f64 / ONE_REQUEST;
+        let by_requests = reads / self.reads + writes / self.writes;
+        let by_bytes = work.read_bytes as f64 / self.read_bytes + work.written_bytes as f64 / self.written_bytes;
+        by_requests.max(by_bytes) / lookback.seconds
+    }
+
+    fn explains(&self, wait: &Wait) -> bool {
+        wait.syncing_bulk || wait.lookbacks.iter().any(|lookback| self.use_in(lookback) >= FULLY_USED)
+    }
+}
+
+/// The most writes a second that reached the disk in any case of commits.
+fn most_writes_by_commits(cases: &[Measured]) -> Option<f64> {
+    let commits = cases.iter().filter(|(case, _)| case.settings.commit().is_some());
+    commits
+        .filter_map(|(case, _)| case.ratio(|trial| Some((trial.device?.writes as f64, trial.seconds))))
+        .reduce(f64::max)
+}
+
+/// What other programs did to the machine during the trial that ran nearest to this time.
+fn others_at(cases: &[Measured], seconds: f64) -> Option<Disturbance> {
+    let mut nearest = None;
+    let mut least_distance = f64::INFINITY;
+    for &(case, record) in cases {
+        for trial in &case.trials {
+            let Some(start) = trial.start_seconds else { continue };
+            let distance = (start - seconds).max(seconds - start - trial.seconds);
+            if distance < least_distance {
+                least_distance = distance;
+                nearest = Some((trial, record));
+            }
+        }
+    }
+    let (trial, record) = nearest?;
+    disturbance::of(trial, record)
+        .filter(|disturbance| matches!(disturbance, Disturbance::BusyCpus | Disturbance::BusyDisk))
+}
+
+/// A standstill that a trial shows by itself. This finds those that the disk's counters cannot show: on a filesystem
+/// that has none or was frozen, and in a record from before they were watched.
+fn seen_by(trial: &Trial, record: &Record) -> Option<Standstill> {
+    let latency = trial.latency?;
+    // Only a request that goes straight to the disk waits for nothing else, such as readahead.
+    if trial.data().is_some_and(|data| data.readahead.is_some()) {
+        return None;
+    }
+    let is_paced = trial.commit().is_some_and(|commit| commit.per_second.is_some());
+    // Flat out, a request also waits in the test's own queue, and for a limiter.
+    let (own_wait, least) = if is_paced { (0.0, SHORT_STALL) } else { (2.0 * latency.p50_us / 1e6, LONG_STALL) };
+    let seconds = latency.max_us / 1e6 - own_wait - trial.paused_seconds.unwrap_or(0.0);
+    if seconds < least {
+        return None;
+    }
+    let others = disturbance::of(trial, record).filter(|&disturbance| disturbance != Disturbance::Paused);
+    Some(Standstill { at_seconds: trial.start_seconds, seconds, amid_writes: false, disturbance: others })
+}
+
+/// Finds the standstills of one device. `None` stands for all the devices of a record that does not tell them apart.
+pub fn of(record: &Record, device: Option<&str>) -> Standstills {
+    let cases = cases_on(record, device);
+    let capacity = Capacity::of(&cases);
+    let own_waits = record.waits.iter().find(|waits| Some(waits.name.as_str()) == device);
+    let mut all = Vec::new();
+    for wait in own_waits.map_or(&[][..], |own| &own.waits) {
+        if !capacity.explains(wait) {
+            let written = |lookback: &Lookback| lookback.finished.written_bytes as f64 / MB / lookback.seconds;
+            all.push(Standstill {
+                at_seconds: Some(wait.at_seconds),
+                seconds: wait.seconds,
+                amid_writes: wait.lookbacks.iter().any(|lookback| written(lookback) > HEAVY_WRITING),
+                disturbance: others_at(&cases, wait.at_seconds),
+            });
+        }
+    }
+    // A step of a growing file is many requests, so its time is not that of any one.
+    for (case, part) in cases.iter().filter(|(case, _)| !case.is(Role::Growth)) {
+        for trial in &case.trials {
+            if let Some(standstill) = seen_by(trial, part)
+                && !counters_saw(record, trial, &standstill)
+            {
+                all.push(standstill);
+            }
+        }
+    }
+    Standstills { all, run_seconds: record.run.measuring_seconds.unwrap_or(f64::INFINITY) }
+}
+
+/// Whether any disk's counters show a wait during the trial that accounts for most of this standstill.
+fn counters_saw(record: &Record, trial: &Trial, standstill: &Standstill) -> bool {
+    let Some(start) = trial.start_seconds else { return false };
+    record.waits.iter().flat_map(|device| &device.waits).any(|wait| {
+        let overlaps =
+            wait.at_seconds + wait.seconds >= start && wait.at_seconds <= start + trial.seconds + SHORT_STALL;
+        overlaps && wait.seconds >= standstill.seconds / 2.0
+    })
+}
+
+fn breaks_rule(standstills: &[&Standstill]) -> bool {
+    let at_least = |seconds: f64| standstills.iter().filter(|one| one.seconds >= seconds - RESOLUTION).count();
+    at_least(LONG_STALL) >= 1 || at_least(SHORT_STALL) >= 2
+}
+
+impl Standstills {
+    pub fn longest(&self) -> Option<&Standstill> {
+        self.all.iter().max_by(|a, b| a.seconds.total_cmp(&b.seconds))
+    }
+
+    /// How many were long enough to count against the rule on stalls.
+    pub fn stalls(&self) -> u64 {
+        self.all.iter().filter(|one| one.seconds >= SHORT_STALL - RESOLUTION).count() as u64
+    }
+
+    fn undisturbed(&self) -> Vec<&Standstill> {
+        self.all.iter().filter(|one| one.disturbance.is_none()).collect()
+    }
+
+    pub fn against_stall_rule(&self) -> Answer {
+        if breaks_rule(&self.undisturbed()) {
+            return Answer::Failed;
+        }
+        match self.all.iter().find_map(|one| one.disturbance) {
+            Some(disturbance) if breaks_rule(&self.all.iter().collect::<Vec<_>>()) => {
+                Answer::CannotTell(Doubt::Disturbed(disturbance))
+            }
+            _ => Answer::Met,
+        }
+    }
+
+    /// Commits that arrive steadily wait for as large a share of the time as the volume stands still.
+    pub fn against_commit_rule(&self) -> Answer {
+        let mut counted = self.undisturbed();
+        counted.retain(|one| one.seconds >= SHORTEST_COUNTED && !one.amid_writes);
+        let delaying: f64 = counted.iter().map(|one| one.seconds - WAL_P99_US / 1e6).sum();
+        // A few standstills tell only roughly how often they come, so it takes twice the share to fail.
+        if counted.len() >= 3 && delaying / self.run_seconds >= 2.0 * SLOW_COMMITS {
+            Answer::Failed
+        } else if delaying / (WATCHED_SHARE * self.run_seconds) >= SLOW_COMMITS {
+            Answer::CannotTell(Doubt::Paused)
+        } else {
+            Answer::Met
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Divides a checkup's budget among its parts.
+//!
+//! Each part has a least time, with which it can give an answer, and a time that it wants. Before each part, what is
+//! left of the budget is divided anew, so that what one part saves or overruns goes to or comes from the later ones.
+
+use crate::experiment::parts::Slot;
+use crate::record::Part;
+use std::time::Duration;
+
+/// The share of the budget that is given out. The rest is for the last trial to drain, and for removing the sample.
+const GIVEN_OUT: f64 = 0.98;
+/// The wanted times suit this budget. A longer one stretches them.
+const USUAL_BUDGET_SECONDS: f64 = 300.0;
+/// A part that goes in rounds finishes its round after its allowance, so that is only this share of its time.
+const ALLOWED: f64 = 0.85;
+
+/// The seconds that a part needs at least, and those that it wants.
+fn seconds(part: Part) -> (f64, f64) {
+    match part {
+        Part::Commits => (3.0, 6.0),
+        Part::ReadRates => (9.0, 20.0),
+        Part::WriteRates => (12.0, 21.0),
+        Part::RandomReads => (0.7, 3.0),
+        Part::Scans => (4.0, 18.0),
+        Part::DuringScan => (3.0, 12.0),
+        Part::Readahead => (5.0, 34.0),
+        Part::PacedCommits => (9.5, 12.0),
+        Part::WritesAgain | Part::ReadsAgain => (4.0, 8.6),
+    }
+}
+
+/// Whether the verdict rests on a part. Such a part may take time from the others while its answer is open.
+fn decides(part: Part) -> bool {
+    match part {
+        Part::Commits
+        | Part::ReadRates
+        | Part::WriteRates
+        | Part::PacedCommits
+        | Part::WritesAgain
+        | Part::ReadsAgain => true,
+        Part::RandomReads | Part::Scans | Part::DuringScan | Part::Readahead => false,
+    }
+}
+
+pub struct Timetable {
+    pub budget: Duration,
+    /// Whether the budget is a deadline. It is not when `--repeat` alone says how much to do.
+    pub is_binding: bool,
+}
+
+impl Timetable {
+    /// The time for the first of `parts`, which are all those that have yet to run.
+    pub fn slot(&self, now: Duration, parts: &[Part]) -> Slot {
+        let budget = self.budget.as_secs_f64();
+        let stretch = (budget / USUAL_BUDGET_SECONDS).max(1.0);
+        let elapsed = if self.is_binding { now.as_secs_f64() } else { 0.0 };
+        let left = (GIVEN_OUT * budget - elapsed).max(0.0);
+        let all_least: f64 = parts.iter().map(|&part| seconds(part).0).sum();
+        let all_wanted: f64 = parts.iter().map(|&part| stretch * seconds(part).1).sum();
+
+        let (least, wanted) = seconds(parts[0]);
+        let planned = if left < all_least {
+            least * left / all_least
+        } else {
+            // Every part gets the same share of the way from its least time to the one that it wants.
+            least + (stretch * wanted - least) * ((left - all_least) / (all_wanted - all_least)).min(1.0)
+        };
+        let (allowance, longest) = if decides(parts[0]) {
+            (planned, planned.max(left - (all_least - least)))
+        } else {
+            (ALLOWED * planned, planned)
+        };
+        let expected_end = now.as_secs_f64() + left.min(all_wanted);
+        let share_at = |seconds: f64| (seconds / expected_end.max(f64::MIN_POSITIVE)).min(1.0);
+        Slot {
+            allowance: Duration::from_secs_f64(allowance),
+            deadline: self.is_binding.then(|| now + Duration::from_secs_f64(longest)),
+            progress: (share_at(now.as_secs_f64()), share_at(now.as_secs_f64() + planned)),
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Finds the times in which a device had requests and finished none, from regular looks at its counters.
+//!
+//! It only keeps the evidence. Whether a wait was a stall, or the test's own doing, is for the analysis to say.
+
+use crate::record::{DeviceActivity, Lookback, Wait};
+use std::collections::VecDeque;
+
+/// The seconds between two looks.
+pub const LOOK_EVERY: f64 = 0.02;
+/// Limiters hand out their requests in windows of up to these lengths, in seconds.
+const WINDOWS: [f64; 2] = [1.0, 2.0];
+/// Beyond this many, the shortest wait gives way, which bounds the memory and the record.
+const MOST_WAITS: usize = 300;
+
+/// The state of a device at one moment. Times are seconds since the run began.
+#[derive(Clone, Copy, Default)]
+pub struct Look {
+    pub at: f64,
+    /// What it has finished since boot.
+    pub finished: DeviceActivity,
+    pub in_flight: u64,
+    /// How long the whole machine has been paused, in all.
+    pub paused: f64,
+    /// Whether the test is syncing much data of its own.
+    pub syncing_bulk: bool,
+}
+
+#[derive(Default)]
+pub struct WaitFinder {
+    /// The looks of the longest window.
+    recent: VecDeque<Look>,
+    /// The first look since which requests have been waiting, with nothing finished.
+    waiting_since: Option<Look>,
+    waits: Vec<Wait>,
+}
+
+impl WaitFinder {
+    pub fn observe(&mut self, look: Look) {
+        if let Some(since) = self.waiting_since
+            && (look.finished != since.finished || look.in_flight == 0)
+        {
+            // A wait that lasted no longer than from one look to the next may have been no wait at all.
+            let was_seen_twice = self.recent.back().is_some_and(|last| last.at > since.at);
+            if was_seen_twice {
+                self.keep(self.wait(since, look));
+            }
+            self.waiting_since = None;
+        }
+        if look.in_flight > 0 {
+            let since = self.waiting_since.get_or_insert(look);
+            since.syncing_bulk |= look.syncing_bulk;
+        }
+        self.recent.push_back(look);
+        while self.recent.get(1).is_some_and(|second| second.at < look.at - WINDOWS[1] - LOOK_EVERY) {
+            self.recent.pop_front();
+        }
+    }
+
+    fn wait(&self, since: Look, until: Look) -> Wait {
+        let whole = until.at - since.at;
+        let mut lookbacks = vec![Lookback { seconds: whole, finished: until.finished.since(since.finished) }];
+        for seconds in WINDOWS.into_iter().filter(|&seconds| seconds > whole) {
+            // The wait ended up to one look ago, so the window may have begun that much earlier.
+            let start = until.at - seconds - LOOK_EVERY;
+            let first =
+                self.recent.iter().rev().find(|look| look.at <= start).or(self.recent.front()).unwrap_or(&since);
+            lookbacks.push(Lookback { seconds, finished: until.finished.since(first.finished) });
+        }
+        Wait {
+            at_seconds: since.at,
+            seconds: (whole - (until.paused - since.paused)).max(0.0),
+            syncing_bulk: since.syncing_bulk,
+            lookbacks,
+        }
+    }
+
+    fn keep(&mut self, wait: Wait) {
+        self.waits.push(wait);
+        if self.waits.len() > MOST_WAITS {
+            let by_length = |&a: &usize, &b: &usize| self.waits[a].seconds.total_cmp(&self.waits[b].seconds);
+            let shortest = (0..self.waits.len()).min_by(by_length).expect("there are waits");
+            self.waits.remove(shortest);
+        }
+    }
+
+    /// The waits so far, in order of time, with the one that is still going on.
+    pub fn waits(&self) -> Vec<Wait> {
+        let mut waits = self.waits.clone();
+        if let (Some(since), Some(&last)) = (self.waiting_since, self.recent.back())
+            && last.at > since.at
+        {
+            waits.push(self.wait(since, last));
+        }
+        waits
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Looks at a device for ten seconds. `state` gives its finished reads, those in flight and the pauses so far.
+    fn waits(state: impl Fn(f64) -> (f64, u64, f64)) -> Vec<Wait> {
+        let mut finder = WaitFinder::default();
+        for tick in 0..500 {
+            let at = f64::from(tick) * LOOK_EVERY;
+            let (reads, in_flight, paused) = state(at);
+            let finished = DeviceActivity { reads: reads as u64, ..DeviceActivity::default() };
+            finder.observe(Look { at, finished, in_flight, paused, syncing_bulk: false });
+        }
+        finder.waits()
+    }
+
+    /// A thousand reads a second, with none from second 4 to second 4.6.
+    fn reads_with_a_gap(at: f64) -> f64 {
+        1000.0 * (at - (at - 4.0).clamp(0.0, 0.6))
+    }
+
+    #[test]
+    fn a_wait_has_its_length_and_what_was_finished_before_its_end() {
+        let found = waits(|at| (reads_with_a_gap(at), 1, 0.0));
+        assert!(found.len() == 1 && (found[0].seconds - 0.6).abs() <= 0.03, "{found:?}");
+        let reads: Vec<u64> = found[0].lookbacks.iter().map(|lookback| lookback.finished.reads / 100).collect();
+        assert_eq!(reads, [0, 4, 14]);
+    }
+
+    #[test]
+    fn an_idle_device_and_a_paused_machine_do_not_wait() {
+        assert!(waits(|at| (reads_with_a_gap(at), 0, 0.0)).is_empty());
+        let paused = waits(|at| (reads_with_a_gap(at), 1, (at - 4.0).clamp(0.0, 0.6)));
+        assert!(paused.iter().all(|wait| wait.seconds < 0.05), "{paused:?}");
+    }
+
+    #[test]
+    fn a_device_that_never_answers_again_is_still_waiting() {
+        assert!((waits(|at| (1000.0 * at.min(3.0), 8, 0.0))[0].seconds - 7.0).abs() < 0.05);
+    }
+}

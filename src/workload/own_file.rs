@@ -1,0 +1,103 @@
+//! A nameless file that one trial makes grow, and that later trials overwrite.
+
+use super::commit::Log;
+use super::place::Place;
+use super::write::{self, Workload};
+use crate::engine::clock;
+use crate::growth::{self, PIECE, Step};
+use crate::host::counters::{Counters, thread_cpu_seconds};
+use crate::interrupt;
+use crate::meter::Meter;
+use crate::record::{Counts, Trial, WriteTrial};
+use crate::settings::{Bounds, WriteSettings};
+use anyhow::Result;
+use std::fs::File;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// Overwrites are judged by their slices, so they list no stalls and keep no timeline of their own.
+const NO_TIMELINE: Workload = Workload { file_bytes: 0, stall: Duration::from_secs(86_400), interval_blocks: u64::MAX };
+
+pub struct OwnFile {
+    pub place: Place,
+    file: Arc<File>,
+}
+
+/// Appends to `file` until it has `most_bytes`, or until `time` is up. Each step counts as one request.
+fn grow(place: &Place, file: &File, most_bytes: u64, time: Duration, seed: u64) -> Result<Trial> {
+    let mut random = vec![0; PIECE as usize];
+    fastrand::Rng::with_seed(seed).fill(&mut random);
+    let counters = Counters::new(std::slice::from_ref(&place.filesystem));
+    let mut meter = Meter::default();
+    let mut step = Step::FIRST;
+    let snapshot = counters.start();
+    let cpu_before = thread_cpu_seconds();
+    let start = Instant::now();
+    while meter.bytes() == 0 || (meter.bytes() < most_bytes && start.elapsed() < time) {
+        let written = meter.bytes();
+        let bytes = step.bytes.min(most_bytes - written);
+        let issued = clock(start);
+        growth::append(file, bytes, |piece, offset| {
+            piece.copy_from_slice(&random[..piece.len()]);
+            write::stamp(piece, written + offset);
+        })?;
+        let now = clock(start);
+        meter.record(bytes as usize, issued, now);
+        step = step.next(Duration::from_nanos(now - issued));
+    }
+    Ok(Trial {
+        bytes: meter.bytes(),
+        requests: Some(meter.latency.count()),
+        seconds: start.elapsed().as_secs_f64(),
+        busiest_thread_seconds: Some(thread_cpu_seconds() - cpu_before),
+        latency: meter.latency.summary(),
+        histogram: meter.latency.packed(),
+        slices: meter.slices(),
+        counts: Counts::Write { write: WriteTrial::default(), stalls: Vec::new() },
+        ..counters.since(&snapshot)
+    })
+}
+
+impl OwnFile {
+    /// The file is empty at first.
+    pub fn new(place: Place) -> Result<Self> {
+        let file = place.create().map_err(|error| place.explain(error.into()))?;
+        Ok(Self { place, file: Arc::new(file) })
+    }
+
+    pub fn bytes(&self) -> Result<u64> {
+        Ok(self.file.metadata()?.len())
+    }
+
+    /// Runs `work` on a thread that an interrupt may leave behind.
+    fn run(&self, work: impl FnOnce(&Place, &File) -> Result<Trial> + Send + 'static) -> Result<Trial> {
+        let place = self.place.clone();
+        let file = Arc::clone(&self.file);
+        interrupt::abandonable(move || work(&place, &file)).map_err(|error| self.place.explain(error))
+    }
+
+    /// Measures how fast the file grows, up to `most_bytes`, which must be more than none.
+    pub fn grow(&self, most_bytes: u64, time: Duration, seed: u64) -> Result<Trial> {
+        self.run(move |place, file| grow(place, file, most_bytes, time, seed))
+    }
+
+    /// Measures how fast what has been written is overwritten.
+    pub fn overwrite(&self, settings: &WriteSettings, bounds: Bounds, seed: u64) -> Result<Trial> {
+        let workload = Workload { file_bytes: self.bytes()?, ..NO_TIMELINE };
+        let settings = settings.clone();
+        let mut trial =
+            self.run(move |place, file| write::overwrite(place, file, &settings, workload, bounds, seed))?;
+        // Direct writes leave nothing dirty, so the kernel's states would only make the record large.
+        if let Counts::Write { write, .. } = &mut trial.counts {
+            write.states.clear();
+        }
+        Ok(trial)
+    }
+
+    /// Makes a log of `bytes` in `place`, or a shorter one if writing that takes longer than `patience`.
+    pub fn log(place: Place, bytes: u64, patience: Duration) -> Result<Log> {
+        let own = Self::new(place)?;
+        let written = own.grow(bytes, patience, 1)?.bytes;
+        Ok(Log::of(own.place.clone(), own.file.try_clone()?, written))
+    }
+}
