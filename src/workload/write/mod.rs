@@ -2,7 +2,7 @@
 
 mod flush;
 mod monitor;
-
+mod silences;
 mod timeline;
 mod writer;
 

@@ -1,6 +1,7 @@
 //! The writer's own view of a trial: each write's time, the stalls, and the time per interval.
 
 use super::monitor::Monitor;
+use super::silences::Silences;
 use crate::meter::Meter;
 use crate::record::{Stall, WriteTrial};
 use std::time::Duration;
@@ -8,6 +9,10 @@ use std::time::Duration;
 // A record lists no more than these, so that it stays small however long the trial.
 const STALLS_LISTED: usize = 200;
 const INTERVALS_LISTED: usize = 512;
+/// The kernel function in which a writer is paused for having left too much unwritten.
+const DIRTY_THROTTLE: &str = "balance_dirty_pages";
+/// A block up to this size takes a disk next to no time, so it is no excuse for a slow flush.
+const SMALL_BLOCK: usize = 64 * 1024;
 
 /// What is the same for every case of a run.
 #[derive(Clone, Copy)]
@@ -19,11 +24,9 @@ pub struct Workload {
 
 pub struct Timeline<'a> {
     monitor: &'a Monitor<'a>,
-    stall_ns: u64,
+    silences: Silences,
     meter: Meter,
     stalls: Vec<Stall>,
-    /// When the last stall ended.
-    stalled_until: u64,
     interval_start: u64,
     blocks_in_interval: u64,
     intervals: u64,
@@ -38,10 +41,9 @@ impl<'a> Timeline<'a> {
     pub fn new(workload: Workload, monitor: &'a Monitor<'a>) -> Self {
         Self {
             monitor,
-            stall_ns: workload.stall.as_nanos() as u64,
+            silences: Silences::new(workload.stall.as_nanos() as u64),
             meter: Meter::default(),
             stalls: Vec::new(),
-            stalled_until: 0,
             interval_start: 0,
             blocks_in_interval: 0,
             intervals: 0,
@@ -63,10 +65,12 @@ impl<'a> Timeline<'a> {
     pub fn record(&mut self, bytes: usize, issued: u64, written: u64, now: u64) {
         self.monitor.set_waiting(None);
         self.meter.record(bytes, issued, now);
-        // Writes that waited side by side are one stall, not one each.
-        let blocked_from = issued.max(self.stalled_until);
-        if now - blocked_from >= self.stall_ns {
-            self.add_stall(blocked_from, written, now);
+        if let Some(from) = self.silences.long_since(issued, now) {
+            self.suspect(bytes, from, written, now);
+        }
+        self.silences.finished(issued, now);
+        while let Some(stall) = self.silences.next_stall(false) {
+            self.add_stall(stall);
         }
         self.blocks_in_interval += 1;
         if self.blocks_in_interval == self.write.interval_blocks {
@@ -74,19 +78,30 @@ impl<'a> Timeline<'a> {
         }
     }
 
+    /// The evidence has to be taken now, though the silence is judged later.
     #[cold]
-    fn add_stall(&mut self, from: u64, written: u64, until: u64) {
-        self.stalled_until = until;
-        self.write.stall_count += 1;
-        self.write.stalled_seconds += seconds(until - from);
+    fn suspect(&mut self, bytes: usize, from: u64, written: u64, until: u64) {
         let state = self.monitor.evidence(seconds(from)..seconds(until));
-        self.stalls.push(Stall {
+        // The kernel's pauses are stalls however regular they are, since a setting can cure them.
+        let waiting_in = state.as_ref().and_then(|state| state.waiting_in.as_deref());
+        let throttled = waiting_in.is_some_and(|function| function.contains(DIRTY_THROTTLE));
+        let flush_ns = until - written.max(from);
+        let slow_flush = bytes <= SMALL_BLOCK && flush_ns > (until - from) / 2;
+        let stall = Stall {
             at_seconds: seconds(from),
             seconds: seconds(until - from),
-            flush_seconds: (written < until).then(|| seconds(until - written.max(from))),
+            flush_seconds: (written < until).then(|| seconds(flush_ns)),
             state,
             ..Stall::default()
-        });
+        };
+        self.silences.suspect(stall, throttled || slow_flush);
+    }
+
+    #[cold]
+    fn add_stall(&mut self, stall: Stall) {
+        self.write.stall_count += 1;
+        self.write.stalled_seconds += stall.seconds;
+        self.stalls.push(stall);
         if self.stalls.len() > STALLS_LISTED
             && let Some(shortest) =
                 (0..self.stalls.len()).min_by(|&a, &b| self.stalls[a].seconds.total_cmp(&self.stalls[b].seconds))
@@ -112,7 +127,10 @@ impl<'a> Timeline<'a> {
         self.intervals += 1;
     }
 
-    pub fn finish(self) -> (Meter, Vec<Stall>, WriteTrial) {
+    pub fn finish(mut self) -> (Meter, Vec<Stall>, WriteTrial) {
+        while let Some(stall) = self.silences.next_stall(true) {
+            self.add_stall(stall);
+        }
         (self.meter, self.stalls, self.write)
     }
 }
