@@ -9,6 +9,9 @@ use crate::settings::Task;
 use crate::stats::{self, Comparison};
 use std::collections::BTreeMap;
 
+/// Two ratios that differ by less than this share look the same once they are rounded.
+const ROUNDING: f64 = 0.03;
+
 /// One planned comparison within a run, which needs no correction.
 pub fn versus(case: &Case, baseline: &Case) -> Option<Comparison> {
     versus_by(Figure::headline(&baseline.settings), case, baseline)
@@ -30,6 +33,16 @@ fn scores_by_round(figure: Figure, case: &Case) -> BTreeMap<u32, f64> {
 pub fn pairs(figure: Figure, case: &Case, baseline: &Case) -> Vec<(f64, f64)> {
     let theirs = scores_by_round(figure, baseline);
     scores_by_round(figure, case).into_iter().filter_map(|(round, own)| Some((own, *theirs.get(&round)?))).collect()
+}
+
+/// The mean scores of two cases in the rounds that both ran, if their ratio is not that of the cases' overall means.
+/// That happens when one case settles early and the machine's speed then changes.
+pub fn shared_means_if_different(case: &Case, baseline: &Case) -> Option<[f64; 2]> {
+    let figure = Figure::headline(&baseline.settings);
+    let (own, theirs): (Vec<f64>, Vec<f64>) = pairs(figure, case, baseline).into_iter().unzip();
+    let shared = [stats::mean(&own)?, stats::mean(&theirs)?];
+    let overall = stats::mean(&case.scores_by(figure))? / stats::mean(&baseline.scores_by(figure))?;
+    ((shared[0] / shared[1] / overall - 1.0).abs() > ROUNDING).then_some(shared)
 }
 
 pub fn versus_by(figure: Figure, case: &Case, baseline: &Case) -> Option<Comparison> {

@@ -4,9 +4,19 @@ use super::ranking::{against, cautious_score};
 use super::summary::read_from_storage;
 use crate::record::{Case, Code, Recommendation, Record, Role};
 use crate::stats::{self, Comparison};
+use crate::units::MB;
 
 /// The share of the best rate that a smaller setting must reach.
 pub const GOOD_ENOUGH: f64 = 0.95;
+/// A trial that reads fewer windows of readahead than this measures little but the ramp and one burst.
+pub const FEWEST_WINDOWS: f64 = 6.0;
+/// One trial may take this share of a search's budget, since a verdict needs several trials of two cases.
+pub const LONGEST_TRIAL_SHARE: f64 = 0.1;
+
+/// Whether a search of `budget_seconds` has time to read a window of this size several times in a trial.
+pub fn window_fits(bytes: u64, mb_per_s: f64, budget_seconds: f64) -> bool {
+    FEWEST_WINDOWS * bytes as f64 / MB <= mb_per_s * LONGEST_TRIAL_SHARE * budget_seconds
+}
 
 /// The index and the score of each case of a race that has one.
 fn finalists(cases: &[Case], race: Role) -> Vec<(usize, f64)> {
@@ -72,8 +82,10 @@ fn winner(record: &Record, race: Role) -> Option<usize> {
 
 pub fn of(record: &Record) -> Recommendation {
     let mut recommendation = Recommendation::default();
-    let searched_readahead = record.case(Role::ReadaheadScreening).is_some();
-    if searched_readahead && let Some(index) = winner(record, Role::Readahead) {
+    // Nothing is known unless the present value, which is case 0, was measured against another.
+    let measured = finalists(&record.cases, Role::Readahead);
+    let compared = matches!(measured[..], [(0, _), _, ..]);
+    if compared && let Some(index) = winner(record, Role::Readahead) {
         recommendation.readahead = record.cases[index].settings.readahead().bytes();
         recommendation.keep_readahead = Some(!gain(&record.cases, index).is_some_and(|gain| gain.faster()));
     }

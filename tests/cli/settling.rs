@@ -87,7 +87,7 @@ fn tune_advises_no_change_that_it_has_not_tested() {
         let disk = need!(need!(Disk::with_table(256)).capped(500, 200_000_000));
         let (record, report) = disk.run(&format!("tune {disk}/t --repeat 1 --budget 6s")).record_and_report();
         assert!(record["advice"][0]["change"] == false && !report.contains("blockdev"), "{report}");
-        assert_has(&report, "Keep the readahead at 128 KiB");
+        assert_has(&report, "Undecided.");
         // It says this only if another value looked faster.
         speed.says(&report, "one trial is too few");
     });

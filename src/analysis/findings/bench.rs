@@ -75,8 +75,14 @@ fn speed_up(contest: Contest, at_the_cap: bool, answer: &mut Answer) -> Option<(
     };
     let rates = format!("{} MB/s against {}", figure(queued.rate()?), figure(read.rate()?));
     let gain = contest.finding("async-gain", engine(queued), "read(2)");
-    // After a doubt and its remedy, "that" would point at the wrong thing.
-    let opening = if contest.gap.is_decided() { "That is" } else { "This run measured" };
+    let opening = if !contest.basis().is_empty() {
+        "Over all rounds it is"
+    } else if contest.gap.is_decided() {
+        "That is"
+    } else {
+        // After a doubt and its remedy, "that" would point at the wrong thing.
+        "This run measured"
+    };
     let text = match cpu.map(percent) {
         Some(share) if at_the_cap => format!("{} gets there on {share} of the CPU that read(2) needs.", engine(queued)),
         Some(share) => format!("{opening} {rates}, on {share} of the CPU."),
@@ -144,4 +150,35 @@ fn async_alone(direct: Option<Contest>, buffered: Option<Contest>) -> Option<Fin
     };
     let text = format!("Keeping several reads in flight {effect}.");
     Some(Finding::new("async-alone", text).with("direct", gap(direct)).with("buffered", gap(buffered)))
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::record::{Case, Kind, Record, Role, Trial};
+    use crate::settings::ReadSettings;
+
+    fn sentence(small: &[u64], large: &[u64]) -> String {
+        let case = |role, rates: &[u64]| {
+            let trial = |(round, mb): (u32, &u64)| Trial {
+                bytes: mb * 1_000_000,
+                seconds: 1.0,
+                round: Some(round),
+                ..Trial::default()
+            };
+            Case { trials: (0..).zip(rates).map(trial).collect(), ..Case::new(role, ReadSettings::default()) }
+        };
+        let cases = vec![case(Role::Read8k, small), case(Role::ReadLarge, large)];
+        let mut record = Record { complete: true, cases, ..Record::of(Kind::Bench) };
+        crate::analysis::derive(&mut record);
+        record.findings.into_iter().find(|finding| finding.code == "without-async").unwrap().text
+    }
+
+    #[test]
+    fn a_ratio_that_the_tables_means_would_not_give_names_its_own_rates() {
+        assert_eq!(
+            sentence(&[1900, 1900, 1900, 2330, 2330, 2330], &[2116; 3]),
+            "A larger read size makes read(2) 1.11× as fast in the rounds that both ran (2,116 MB/s against 1,900)."
+        );
+        assert_eq!(sentence(&[1900; 6], &[2116; 3]), "A larger read size makes read(2) 1.11× as fast.");
+    }
 }

@@ -2,7 +2,7 @@
 
 use crate::analysis::bottleneck::{REAL_GAIN, is_cgroup_limit};
 use crate::analysis::labels::Named;
-use crate::analysis::ranking::{against, challenger, pairs, rivals, versus};
+use crate::analysis::ranking::{against, challenger, pairs, rivals, shared_means_if_different, versus};
 use crate::analysis::words::{capital, roughly, some_of, times};
 use crate::analysis::{doubt, price};
 use crate::record::{Advice, Bottleneck, Cap, Case, Change, Figure, Finding, Record};
@@ -51,8 +51,22 @@ impl<'a> Contest<'a> {
         Self { record, case: &record.cases[case], baseline: &record.cases[baseline], gap }
     }
 
+    /// Where the table's means would give another ratio, these words say what this one rests on. Else they are empty.
+    pub fn basis(&self) -> String {
+        let Some([own, theirs]) = shared_means_if_different(self.case, self.baseline) else { return String::new() };
+        if Figure::headline(&self.baseline.settings).is_throughput() {
+            format!(" in the rounds that both ran ({} MB/s against {})", figure(own), figure(theirs))
+        } else {
+            " in the rounds that both ran".into()
+        }
+    }
+
     /// How the case does, to follow its name: `is 2.9× as fast as B`.
     pub fn outcome(&self, baseline: &str) -> String {
+        self.bare_outcome(baseline) + &self.basis()
+    }
+
+    fn bare_outcome(&self, baseline: &str) -> String {
         let ratio = self.gap.ratio;
         match self.gap.verdict {
             Verdict::Faster => format!("is {} as fast as {baseline}", times(ratio)),
@@ -72,6 +86,10 @@ impl<'a> Contest<'a> {
 
     /// What a change does, to follow its name: `makes direct reads 2.9× as fast`.
     pub fn effect_on(&self, work: &str) -> String {
+        self.bare_effect_on(work) + &self.basis()
+    }
+
+    fn bare_effect_on(&self, work: &str) -> String {
         let ratio = self.gap.ratio;
         match self.gap.verdict {
             Verdict::Faster => format!("makes {work} {} as fast", times(ratio)),
@@ -98,6 +116,12 @@ impl<'a> Contest<'a> {
             (self.case.scores_by(figure), self.baseline.scores_by(figure))
         };
         doubt::seconds_needed(self.record, [&own, &theirs], paired)
+    }
+
+    /// A sentence on the run that would settle it, if it is undecided.
+    pub fn remedy(&self) -> Option<String> {
+        let seconds = self.seconds_needed(Figure::headline(&self.case.settings))?;
+        Some(doubt::remedy("A run", self.record, seconds))
     }
 
     /// The end of a sentence: for an undecided result, why it is and what would settle it.

@@ -2,12 +2,15 @@
 
 use super::common::{self, Answer, Contest};
 use crate::analysis::advice;
-use crate::analysis::recommendation::{gain, smallest_good, smallest_good_index};
+use crate::analysis::recommendation::{gain, smallest_good, smallest_good_index, window_fits};
 use crate::analysis::select;
-use crate::analysis::words::times;
-use crate::record::{Advice, Code, Finding, Record, Role};
+use crate::analysis::words::{roughly, times};
+use crate::record::{Advice, Case, Code, Finding, Record, Role};
 use crate::stats::{Comparison, Verdict};
-use crate::units::{figure, size_text};
+use crate::units::{figure, listed, size_text};
+
+/// A value that was shown to gain less than this is not worth a change, even if it was not shown to be the same.
+const SMALL_GAIN: f64 = 1.1;
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     if readahead(record, answer).is_none() {
@@ -20,6 +23,7 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
             ..Advice::default()
         });
     }
+    answer.say(untried(record));
     if ring(record, answer).is_none() {
         let why = why_nothing(record, &["io_uring", "direct I/O"]);
         answer.say(Finding::new(
@@ -52,26 +56,18 @@ fn readahead(record: &Record, answer: &mut Answer) -> Option<()> {
     let gap = gain(&record.cases, index).unwrap_or(Comparison::untested(1.0));
     let (now, value) = (found.map_or("its present values".into(), size_text), size_text(bytes));
     let contest = Contest { record, case: chosen, baseline: present, gap };
-    let finalists = select::those(&record.cases, |case| case.is(Role::Readahead));
-    let no_faster = |&index: &usize| gain(&record.cases, index).is_none_or(|gap| gap.is_decided() && !gap.faster());
-    let (code, text) = match gap.verdict {
-        Verdict::Faster => (
-            "readahead-change",
-            format!(
-                "Set the readahead to {value}. Table scans then run {} as fast: {} MB/s, against {} at {now}.",
-                times(gap.ratio),
-                figure(chosen.rate()?),
-                figure(present.rate()?)
-            ),
-        ),
-        Verdict::Undecided if found != Some(bytes) => (
-            "readahead-keep",
-            format!("Keep the readahead at {now}. {value} {}{}", contest.outcome(&now), contest.ending()),
-        ),
-        Verdict::Same if finalists.iter().all(no_faster) => {
-            ("readahead-keep", format!("Keep the readahead at {now}. No other value scans faster."))
+    let (code, text) = if gap.faster() {
+        let mut rates = contest.basis();
+        if rates.is_empty() {
+            rates = format!(": {} MB/s, against {} at {now}", figure(chosen.rate()?), figure(present.rate()?));
         }
-        _ => ("readahead-keep", format!("Keep the readahead at {now}. No other value was shown to be worth a change.")),
+        let text = format!("Set the readahead to {value}. Table scans then run {} as fast{rates}.", times(gap.ratio));
+        ("readahead-change", text)
+    } else if !gap.is_decided() && Comparison::at_face_value(gap.ratio) == Verdict::Faster {
+        let looked = format!("{value} looked about {} as fast as {now}{}", roughly(gap.ratio), contest.basis());
+        ("readahead-keep", format!("Undecided. {looked}{}", why_undecided(contest)))
+    } else {
+        ("readahead-keep", no_gain(record, &now))
     };
     answer.say(Finding::new(code, text).with("readahead", bytes).with("mb_per_s", chosen.rate()).with("versus", gap));
     let mut advice = advice::readahead(&record.machine.filesystems, found, bytes, Some(gap));
@@ -82,6 +78,68 @@ fn readahead(record: &Record, answer: &mut Answer) -> Option<()> {
     }
     answer.advice.push(advice);
     Some(())
+}
+
+/// The end of a sentence on an undecided contest.
+fn why_undecided(contest: Contest) -> String {
+    // A run without a precision ended on its --repeat, not on its time.
+    if contest.record.run.precision.is_some()
+        && let Some(remedy) = contest.remedy()
+    {
+        return format!(", but time ran out. {remedy}");
+    }
+    contest.ending()
+}
+
+/// What to say when the value that was picked did not look faster than the present one, which is called `now`.
+fn no_gain(record: &Record, now: &str) -> String {
+    let mut contests = Vec::new();
+    for index in select::those(&record.cases, |case| case.is(Role::Readahead)) {
+        if let Some(gap) = gain(&record.cases, index) {
+            contests.push(Contest::at(record, index, 0, gap));
+        }
+    }
+    let is_open =
+        |contest: &&Contest| !contest.gap.is_decided() && contest.gap.high.is_none_or(|high| high > SMALL_GAIN);
+    if let Some(&open) = contests.iter().filter(is_open).max_by(|a, b| a.gap.ratio.total_cmp(&b.gap.ratio)) {
+        format!("Undecided. No readahead looked much faster than the present {now}{}", why_undecided(open))
+    } else if contests.iter().all(|contest| contest.gap.is_decided() && !contest.gap.faster()) {
+        format!("Keep the readahead at {now}. No other value that was tried scans faster.")
+    } else {
+        format!("Keep the readahead at {now}. No other value was shown to be worth a change.")
+    }
+}
+
+/// Names the readaheads that got no trial, with the reason.
+fn untried(record: &Record) -> Option<Finding> {
+    if !record.complete {
+        return None;
+    }
+    let bytes = |case: &Case| case.settings.readahead().bytes();
+    let scans = || record.playing(Role::Readahead).chain(record.playing(Role::ReadaheadScreening));
+    let tried: Vec<u64> = scans().filter(|case| !case.trials.is_empty()).filter_map(bytes).collect();
+    let mut untried: Vec<u64> = scans().filter_map(bytes).filter(|size| !tried.contains(size)).collect();
+    untried.sort_unstable();
+    untried.dedup();
+    if untried.is_empty() {
+        return None;
+    }
+    let best_mb_per_s = scans().flat_map(|case| case.scores()).reduce(f64::max)?;
+    let budget = record.run.budget_seconds?;
+    let largest_tried = *tried.iter().max()?;
+    let (too_large, no_time): (Vec<u64>, Vec<u64>) =
+        untried.iter().partition(|&&size| size > largest_tried && !window_fits(size, best_mb_per_s, budget));
+    let mut sentences = Vec::new();
+    if let Some(&smallest) = too_large.first() {
+        sentences.push(format!(
+            "Readaheads from {} up were not tried: this disk is too slow to read them several times in a trial.",
+            size_text(smallest)
+        ));
+    }
+    if !no_time.is_empty() {
+        sentences.push(format!("There was no time to try {}.", listed(no_time.into_iter().map(size_text))));
+    }
+    Some(Finding::new("readahead-untried", sentences.join(" ")).with("readaheads", untried))
 }
 
 /// Says what the new readahead does to random reads. Returns the warning, if it slows them.

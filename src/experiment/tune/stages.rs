@@ -22,6 +22,9 @@ const BITMAP_RUN: u64 = 16;
 /// The block sizes race with this much in flight, or at this depth, so that none of them lacks depth.
 const AMPLE_BYTES: u64 = 16 * MIB;
 const AMPLE_DEPTH: u64 = 64;
+/// The candidates, in KiB. A short budget tries only the first few, so those are the likeliest, and lie far apart.
+const READAHEADS_KIB: [u64; 9] = [1024, 4096, 512, 2048, 256, 8192, 16384, 128, 64];
+const BLOCK_SIZES_KIB: [u64; 10] = [512, 128, 1024, 256, 64, 2048, 32, 16, 8, 4];
 
 /// Adds the cases that it measures; `analysis` derives the recommendation from them.
 pub fn run(request: &Request, scheduler: &mut Scheduler) -> Result<()> {
@@ -32,6 +35,7 @@ pub fn run(request: &Request, scheduler: &mut Scheduler) -> Result<()> {
     if !request.warmup.is_zero() {
         races.warm_up(request.warmup.min(request.budget / 20))?;
     }
+    races.measure_present(present)?;
     let end = PLANNED * request.budget.as_secs_f64();
     if request.tunes_readahead {
         let own_end = if request.tunes_ring { end * (1.0 - RING_SHARE) } else { end };
@@ -46,17 +50,12 @@ pub fn run(request: &Request, scheduler: &mut Scheduler) -> Result<()> {
     Ok(())
 }
 
-fn doubling(from: u64, to: u64) -> impl Iterator<Item = u64> {
-    (from.ilog2()..=to.ilog2()).map(|power| 1 << power)
-}
-
 /// It may run past `end`, into the time until `end_of_all`, to settle a large gain.
 fn tune_readahead(races: &mut Races, present: usize, end: f64, end_of_all: f64) -> Result<()> {
     let now = races.request.present.clone();
-    let candidates =
-        doubling(64 * KIB, 16 * MIB).map(|bytes| ReadSettings { readahead: Readahead::set_to(bytes), ..now.clone() });
+    let candidates = READAHEADS_KIB.map(|kib| ReadSettings { readahead: Readahead::set_to(kib * KIB), ..now.clone() });
     let race_end = races.part_way(READAHEAD_RACE_SHARE, end);
-    let finalists = races.screen(Role::ReadaheadScreening, candidates.collect(), race_end)?;
+    let finalists = races.screen(Role::ReadaheadScreening, candidates.into(), race_end)?;
     races.run_final(Role::Readahead, finalists, Some(present), race_end)?;
     confirm(races, present, races.part_way(0.4, end_of_all))?;
 
@@ -96,7 +95,10 @@ fn ring(block_size: u64, depth: u32) -> ReadSettings {
 }
 
 fn tune_ring(races: &mut Races, end: f64) -> Result<()> {
-    let candidates = doubling(races.request.smallest_block, 2 * MIB)
+    let candidates = BLOCK_SIZES_KIB
+        .into_iter()
+        .map(|kib| kib * KIB)
+        .filter(|&bytes| bytes >= races.request.smallest_block)
         .map(|bytes| ring(bytes, AMPLE_DEPTH.min(AMPLE_BYTES / bytes) as u32));
     let race_end = races.part_way(0.55, end);
     let finalists = races.screen(Role::BlockSizeScreening, candidates.collect(), race_end)?;
@@ -108,8 +110,7 @@ fn tune_ring(races: &mut Races, end: f64) -> Result<()> {
     let anchor = races.add(Role::Ring, fastest);
     let found = screen_depths(races, &chosen, races.part_way(SCREENING, end))?;
     // The final settles whether less would be good enough, or whether noise made the search stop short.
-    let mut depths = vec![(found * 3).div_ceil(5), found, 2 * found.min(chosen.depth)];
-    depths.dedup();
+    let depths = [found, (found * 3).div_ceil(5), 2 * found.min(chosen.depth)];
     let finalists = depths.into_iter().map(|depth| ring(chosen.block_size, depth)).collect();
     races.run_final(Role::Ring, finalists, Some(anchor), end)
 }

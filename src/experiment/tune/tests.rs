@@ -7,7 +7,7 @@ use crate::record::{Kind, Recommendation, Record, Trial};
 use crate::schedule::Scheduler;
 use crate::schedule::Turn;
 use crate::schedule::tests::{Nobody, NoisyMachine};
-use crate::settings::{ReadSettings, Readahead, Tuned};
+use crate::settings::{Pattern, ReadSettings, Readahead, Tuned};
 use crate::units::{KIB, MB, MIB};
 use std::cell::Cell;
 use std::time::Duration;
@@ -33,12 +33,23 @@ fn tune(knee: f64, present: u64, seed: u64, trial: impl FnMut(f64, f64) -> Trial
 }
 
 fn tune_within(
-    [budget, overhead]: [Duration; 2],
+    times: [Duration; 2],
     knee: f64,
     present: u64,
     seed: u64,
     mut trial: impl FnMut(f64, f64) -> Trial,
 ) -> Recommendation {
+    let measure = |settings: &ReadSettings, seconds| trial(true_rate(knee, settings), seconds);
+    search(times, present, seed, true, measure).recommendation.unwrap()
+}
+
+fn search(
+    [budget, overhead]: [Duration; 2],
+    present: u64,
+    seed: u64,
+    tunes_ring: bool,
+    mut trial: impl FnMut(&ReadSettings, f64) -> Trial,
+) -> Record {
     let (warmup, elapsed) = (Duration::from_secs(1), Cell::new(Duration::ZERO));
     let present = ReadSettings { readahead: Readahead::Found(Some(present)), ..ReadSettings::default() };
     let search = Request {
@@ -51,18 +62,69 @@ fn tune_within(
         present,
         smallest_block: 8 * KIB,
         tunes_readahead: true,
-        tunes_ring: true,
+        tunes_ring,
     };
     let mut record = Record { complete: true, ..Record::of(Kind::Tune) };
     record.run.seed = Some(seed);
     let mut measure = |case: &Case, turn: Turn| {
         elapsed.set(elapsed.get() + turn.time.unwrap() + overhead);
-        Ok(trial(true_rate(knee, &read(case)), turn.time.unwrap().as_secs_f64()))
+        Ok(trial(&read(case), turn.time.unwrap().as_secs_f64()))
     };
     run(&search, &mut Scheduler::new(&mut record, &mut Nobody, &mut measure, &elapsed)).unwrap();
     assert!(elapsed.get() <= budget);
     crate::analysis::derive(&mut record);
-    record.recommendation.unwrap()
+    record
+}
+
+/// The search of a checkup, from 128 KiB, on a disk of `mb_per_s` that serves `iops` windows a second at most.
+fn on_capped_disk(seconds: u64, mb_per_s: f64, iops: f64, mut trial: impl FnMut(f64, f64) -> Trial) -> Record {
+    let times = [Duration::from_secs(seconds), Duration::from_millis(50)];
+    search(times, 128 * KIB, 1, false, |settings, seconds| {
+        trial(mb_per_s.min(iops * settings.readahead.bytes().unwrap() as f64 / MB), seconds)
+    })
+}
+
+#[test]
+fn no_trial_is_too_short_and_the_present_value_always_has_one() {
+    for seconds in [2, 5, 10, 40] {
+        for (mb_per_s, iops) in [(5.0, 10.0), (20.0, 100.0), (125.0, 500.0), (450.0, 50.0), (3000.0, 1e5)] {
+            let record = on_capped_disk(seconds, mb_per_s, iops, exact);
+            assert!(!record.cases[0].trials.is_empty());
+            assert!(record.trials().all(|trial| trial.seconds > 0.299));
+            for case in record.cases[1..].iter().filter(|case| read(case).pattern == Pattern::Sequential) {
+                let window = read(case).readahead.bytes().unwrap();
+                // A small window reads more slowly than the best, but needs no ramp.
+                assert!(window <= 128 * KIB || case.trials.iter().all(|trial| trial.bytes >= 5 * window), "{case:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn five_seconds_find_a_plain_gain() {
+    let told = &on_capped_disk(5, 125.0, 500.0, exact).findings[0];
+    assert_eq!(told.code, "readahead-change");
+    assert!(told.text.contains("1.9× as fast: 125 MB/s, against 65.5 at 128 KiB"), "{told:?}");
+}
+
+#[test]
+fn windows_that_are_too_large_for_the_disk_are_named() {
+    let record = on_capped_disk(10, 20.0, 100.0, exact);
+    let told = record.findings.iter().find(|finding| finding.code == "readahead-untried").unwrap();
+    assert!(told.text.starts_with("Readaheads from 4 MiB up were not tried"), "{told:?}");
+}
+
+#[test]
+fn what_was_not_decided_is_not_told_as_known() {
+    let mut machine = NoisyMachine::new(1);
+    let told = &on_capped_disk(2, 600.0, 900.0, |rate, seconds| machine.trial(rate, seconds)).findings[0];
+    assert_eq!(told.code, "readahead-keep");
+    assert!(told.text.starts_with("Undecided. 1 MiB looked about"), "{told:?}");
+    assert!(told.text.contains("as fast as 128 KiB") && told.text.contains(", but time ran out."), "{told:?}");
+
+    let record = on_capped_disk(2, 0.5, 10.0, exact);
+    assert_eq!(record.findings[0].code, "readahead-unknown");
+    assert_eq!(record.recommendation.unwrap().keep_readahead, None);
 }
 
 #[test]

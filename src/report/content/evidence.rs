@@ -1,6 +1,6 @@
 //! The tables and charts that the reports of several commands share.
 
-use crate::analysis::{labels, price};
+use crate::analysis::{labels, price, ranking};
 use crate::analysis::{summary, words};
 use crate::record::{Case, Figure, KnownLatency, Latency, PackedHistogram, Record, Trial};
 use crate::report::document::{Axis, Block, Chart, Curves, Section, Table};
@@ -112,6 +112,13 @@ impl<'a> Rows<'a> {
         let mut notes = self.in_common();
         if self.cases.iter().any(|case| case.versus_baseline.is_some_and(|gap| gap.verdict == Verdict::Undecided)) {
             notes.push(Block::Text("A ratio with a ? is undecided: it may be noise.".into()));
+        }
+        if let Some(first) = self.cases.first()
+            && self.cases.iter().any(|case| ranking::shared_means_if_different(case, first).is_some())
+        {
+            notes.push(Block::Text(
+                "A ratio is of the rounds that both cases ran, and a mean is of all its rounds.".into(),
+            ));
         }
         notes
     }
