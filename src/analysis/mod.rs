@@ -24,6 +24,7 @@ pub mod recommendation;
 pub mod rules;
 mod select;
 mod server;
+mod shifts;
 pub mod stalls;
 mod standstills;
 pub mod stretch;

@@ -157,6 +157,13 @@ pub fn fetched_share(case: &Case) -> Option<f64> {
     case.ratio(|trial| Some((trial.device_bytes? as f64, trial.bytes as f64)))
 }
 
+/// For `write`: what the disks wrote, by their own counters, until the final fsync had ended.
+pub fn disk_mb_per_s(case: &Case) -> Option<f64> {
+    case.ratio(|trial| {
+        Some((trial.device?.written_bytes as f64 / MB, trial.seconds + trial.write()?.final_sync_seconds))
+    })
+}
+
 /// Whether a case's rate is the rate of storage, not of memory.
 pub fn read_from_storage(case: &Case) -> bool {
     if let Some(fetched) = fetched_share(case) {

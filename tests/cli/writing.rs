@@ -51,6 +51,26 @@ fn a_freeze_is_found_as_a_stall_of_its_length() {
 }
 
 #[test]
+fn a_deep_queue_of_large_blocks_stalls_only_when_the_disk_freezes() {
+    let disk = need!(Disk::modelled(Model::NEAR, 0));
+    let run = start_writing(&disk, "--engine uring --io direct --block-size 1M --depth 32 --time 4s --stall 50ms");
+    disk.freeze(Duration::from_secs(1));
+    let record = run.wait().with_status(0).json();
+    // A busy machine may hold the run up too, but not for this long.
+    let long: Vec<&Value> = stalls(&record).iter().filter(|stall| number(&stall["seconds"]) > 0.8).collect();
+    assert!(long.len() == 1 && stalls(&record).len() <= 3, "{:?}", stalls(&record));
+    assert_within(&long[0]["seconds"], 0.8..1.5);
+}
+
+#[test]
+fn large_blocks_have_a_timeline() {
+    let dir = Dir::new();
+    let report = seqscan(&format!("write {dir} --size 8M --block-size 4M --time 500ms --repeat 1")).succeeds().out;
+    assert_has(&report, "The rate in each");
+    assert_has(&report, "█");
+}
+
+#[test]
 fn a_pause_of_the_whole_run_is_not_blamed_on_the_disk() {
     let disk = need!(Disk::new(128));
     let run = start_writing(&disk, "--time 4s --stall 150ms");

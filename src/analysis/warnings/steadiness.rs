@@ -1,6 +1,7 @@
 //! Whether the machine held still enough for a case's mean to be believed.
 
 use crate::analysis::disturbance::{others_cpu_seconds, others_share_of_disk};
+use crate::analysis::shifts;
 use crate::analysis::warner::Warner;
 use crate::analysis::words::times;
 use crate::record::{Case, Code, Record, Trial};
@@ -10,10 +11,6 @@ use crate::units::{figure, percent};
 
 /// A rate that wanders by more than this share hides the differences that people measure for.
 const NOISY: f64 = 0.1;
-/// The factor by which a rate must shift to be called unsteady.
-const SHIFT: f64 = 1.5;
-/// A shorter trial has too few intervals to show a shift.
-const SHIFT_SECONDS: f64 = 1.0;
 /// The kernel counts machine time in ticks, which are too coarse for a shorter case.
 const BUSY_SECONDS: f64 = 0.3;
 /// Other work that takes this share of the CPUs gets in the run's way.
@@ -45,19 +42,23 @@ fn noisy(case: &Case, warner: &mut Warner) {
 
 fn unsteady(case: &Case, warner: &mut Warner) {
     let rates = case.scores();
-    let (ratio, when) = if let Some(ratio) = case.trials.iter().find_map(shift_within) {
-        (ratio, "within a trial")
-    } else if let Some(ratio) = shift(&rates, rates.len() / 2) {
-        (ratio, "from the early trials to the late ones")
+    let (shift, when) = if let Some(shift) = case.trials.iter().find_map(shifts::within) {
+        (shift, format!("from {} to {} MB/s within a trial", figure(shift.before), figure(shift.after)))
+    } else if let Some(shift) = shifts::between_ends(&rates, rates.len() / 2) {
+        (shift, "from the early trials to the late ones".into())
     } else {
         return;
     };
-    let change = if ratio < 1.0 {
-        format!("fell by {}, as when a volume's burst credit ends", percent(1.0 - ratio))
+    let writes = case.settings.write().is_some();
+    let change = if shift.is_fall() {
+        let or_cache = if writes && case.settings.uses_page_cache() { " or the page cache fills" } else { "" };
+        format!("fell by {} {when}, as when a volume's burst credit ends{or_cache}", percent(1.0 - shift.ratio()))
     } else {
-        format!("rose {}", times(ratio))
+        format!("rose {} {when}", times(shift.ratio()))
     };
-    warner.warn(Code::Unsteady, format!("The mean may mislead: {when}, the rate {change}"), &[Flag::Warmup.raise()]);
+    // Writes have no warm-up, but a longer trial gives the later rate more weight.
+    let remedy = if writes { Flag::Time.raise() } else { Flag::Warmup.raise() };
+    warner.warn(Code::Unsteady, format!("The mean may mislead: the rate {change}"), &[remedy]);
 }
 
 fn busy(case: &Case, record: &Record, warner: &mut Warner) {
@@ -81,25 +82,6 @@ fn busy(case: &Case, record: &Record, warner: &mut Warner) {
     }
 }
 
-/// The last `edge` values over the first, if that is a large shift and no chance.
-fn shift(values: &[f64], edge: usize) -> Option<f64> {
-    let gap = stats::compare(&values[values.len() - edge..], &values[..edge])?;
-    let rose = gap.faster() && gap.ratio >= SHIFT;
-    let fell = gap.slower() && gap.ratio < 1.0 / SHIFT;
-    (rose || fell).then_some(gap.ratio)
-}
-
-/// The shift from a trial's first third to its last.
-fn shift_within(trial: &Trial) -> Option<f64> {
-    // Writes have a timeline of their own.
-    if trial.seconds < SHIFT_SECONDS || trial.write().is_some() {
-        return None;
-    }
-    // The first interval has the ramp, and the last is partial.
-    let [_, steady @ .., _] = &trial.series.as_ref()?.bytes[..] else { return None };
-    let bytes: Vec<f64> = steady.iter().map(|&bytes| bytes as f64).collect();
-    shift(&bytes, bytes.len() / 3)
-}
 
 #[cfg(test)]
 mod tests {

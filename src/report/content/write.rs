@@ -2,16 +2,18 @@
 
 use super::curves;
 use super::evidence::Rows;
-use crate::analysis::{stalls, words};
-use crate::record::{Case, Record, Trial};
+use crate::analysis::{stalls, summary, words};
+use crate::record::{Case, Record, Series, Trial, WriteTrial};
 use crate::report::document::{Block, Chart, Section, Table};
 use crate::settings::Flush;
 use crate::stats;
-use crate::units::{MIB, counted, figure, grouped, seconds_text};
+use crate::units::{MB, MIB, counted, figure, grouped, seconds_text};
 
 // A report shows no more than these, so that it stays short enough to read.
 const STALLS_SHOWN: usize = 8;
 const TIMELINES_SHOWN: usize = 12;
+/// Fewer points than this show no change over time, so the timeline then goes by the clock, not by blocks.
+const FEWEST_POINTS: usize = 10;
 
 pub fn sections(record: &Record) -> Vec<Section> {
     let rows = Rows::new(&record.cases);
@@ -23,6 +25,7 @@ pub fn sections(record: &Record) -> Vec<Section> {
         .rate_table()
         .column("vs first", rows.versus_cells())
         .column("before fsync", rows.cells(|case| case.summary.mb_per_s.map(words::estimate)))
+        .column("at the disk", rows.cells(|case| summary::disk_mb_per_s(case).map(figure)))
         .column("writes/s", rows.cells(|case| case.summary.requests_per_s.map(figure)))
         .column("stalls", rows.cells(|case| stall_count(case).map(grouped)));
     let times = rows
@@ -67,22 +70,21 @@ fn timeline(case: &Case, label: &str) -> Option<Section> {
         .iter()
         .map(|state| (state.at_seconds, state.file_dirty_bytes.unwrap_or(state.dirty_bytes) as f64 / MIB as f64));
     let marks = trial.stalls().iter().map(|stall| (stall.at_seconds, stall.seconds)).collect();
-    let mut blocks = vec![Block::Chart(Chart::Timeline {
-        seconds: trial.seconds + write.final_sync_seconds,
-        names: ["dirty MiB", "dirty pages", "stalls"],
-        line: dirty.collect(),
-        spans: marks,
-    })];
-
-    let per = format!("Time per {} blocks", grouped(write.interval_blocks));
-    blocks.push(Block::Text(match stalls::usual_and_slowest(&write.interval_seconds) {
-        Some([usual, slowest]) => {
-            format!("{per}: {} as a rule, {} at worst.", seconds_text(usual), seconds_text(slowest))
+    let (names, line) = match &trial.series {
+        // Direct writes leave no dirty pages to draw.
+        Some(series) if !case.settings.uses_page_cache() => {
+            let middles = (0..).map(|index| (f64::from(index) + 0.5) * series.interval_seconds);
+            (["MB/s", "rate", "stalls"], middles.zip(rates(series)).collect())
         }
-        None => format!("{per}: the trial wrote fewer; lower --interval."),
-    }));
-    if write.interval_seconds.len() > 1 {
-        blocks.push(Block::Strip(write.interval_seconds.clone()));
+        _ => (["dirty MiB", "dirty pages", "stalls"], dirty.collect()),
+    };
+    let seconds = trial.seconds + write.final_sync_seconds;
+    let mut blocks = vec![Block::Chart(Chart::Timeline { seconds, names, line, spans: marks })];
+    match &trial.series {
+        Some(series) if write.interval_seconds.len() < FEWEST_POINTS && series.bytes.len() > FEWEST_POINTS => {
+            blocks.extend(by_the_clock(series));
+        }
+        _ => blocks.extend(by_blocks(write)),
     }
 
     if !shown.is_empty() {
@@ -99,4 +101,34 @@ fn timeline(case: &Case, label: &str) -> Option<Section> {
         )));
     }
     Some(Section::main(format!("Timeline: {label}"), blocks))
+}
+
+/// The MB/s of each interval but the last, which is partial.
+fn rates(series: &Series) -> Vec<f64> {
+    let whole = &series.bytes[..series.bytes.len().saturating_sub(1)];
+    whole.iter().map(|&bytes| bytes as f64 / MB / series.interval_seconds).collect()
+}
+
+fn by_the_clock(series: &Series) -> [Block; 2] {
+    let rates = rates(series);
+    let text = format!(
+        "The rate in each {}: {} MB/s at best, {} at worst.",
+        seconds_text(series.interval_seconds),
+        figure(rates.iter().copied().fold(0.0, f64::max)),
+        figure(rates.iter().copied().fold(f64::MAX, f64::min))
+    );
+    [Block::Text(text), Block::Strip(rates)]
+}
+
+fn by_blocks(write: &WriteTrial) -> Vec<Block> {
+    let per = format!("Time per {} blocks", grouped(write.interval_blocks));
+    let Some([usual, slowest]) = stalls::usual_and_slowest(&write.interval_seconds) else {
+        return vec![Block::Text(format!("{per}: the trial wrote fewer; lower --interval."))];
+    };
+    let mut blocks =
+        vec![Block::Text(format!("{per}: {} as a rule, {} at worst.", seconds_text(usual), seconds_text(slowest)))];
+    if write.interval_seconds.len() > 1 {
+        blocks.push(Block::Strip(write.interval_seconds.clone()));
+    }
+    blocks
 }
