@@ -163,7 +163,7 @@ mod tests {
     }
 
     fn beside(scan: Trial) -> Record {
-        let mut record = Record::of(Kind::Impact);
+        let mut record = Record { complete: true, ..Record::of(Kind::Impact) };
         record.run.foreground = Some(ForegroundPlan { max_p99_seconds: Some(0.01), ..ForegroundPlan::default() });
         record.cases = vec![
             Case { trials: vec![trial(0, 0)], ..Case::new(Role::Idle, Settings::Idle) },
