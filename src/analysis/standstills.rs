@@ -10,8 +10,9 @@ use super::stretch;
 use crate::record::{Case, Kind, Lookback, Record, Role, Trial, Wait};
 use crate::units::{KIB, MB};
 
-/// The share of what it can do that a volume must have done, for a wait to be the test's own doing.
-const FULLY_USED: f64 = 0.9;
+/// During a stall a volume loses all of the work that it could have done, and behind a limiter it loses none. A wait
+/// is the test's own doing if less than this share of that work was lost.
+const LOST: f64 = 0.35;
 /// Limiters count a large request as one for each this many bytes.
 const ONE_REQUEST: f64 = (256 * KIB) as f64;
 /// A wait is seen from one look at the counters to another, so it can seem this many seconds shorter than it was.
@@ -86,18 +87,18 @@ impl Capacity {
         Self { reads, read_bytes: read_mb * MB, writes, written_bytes: written_mb * MB }
     }
 
-    /// The share of its time that the device needs for this work, by whichever cap is nearer.
-    fn use_in(&self, lookback: &Lookback) -> f64 {
+    /// The seconds that the device needs for this work, by whichever cap is nearer.
+    fn seconds_for(&self, lookback: &Lookback) -> f64 {
         let work = lookback.finished;
         let reads = work.reads as f64 + work.read_bytes as f64 / ONE_REQUEST;
         let writes = work.writes as f64 + work.written_bytes as f64 / ONE_REQUEST;
         let by_requests = reads / self.reads + writes / self.writes;
         let by_bytes = work.read_bytes as f64 / self.read_bytes + work.written_bytes as f64 / self.written_bytes;
-        by_requests.max(by_bytes) / lookback.seconds
+        by_requests.max(by_bytes)
     }
 
     fn explains(&self, wait: &Wait) -> bool {
-        wait.syncing_bulk || wait.lookbacks.iter().any(|lookback| self.use_in(lookback) >= FULLY_USED)
+        wait.syncing_bulk || wait.lookbacks.iter().any(|lookback| lookback.seconds - self.seconds_for(lookback) < LOST * wait.seconds)
     }
 }
 

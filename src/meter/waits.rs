@@ -7,8 +7,8 @@ use std::collections::VecDeque;
 
 /// The seconds between two looks.
 pub const LOOK_EVERY: f64 = 0.02;
-/// Limiters hand out their requests in windows of up to these lengths, in seconds.
-const WINDOWS: [f64; 2] = [1.0, 2.0];
+/// Limiters hand out their requests in windows of up to this many seconds.
+const LONGEST_WINDOW: f64 = 2.0;
 /// Beyond this many, the shortest wait gives way, which bounds the memory and the record.
 const MOST_WAITS: usize = 300;
 
@@ -51,20 +51,26 @@ impl WaitFinder {
             since.syncing_bulk |= look.syncing_bulk;
         }
         self.recent.push_back(look);
-        while self.recent.get(1).is_some_and(|second| second.at < look.at - WINDOWS[1] - LOOK_EVERY) {
+        while self.recent.get(1).is_some_and(|second| second.at < look.at - LONGEST_WINDOW - LOOK_EVERY) {
             self.recent.pop_front();
         }
     }
 
     fn wait(&self, since: Look, until: Look) -> Wait {
         let whole = until.at - since.at;
-        let mut lookbacks = vec![Lookback { seconds: whole, finished: until.finished.since(since.finished) }];
-        for seconds in WINDOWS.into_iter().filter(|&seconds| seconds > whole) {
-            // The wait ended up to one look ago, so the window may have begun that much earlier.
-            let start = until.at - seconds - LOOK_EVERY;
-            let first =
-                self.recent.iter().rev().find(|look| look.at <= start).or(self.recent.front()).unwrap_or(&since);
-            lookbacks.push(Lookback { seconds, finished: until.finished.since(first.finished) });
+        // Whatever the length of a limiter's window, it is the one with the best rate among those that end here.
+        let mut windows = vec![Lookback { seconds: whole, finished: until.finished.since(since.finished) }];
+        for first in self.recent.iter().filter(|look| look.at < since.at) {
+            // The wait ended up to one look before it was seen to.
+            let seconds = until.at - first.at - LOOK_EVERY;
+            windows.push(Lookback { seconds, finished: until.finished.since(first.finished) });
+        }
+        let requests = |work: DeviceActivity| work.reads + work.writes;
+        let bytes = |work: DeviceActivity| work.read_bytes + work.written_bytes;
+        let mut lookbacks = Vec::new();
+        for amount in [requests, bytes] {
+            let rate = |window: &Lookback| amount(window.finished) as f64 / window.seconds;
+            lookbacks.extend(windows.iter().max_by(|a, b| rate(a).total_cmp(&rate(b))));
         }
         Wait {
             at_seconds: since.at,
@@ -117,11 +123,11 @@ mod tests {
     }
 
     #[test]
-    fn a_wait_has_its_length_and_what_was_finished_before_its_end() {
+    fn a_wait_has_its_length_and_the_busiest_window_that_ends_with_it() {
         let found = waits(|at| (reads_with_a_gap(at), 1, 0.0));
         assert!(found.len() == 1 && (found[0].seconds - 0.6).abs() <= 0.03, "{found:?}");
         let reads: Vec<u64> = found[0].lookbacks.iter().map(|lookback| lookback.finished.reads / 100).collect();
-        assert_eq!(reads, [0, 4, 14]);
+        assert_eq!(reads, [14, 14], "the longest window has the best rate, since the reads were even");
     }
 
     #[test]

@@ -21,6 +21,7 @@ pub struct Wait {
     pub seconds: f64,
     /// Whether the test was syncing much data of its own.
     pub syncing_bulk: bool,
+    /// Of the spans that end with it, the one with the most requests a second and the one with the most bytes.
     pub lookbacks: Vec<Lookback>,
 }
 

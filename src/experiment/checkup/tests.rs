@@ -231,7 +231,7 @@ fn every_rate_is_true_within_2_percent_under_any_limiter() {
                 .map(|rate| rate.unwrap().mean);
             let all_true =
                 rates.iter().zip([200.0, iops, 140.0, 2000.0]).all(|(rate, truth)| (rate / truth - 1.0).abs() < 0.02);
-            assert!(all_true && checkup.worst_stall_seconds < Some(0.1), "{shape:?}: {checkup:#?}");
+            assert!(all_true && checkup.worst_stall_seconds < Some(0.1), "{shape:?}: {rates:?} {:?}", checkup.worst_stall_seconds);
         }
     }
 }
