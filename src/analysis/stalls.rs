@@ -53,6 +53,10 @@ pub fn usual_and_slowest(seconds: &[f64]) -> Option<[f64; 2]> {
     Some([stats::median(seconds)?, seconds.iter().copied().reduce(f64::max)?])
 }
 
+pub fn best_and_worst(rates: &[f64]) -> Option<[f64; 2]> {
+    Some([rates.iter().copied().reduce(f64::max)?, rates.iter().copied().reduce(f64::min)?])
+}
+
 /// The time from one episode of stalls to the next, if it is regular.
 pub fn period(stalls: &[Stall]) -> Option<f64> {
     let episodes = stalls.chunk_by(|a, b| b.at_seconds - (a.at_seconds + a.seconds) < EPISODE_GAP);

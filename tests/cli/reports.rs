@@ -34,6 +34,7 @@ fn assert_kept(saved: &Value, opened: &Value, path: &str) {
         "summary",
         "versus_baseline",
         "warnings",
+        "findings",
         "evidence",
         "recommendation",
         "page_cost",

@@ -53,7 +53,15 @@ fn a_freeze_is_found_as_a_stall_of_its_length() {
 #[test]
 fn a_deep_queue_of_large_blocks_stalls_only_when_the_disk_freezes() {
     let disk = need!(Disk::modelled(Model::NEAR, 0));
-    let run = start_writing(&disk, "--engine uring --io direct --block-size 1M --depth 32 --time 4s --stall 50ms");
+    // A ring makes no write calls to count, so this goes by the device's sectors.
+    let written = || {
+        let stat = std::fs::read_to_string(disk.sysfs("stat")).unwrap();
+        512 * stat.split_whitespace().nth(6).unwrap().parse::<u64>().unwrap()
+    };
+    let before = written();
+    let flags = "--size 32M --engine uring --io direct --block-size 1M --depth 32 --time 4s --stall 50ms --repeat 1";
+    let run = disk.run(&format!("write {disk} {flags} --json -")).start();
+    wait_until("it overwrites", || written() > before + 200 * MIB);
     disk.freeze(Duration::from_secs(1));
     let record = run.wait().with_status(0).json();
     // A busy machine may hold the run up too, but not for this long.

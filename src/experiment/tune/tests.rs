@@ -171,6 +171,5 @@ fn with_noise_and_drift_the_pick_is_nearly_always_within_a_tenth_of_the_best() {
         good_readaheads += u32::from(true_rate(knee, &buffered) >= 0.9 * BEST);
         good_rings += u32::from(true_rate(knee, &ring) >= 0.9 * BEST);
     }
-    println!("within 10% of the best, of 300: {good_readaheads} readaheads and {good_rings} rings");
-    assert!(good_readaheads >= 270 && good_rings >= 270);
+    assert!(good_readaheads >= 270 && good_rings >= 270, "{good_readaheads} and {good_rings} of 300");
 }

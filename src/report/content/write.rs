@@ -109,15 +109,12 @@ fn rates(series: &Series) -> Vec<f64> {
     whole.iter().map(|&bytes| bytes as f64 / MB / series.interval_seconds).collect()
 }
 
-fn by_the_clock(series: &Series) -> [Block; 2] {
+fn by_the_clock(series: &Series) -> Vec<Block> {
     let rates = rates(series);
-    let text = format!(
-        "The rate in each {}: {} MB/s at best, {} at worst.",
-        seconds_text(series.interval_seconds),
-        figure(rates.iter().copied().fold(0.0, f64::max)),
-        figure(rates.iter().copied().fold(f64::MAX, f64::min))
-    );
-    [Block::Text(text), Block::Strip(rates)]
+    let Some([best, worst]) = stalls::best_and_worst(&rates) else { return Vec::new() };
+    let each = seconds_text(series.interval_seconds);
+    let text = format!("The rate in each {each}: {} MB/s at best, {} at worst.", figure(best), figure(worst));
+    vec![Block::Text(text), Block::Strip(rates)]
 }
 
 fn by_blocks(write: &WriteTrial) -> Vec<Block> {
