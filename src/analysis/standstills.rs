@@ -25,6 +25,10 @@ const HEAVY_WRITING: f64 = 10.0;
 const SLOW_COMMITS: f64 = 0.01;
 /// The share of a run in which a stall can be seen. In the rest the volume is idle, or heavily written to.
 const WATCHED_SHARE: f64 = 0.8;
+/// Once a limiter's waits take this share of a run, they hide the stalls under load.
+const HIDING_SHARE: f64 = 0.05;
+/// A stall can then be seen only under a light load, which is about this share of a run.
+const LIGHTLY_LOADED_SHARE: f64 = 0.25;
 
 #[derive(Clone, Debug)]
 pub struct Standstill {
@@ -40,6 +44,8 @@ pub struct Standstill {
 pub struct Standstills {
     pub all: Vec<Standstill>,
     run_seconds: f64,
+    /// The time of the waits that were excused. A stall among those would have passed for one.
+    excused_seconds: f64,
 }
 
 /// The most that a device does in a second.
@@ -98,7 +104,8 @@ impl Capacity {
     }
 
     fn explains(&self, wait: &Wait) -> bool {
-        wait.syncing_bulk || wait.lookbacks.iter().any(|lookback| lookback.seconds - self.seconds_for(lookback) < LOST * wait.seconds)
+        wait.syncing_bulk
+            || wait.lookbacks.iter().any(|lookback| lookback.seconds - self.seconds_for(lookback) < LOST * wait.seconds)
     }
 }
 
@@ -154,8 +161,11 @@ pub fn of(record: &Record, device: Option<&str>) -> Standstills {
     let capacity = Capacity::of(&cases);
     let own_waits = record.waits.iter().find(|waits| Some(waits.name.as_str()) == device);
     let mut all = Vec::new();
+    let mut excused_seconds = 0.0;
     for wait in own_waits.map_or(&[][..], |own| &own.waits) {
-        if !capacity.explains(wait) {
+        if capacity.explains(wait) {
+            excused_seconds += if wait.syncing_bulk { 0.0 } else { wait.seconds };
+        } else {
             let written = |lookback: &Lookback| lookback.finished.written_bytes as f64 / MB / lookback.seconds;
             all.push(Standstill {
                 at_seconds: Some(wait.at_seconds),
@@ -175,7 +185,7 @@ pub fn of(record: &Record, device: Option<&str>) -> Standstills {
             }
         }
     }
-    Standstills { all, run_seconds: record.run.measuring_seconds.unwrap_or(f64::INFINITY) }
+    Standstills { all, excused_seconds, run_seconds: record.run.measuring_seconds.unwrap_or(f64::INFINITY) }
 }
 
 /// Whether any disk's counters show a wait during the trial that accounts for most of this standstill.
@@ -203,6 +213,10 @@ impl Standstills {
         self.all.iter().filter(|one| one.seconds >= SHORT_STALL - RESOLUTION).count() as u64
     }
 
+    pub fn are_hidden(&self) -> bool {
+        self.excused_seconds >= HIDING_SHARE * self.run_seconds
+    }
+
     fn undisturbed(&self) -> Vec<&Standstill> {
         self.all.iter().filter(|one| one.disturbance.is_none()).collect()
     }
@@ -224,10 +238,11 @@ impl Standstills {
         let mut counted = self.undisturbed();
         counted.retain(|one| one.seconds >= SHORTEST_COUNTED && !one.amid_writes);
         let delaying: f64 = counted.iter().map(|one| one.seconds - WAL_P99_US / 1e6).sum();
+        let watched_share = if self.are_hidden() { LIGHTLY_LOADED_SHARE } else { WATCHED_SHARE };
         // A few standstills tell only roughly how often they come, so it takes twice the share to fail.
         if counted.len() >= 3 && delaying / self.run_seconds >= 2.0 * SLOW_COMMITS {
             Answer::Failed
-        } else if delaying / (WATCHED_SHARE * self.run_seconds) >= SLOW_COMMITS {
+        } else if delaying / (watched_share * self.run_seconds) >= SLOW_COMMITS {
             Answer::CannotTell(Doubt::Paused)
         } else {
             Answer::Met

@@ -84,7 +84,14 @@ fn held(load: Load, trials: &[&Trial]) -> Option<Held> {
         return Some(Held { rate, slices, fell_from: None, is_settling });
     }
     let level = slices.split_off(step);
-    let rate = stats::estimate(&rates[step..])?.moved_to(overall(&level, unit_bytes));
+    let mut rate = stats::estimate(&rates[step..])?.moved_to(overall(&level, unit_bytes));
+    // A file grows in a few large steps, whose scatter says less than the bound that holds under any limiter.
+    if load == Load::Growth
+        && step == 0
+        && let Some(bound) = short_rate(trials, unit_bytes)?.low
+    {
+        rate.low = rate.low.map(|low| low.max(bound.min(rate.mean)));
+    }
     let before = overall(&slices, unit_bytes);
     let fell_from = if step > 0 && rate.mean < FALL * before { Some(before) } else { None };
     Some(Held { rate, slices: level, fell_from, is_settling })

@@ -47,9 +47,9 @@ pub fn hold_each(lab: &mut Lab, mut rig: Rig, first: Option<&Record>) -> Result<
     let fitting = rig.room.as_deref().map(|room| Fitting::new(room, lab.known.clone(), options.warms_up()));
     let deadline = lab.deadline;
     lab.schedule(&mut *rig.measure, |scheduler| {
-        let count = scheduler.record.cases.len();
-        for index in 0..count {
-            let later_loads = (count - index - 1) as u32;
+        let loads = scheduler.record.cases.len();
+        for index in 0..loads {
+            let later_loads = (loads - index - 1) as u32;
             let start = scheduler.now();
             let planned = planned_end.saturating_sub(start) / (later_loads + 1);
             scheduler.expect(planned * (later_loads + 1));
@@ -60,13 +60,11 @@ pub fn hold_each(lab: &mut Lab, mut rig: Rig, first: Option<&Record>) -> Result<
                 None => choose_depth(scheduler, index, fitting.as_ref(), rig.room.as_deref()),
             })?;
 
-            // A load may take more than its plan, but must leave the later ones enough to be judged.
-            let reserved = planned.min(LEAST_STRETCH.div_f64(1.0 - SEARCH_SHARE)) * later_loads;
+            let reserved = LEAST_STRETCH.div_f64(1.0 - SEARCH_SHARE) * later_loads;
             let time = options.time.unwrap_or(length(planned, scheduler.now() - start));
-            let stretches = options.repeat.or(options.time.and(Some(1)));
-            scheduler.until(deadline.map(|end| end.saturating_sub(reserved)), |scheduler| {
-                hold(scheduler, index, time, stretches, earlier)
-            })?;
+            let count = options.repeat.or(options.time.and(Some(1)));
+            let stretches = Stretches { time, count, reserved };
+            scheduler.until(None, |scheduler| hold(scheduler, index, stretches, earlier))?;
         }
         Ok(())
     })
@@ -82,14 +80,22 @@ fn length(planned: Duration, spent: Duration) -> Duration {
     Duration::from_secs(left.as_secs()).max(LEAST_STRETCH)
 }
 
-/// Runs `stretches` of one case, or as many as its answer needs.
+/// How one load is held.
+struct Stretches {
+    time: Duration,
+    /// `None` for as many as its answer needs.
+    count: Option<u64>,
+    /// The time before the deadline that the later loads need, and that added stretches must leave them.
+    reserved: Duration,
+}
+
 fn hold(
     scheduler: &mut Scheduler,
     index: usize,
-    time: Duration,
-    stretches: Option<u64>,
+    stretches: Stretches,
     earlier: Option<(&Case, &Record)>,
 ) -> Result<()> {
+    let Stretches { time, count, reserved } = stretches;
     let load = Load::of(&scheduler.record.cases[index]).expect("every case here is a load");
     if load == Load::Growth {
         // The file grows only once, and the overwrites then have all of it.
@@ -102,15 +108,19 @@ fn hold(
         return Ok(());
     }
     let first = earlier.and_then(|(case, part)| stretch::judge(load, case, part));
-    for done in 0..stretches.unwrap_or(MOST_STRETCHES) {
-        // A stretch that is added to settle something has to be long enough to settle it.
-        let is_added = done > 0 && stretches.is_none();
-        if is_added && scheduler.time_left().is_some_and(|left| left < LEAST_STRETCH) {
-            break;
+    for done in 0..count.unwrap_or(MOST_STRETCHES) {
+        let mut time = time;
+        if done > 0 && count.is_none() {
+            // A stretch that is added to settle something has to be long enough to settle it.
+            let spare = scheduler.time_left().unwrap_or(Duration::MAX).saturating_sub(reserved);
+            if spare < LEAST_STRETCH {
+                break;
+            }
+            time = time.clamp(LEAST_STRETCH, spare);
         }
-        scheduler.trial(index, Some(if is_added { time.max(LEAST_STRETCH) } else { time }))?;
+        scheduler.trial(index, Some(time))?;
         let judged = stretch::judge(load, &scheduler.record.cases[index], scheduler.record);
-        if stretches.is_none() && !judged.is_some_and(|judged| stretch::is_open(&judged, first.as_ref())) {
+        if count.is_none() && !judged.is_some_and(|judged| stretch::is_open(&judged, first.as_ref())) {
             break;
         }
     }

@@ -66,7 +66,10 @@ impl Slicer {
         // Where most cuts follow a pause, one that does not lies inside a burst, as at the end of the trial.
         let mut waits: Vec<u64> = self.cuts.iter().map(|cut| cut.waited).collect();
         waits.sort_unstable();
-        let usual_wait = waits.get(waits.len() / 2).copied().unwrap_or(0);
+        let median = waits.get(waits.len() / 2).copied().unwrap_or(0);
+        // A window of two seconds pauses before only every other cut, but for far longer than a hiccup lasts.
+        let upper_third = waits.get(waits.len() * 2 / 3).copied().unwrap_or(0);
+        let usual_wait = if upper_third >= SECOND { upper_third } else { median };
         let least_wait = if usual_wait >= PAUSE { usual_wait / 2 } else { 0 };
 
         let mut slices = Vec::new();

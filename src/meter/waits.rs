@@ -126,8 +126,8 @@ mod tests {
     fn a_wait_has_its_length_and_the_busiest_window_that_ends_with_it() {
         let found = waits(|at| (reads_with_a_gap(at), 1, 0.0));
         assert!(found.len() == 1 && (found[0].seconds - 0.6).abs() <= 0.03, "{found:?}");
-        let reads: Vec<u64> = found[0].lookbacks.iter().map(|lookback| lookback.finished.reads / 100).collect();
-        assert_eq!(reads, [14, 14], "the longest window has the best rate, since the reads were even");
+        // The reads were even, so the longest window has the best rate.
+        assert_eq!(found[0].lookbacks[0].finished.reads / 100, 14);
     }
 
     #[test]

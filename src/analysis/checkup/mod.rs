@@ -28,6 +28,11 @@ pub fn figure(record: &Record, load: Load) -> Option<Estimate> {
     if load.counts_requests() { case.estimate(Trial::requests_per_s) } else { case.summary.mb_per_s }
 }
 
+/// Whether a limiter's waits have filled so much of the run that a stall may have passed for one of them.
+pub fn stalls_are_hidden(record: &Record) -> bool {
+    devices(record).iter().any(|device| standstills::of(record, device.as_deref()).are_hidden())
+}
+
 /// One failed rule settles the verdict. Without one, every rule has to be met.
 fn fit(rulings: &[Ruling]) -> Option<bool> {
     if rulings.iter().any(|ruling| ruling.answer == Answer::Failed) {

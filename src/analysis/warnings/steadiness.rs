@@ -82,7 +82,6 @@ fn busy(case: &Case, record: &Record, warner: &mut Warner) {
     }
 }
 
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,7 +4,7 @@
 //! again last, so that a volume which fell meanwhile is seen to. The parts that only describe the volume run between.
 
 use super::timetable::Timetable;
-use crate::analysis::checkup::is_hopeless;
+use crate::analysis::checkup::{is_hopeless, stalls_are_hidden};
 use crate::analysis::rules::Load;
 use crate::analysis::wal;
 use crate::exit::{refusal, refuse};
@@ -55,12 +55,16 @@ fn kind_of(part: Part) -> Kind {
 
 pub fn timetable(lab: &Lab) -> Timetable {
     let budget = lab.options.budget.unwrap_or(lab.record.command.default_budget());
-    Timetable { budget, is_binding: lab.options.budget.is_some() || lab.options.repeat.is_none() }
+    Timetable {
+        budget,
+        is_binding: lab.options.budget.is_some() || lab.options.repeat.is_none(),
+        stalls_are_hidden: false,
+    }
 }
 
 /// The lab's record has to name the devices that hold the data.
 pub fn run(lab: &mut Lab, subject: &mut dyn Subject) -> Result<()> {
-    let timetable = timetable(lab);
+    let mut timetable = timetable(lab);
     lab.record.run.budget_seconds = Some(timetable.budget.as_secs_f64());
     if timetable.is_binding {
         lab.observer.time_left(timetable.budget.saturating_sub(lab.clock.now()));
@@ -86,6 +90,7 @@ pub fn run(lab: &mut Lab, subject: &mut dyn Subject) -> Result<()> {
             continue;
         }
         let earlier = earlier_record(&lab.record, part, &devices[index]).cloned();
+        timetable.stalls_are_hidden = stalls_are_hidden(&lab.record);
         let slot = timetable.slot(lab.clock.now(), &parts[index..]);
         parts::run(lab, (part, kind_of(part)), slot, |lab| measure(lab, subject, part, &devices[index], earlier))?;
     }

@@ -109,6 +109,7 @@ fn run(disk: Disk, budget_seconds: u64) -> Record {
     let disk = Rc::new(disk);
     let mut nobody = Nobody;
     let mut lab = Lab::new(Kind::Checkup, &options, &mut nobody, disk.clone());
+    describe_machine(&mut lab);
     lab.record.run.data_devices = disk.all_devices().0.map(Disk::name).collect();
     let ended = plan::run(&mut lab, &mut SimulatedVolume { disk, no_readahead: refusal!("it is not simulated") });
     lab.finish(ended).record
@@ -207,17 +208,22 @@ fn misjudged(seeds: std::ops::Range<u64>) -> (Vec<String>, Vec<String>) {
 
 #[test]
 fn of_a_thousand_volumes_none_is_misjudged_and_few_get_cannot_tell() {
+    let volumes: u64 = std::env::var("SEQSCAN_VOLUMES").map_or(1000, |count| count.parse().unwrap());
     let (mut wrong, mut untold) = (Vec::new(), Vec::new());
     std::thread::scope(|scope| {
-        for half in [0..500, 500..1000].map(|seeds| scope.spawn(|| misjudged(seeds))) {
+        for half in [0..volumes / 2, volumes / 2..volumes].map(|seeds| scope.spawn(|| misjudged(seeds))) {
             let (own_wrong, own_untold) = half.join().unwrap();
             wrong.extend(own_wrong);
             untold.extend(own_untold);
         }
     });
-    println!("of 1,000 volumes, {} were misjudged and {} got \"cannot tell\": {untold:#?}", wrong.len(), untold.len());
+    println!(
+        "of {volumes} volumes, {} were misjudged and {} got \"cannot tell\": {untold:#?}",
+        wrong.len(),
+        untold.len()
+    );
     assert!(wrong.is_empty(), "{wrong:#?}");
-    assert!(untold.len() <= 50);
+    assert!(20 * untold.len() as u64 <= volumes);
 }
 
 #[test]
@@ -231,7 +237,11 @@ fn every_rate_is_true_within_2_percent_under_any_limiter() {
                 .map(|rate| rate.unwrap().mean);
             let all_true =
                 rates.iter().zip([200.0, iops, 140.0, 2000.0]).all(|(rate, truth)| (rate / truth - 1.0).abs() < 0.02);
-            assert!(all_true && checkup.worst_stall_seconds < Some(0.1), "{shape:?}: {rates:?} {:?}", checkup.worst_stall_seconds);
+            assert!(
+                all_true && checkup.worst_stall_seconds < Some(0.1),
+                "{shape:?}: {rates:?} {:?}",
+                checkup.worst_stall_seconds
+            );
         }
     }
 }

@@ -14,8 +14,13 @@ const USUAL_BUDGET_SECONDS: f64 = 300.0;
 /// A part that goes in rounds finishes its round after its allowance, so that is only this share of its time.
 const ALLOWED: f64 = 0.85;
 
+/// A part that decides may always overrun by this share of the budget, since its last load must not go unmeasured.
+const GRACE: f64 = 0.03;
+/// Paced commits want this many seconds where nothing else can find a stall.
+const LONG_PACING: f64 = 30.0;
+
 /// The seconds that a part needs at least, and those that it wants.
-fn seconds(part: Part) -> (f64, f64) {
+fn usual_seconds(part: Part) -> (f64, f64) {
     match part {
         Part::Commits => (3.0, 6.0),
         Part::ReadRates => (9.0, 20.0),
@@ -46,19 +51,26 @@ pub struct Timetable {
     pub budget: Duration,
     /// Whether the budget is a deadline. It is not when `--repeat` alone says how much to do.
     pub is_binding: bool,
+    /// Whether a limiter's waits hide the volume's stalls under load, so that only paced commits can find them.
+    pub stalls_are_hidden: bool,
 }
 
 impl Timetable {
+    fn seconds(&self, part: Part) -> (f64, f64) {
+        let (least, wanted) = usual_seconds(part);
+        if part == Part::PacedCommits && self.stalls_are_hidden { (least, LONG_PACING) } else { (least, wanted) }
+    }
+
     /// The time for the first of `parts`, which are all those that have yet to run.
     pub fn slot(&self, now: Duration, parts: &[Part]) -> Slot {
         let budget = self.budget.as_secs_f64();
         let stretch = (budget / USUAL_BUDGET_SECONDS).max(1.0);
         let elapsed = if self.is_binding { now.as_secs_f64() } else { 0.0 };
         let left = (GIVEN_OUT * budget - elapsed).max(0.0);
-        let all_least: f64 = parts.iter().map(|&part| seconds(part).0).sum();
-        let all_wanted: f64 = parts.iter().map(|&part| stretch * seconds(part).1).sum();
+        let all_least: f64 = parts.iter().map(|&part| self.seconds(part).0).sum();
+        let all_wanted: f64 = parts.iter().map(|&part| stretch * self.seconds(part).1).sum();
 
-        let (least, wanted) = seconds(parts[0]);
+        let (least, wanted) = self.seconds(parts[0]);
         let planned = if left < all_least {
             least * left / all_least
         } else {
@@ -66,7 +78,7 @@ impl Timetable {
             least + (stretch * wanted - least) * ((left - all_least) / (all_wanted - all_least)).min(1.0)
         };
         let (allowance, longest) = if decides(parts[0]) {
-            (planned, planned.max(left - (all_least - least)))
+            (planned, (planned + GRACE * budget).max(left - (all_least - least)))
         } else {
             (ALLOWED * planned, planned)
         };
