@@ -1,21 +1,24 @@
 //! seqscan against fio, pg_checksums and itself, as ratios of interleaved runs. `make bench` runs it.
 //!
 //! Words after `--` choose the pairs whose names contain them. `SEQSCAN_BENCH_ROUNDS` sets the rounds, and
-//! `SEQSCAN_BINARY` names another build to measure, such as a released one.
+//! `SEQSCAN_BINARY` names another build to measure, such as a released one. `SEQSCAN_RUNS` sets how often each
+//! `verdict:` row runs.
 //!
 //! It fails if a figure misses its known truth. A missed target of speed depends on the machine, and is only reported.
 
-#[allow(dead_code, reason = "only the tests change a disk while it runs")]
-#[path = "../../tests/cli/support/model/mod.rs"]
-mod model;
 mod pairs;
 mod setup;
+#[allow(unused, reason = "the tests use the rest of it")]
+#[path = "../../tests/cli/support/mod.rs"]
+mod support;
 mod tools;
 mod truths;
+mod verdicts;
 
 use anyhow::{Result, ensure};
 use pairs::{Pair, Target};
 use statrs::distribution::{Binomial, DiscreteCDF};
+use support::known_volumes;
 use tools::Outcome;
 
 /// The median, and the order statistics that hold it with at least 95% confidence.
@@ -71,9 +74,13 @@ fn main() -> Result<()> {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with("--")).collect();
     let rounds = std::env::var("SEQSCAN_BENCH_ROUNDS").map_or(Ok(15), |rounds| rounds.parse())?;
     ensure!(rounds >= 9, "an interval needs at least 9 rounds");
+    let runs: u32 = std::env::var("SEQSCAN_RUNS").map_or(Ok(1), |runs| runs.parse())?;
+    ensure!(runs >= 1, "SEQSCAN_RUNS must be 1 or more");
     let chosen = |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word));
-    let any_chosen =
-        pairs::ALL.iter().any(|(name, _)| chosen(name)) || truths::ALL.iter().any(|(name, _)| chosen(name));
+    let volumes: Vec<_> = known_volumes::ALL.iter().filter(|volume| chosen(&verdicts::name(volume))).collect();
+    let any_chosen = !volumes.is_empty()
+        || pairs::ALL.iter().any(|(name, _)| chosen(name))
+        || truths::ALL.iter().any(|(name, _)| chosen(name));
     ensure!(any_chosen, "no row has any of these words in its name: {}", words.join(" "));
     let bench = setup::Bench::new()?;
     let mut rows = Vec::new();
@@ -85,15 +92,25 @@ fn main() -> Result<()> {
     }
     let mut figures = Vec::new();
     let mut untrue = Vec::new();
-    for (name, measure) in truths::ALL.into_iter().filter(|(name, _)| chosen(name)) {
-        println!("\n{name}");
-        for figure in measure(&bench)? {
+    let mut note = |name: &str, measured: Vec<truths::Row>| {
+        for figure in measured {
             let row = format!("| {name} | {figure}");
             println!("  {row}");
             if figure.is_untrue() {
                 untrue.push(row.clone());
             }
             figures.push(row);
+        }
+    };
+    for (name, measure) in truths::ALL.into_iter().filter(|(name, _)| chosen(name)) {
+        println!("\n{name}");
+        note(name, measure(&bench)?);
+    }
+    for _ in 0..runs {
+        for volume in &volumes {
+            let name = verdicts::name(volume);
+            println!("\n{name}");
+            note(&name, verdicts::measure(&bench, volume)?);
         }
     }
     println!("\nMedians of {rounds} interleaved rounds; the ratio is A over B, with its 95% interval.\n");

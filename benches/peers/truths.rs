@@ -1,7 +1,7 @@
 //! Figures that have a true value or a fixed target: whole runs with no flags, on disks of known speed.
 
-use crate::model::{Model, Server};
 use crate::setup::Bench;
+use crate::support::model::{Model, Server};
 use crate::tools::shell;
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -110,12 +110,12 @@ impl std::fmt::Display for Row {
 }
 
 /// A figure whose right value is known. A miss fails the benchmark.
-fn truth(figure: &str, value: f64, wanted: RangeInclusive<f64>) -> Row {
+pub fn truth(figure: &str, value: f64, wanted: RangeInclusive<f64>) -> Row {
     Row { figure: figure.into(), value, wanted, is_truth: true }
 }
 
 /// A figure that depends on the machine or on chance. A miss is only reported.
-fn goal(figure: &str, value: f64, wanted: RangeInclusive<f64>) -> Row {
+pub fn goal(figure: &str, value: f64, wanted: RangeInclusive<f64>) -> Row {
     Row { figure: figure.into(), value, wanted, is_truth: false }
 }
 
@@ -204,9 +204,11 @@ fn checkup(bench: &Bench) -> Rows {
         run(bench, &setra, &format!("checkup {0}/16384 --commit-dir {0} --table-size 800GiB", disk.data))?;
     let of = |figure: &str, part: &str| number(&record["checkup"][figure][part]);
     Ok(vec![
-        goal("seconds in all", seconds, 0.0..=300.0),
+        goal("seconds in all", seconds, 0.0..=150.0),
         truth("MB/s", of("mb_per_s", "mean")?, 190.0..=210.0),
         truth("IOPS", of("iops", "mean")?, 3800.0..=4200.0),
+        truth("writes, MB/s", of("write_mb_per_s", "mean")?, 190.0..=210.0),
+        truth("writes, IOPS", of("write_iops", "mean")?, 3800.0..=4200.0),
         truth("seconds for 800 GiB", of("scan_seconds", "best")?, 4080.0..=4510.0),
         truth("a random read, ms", of("read_latency", "p50_us")? / 1e3, 1.96..=2.4),
         truth("a commit, ms", of("commit_latency", "p50_us")? / 1e3, 4.77..=5.83),

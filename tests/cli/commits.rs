@@ -3,7 +3,8 @@
 use crate::support::cluster::{Cluster, packaged};
 use crate::support::disk::Disk;
 use crate::support::fio::Fio;
-use crate::support::model::Model;
+use crate::support::known_volumes::SOUND_DISK;
+use crate::support::model::{Freezes, Model};
 use crate::support::*;
 
 #[test]
@@ -38,6 +39,21 @@ fn a_commit_takes_a_write_and_a_flush_and_each_directory_gets_its_verdict() {
             speed.within(median, 21e3..200e3);
         }
         speed.within(&finding(&record, "more-writers")["versus"]["ratio"], 3.0..f64::INFINITY);
+    });
+}
+
+#[test]
+fn a_disk_that_freezes_only_after_one_writer_has_finished_does_not_suit_wal() {
+    timed(|speed| {
+        let disk = need!(Disk::modelled(SOUND_DISK, 0));
+        disk.change(Model { freezes: Some(Freezes { seconds: 2.9, every_seconds: 10.0 }), ..SOUND_DISK });
+        let line = format!("commit {disk} --method fdatasync --time 1s --repeat 3");
+        let (record, report) = seqscan(&line).record_and_report();
+        let suitability = finding(&record, "wal-suitability");
+        assert_ne!(suitability["suits"], true, "{report}");
+        speed.within(&suitability["p99_us"], 2000.0..10e3);
+        speed.expect(suitability["suits"] == false, &report);
+        speed.says(&report, "does not suit WAL: it stood still");
     });
 }
 
@@ -94,7 +110,8 @@ fn a_full_read_only_or_live_place_is_refused_and_left_as_it_was() {
 
 #[test]
 fn a_cache_that_answers_the_flushes_is_noted_and_is_not_called_unsafe() {
-    let commit = |disk: &Disk| seqscan(&format!("commit {disk} --method fdatasync --count 400 {ONCE}")).record();
+    // These commits are too few for a verdict, so no time goes on paced ones.
+    let commit = |disk: &Disk| seqscan(&format!("commit {disk} --method fdatasync --count 300 {ONCE}")).record();
     let mount = "mkfs.ext4 -q $DEVICE; mount -o nobarrier $DEVICE $MOUNT";
     let disk = need!(Disk::build(Some(Model { write_through: true, ..Model::INSTANT }), 64, mount));
     let record = commit(&disk);

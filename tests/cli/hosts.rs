@@ -15,6 +15,8 @@ fn a_disk_with_sectors_of_16_kib_is_measured_by_every_command() {
     for line in ["tune --budget 3s", "page-cost", "bench", "impact", "scan --pattern random", "scan --work checksum"] {
         disk.run(&format!("{line} {disk}/t --time 30ms {ONCE}")).succeeds();
     }
+    let record = disk.run(&format!("checkup {disk} --size 16M --keep-readahead --time 30ms {ONCE}")).record();
+    assert!(number(&record["checkup"]["write_iops"]["mean"]) > 0.0);
     assert_has(&seqscan(&format!("commit {disk} --time 10ms {ONCE}")).succeeds().out, "left out direct I/O");
     seqscan(&format!("scan {disk}/t/16384:1-9")).refuses("must start at a multiple of 16 KiB");
 }

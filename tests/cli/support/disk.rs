@@ -1,5 +1,6 @@
 //! A loop device and a cgroup of the test's own, so that no test changes the machine's disk.
 
+use super::known_volumes::ROOMY_MEGABYTES;
 use super::model::{Model, Server};
 use super::{Dir, Run, available, root, seqscan, sh, under};
 use std::fs;
@@ -11,6 +12,7 @@ const KEPT: [&str; 5] =
     ["bdi/max_ratio", "bdi/strict_limit", "queue/stable_writes", "queue/read_ahead_kb", "queue/write_cache"];
 
 const EXT4: &str = "mkfs.ext4 -q -b 4096 -m0 -E lazy_itable_init=0,lazy_journal_init=0 $DEVICE; mount $DEVICE $MOUNT";
+pub const XFS: &str = "mkfs.xfs -q $DEVICE; mount $DEVICE $MOUNT; chmod 777 $MOUNT";
 
 /// Shows as its mount point.
 pub struct Disk {
@@ -28,14 +30,17 @@ impl Disk {
 
     /// A disk of known speed, with a table of this size if that is not 0.
     pub fn modelled(model: Model, megabytes: u64) -> Option<Self> {
-        let disk = Self::build(
-            Some(model),
-            megabytes + megabytes / 8 + 320,
-            "mkfs.xfs -q $DEVICE; mount $DEVICE $MOUNT; chmod 777 $MOUNT",
-        )?;
+        let disk = Self::build(Some(model), megabytes + megabytes / 8 + 320, XFS)?;
         if megabytes > 0 {
             seqscan(&format!("generate {disk}/t --size {megabytes}M")).succeeds();
         }
+        Some(disk)
+    }
+
+    /// An empty disk of known speed, with room for all that a checkup writes.
+    pub fn roomy(model: Model) -> Option<Self> {
+        let disk = Self::build(Some(Model::INSTANT), ROOMY_MEGABYTES, XFS)?;
+        disk.change(model);
         Some(disk)
     }
 
@@ -173,7 +178,8 @@ impl Drop for Disk {
         for cgroup in &self.cgroups {
             sh(&retry(format!("rmdir {}", cgroup.display())));
         }
-        sh(&retry(format!("{{ ! mountpoint -q {self} || umount -R {self}; }}")));
+        // The kernel's list is asked, since a filesystem that errors have shut down cannot say that it is mounted.
+        sh(&retry(format!("{{ umount -R {self} || ! grep -qF '{self} ' /proc/self/mounts; }}")));
         for (name, value) in &self.saved {
             fs::write(self.sysfs(name), value).ok();
         }

@@ -1,12 +1,15 @@
-//! What the tests share.
+//! What the tests share. The benchmark uses it too.
 
 pub mod cluster;
 pub mod disk;
 pub mod fio;
+pub mod known_volumes;
+pub mod marking;
 pub mod model;
 mod run;
 mod skip;
 mod speed;
+pub mod staging;
 
 pub use run::*;
 pub use skip::skipped;

@@ -1,4 +1,4 @@
-//! A disk whose truth is known, for a loop device to sit on. The benchmark uses it too.
+//! A disk whose truth is known, for a loop device to sit on.
 //!
 //! A request passes the cap on IOPS, takes the channel that is free soonest for the latency, and then has its turn on
 //! the one link that every byte crosses. So a deep queue gets `mb_per_s`, `iops`, or `channels` ÷ latency requests a
