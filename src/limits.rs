@@ -24,6 +24,11 @@ pub const CONFIG_BYTES: u64 = MIB;
 pub const GROUPS: usize = 100;
 pub const RECORD_BYTES: u64 = 256 * MIB;
 pub const CANDIDATES: usize = 1000;
+/// The devices that one checkup judges.
+pub const DEVICES: usize = 100;
+/// A record keeps this many of a device's longest waits, and this many of a trial's latest slices.
+pub const WAITS: usize = 300;
+pub const SLICES: usize = 600;
 
 /// The range of `--max-rate`, in bytes a second.
 pub const PACE: std::ops::RangeInclusive<u64> = 10_000..=1_000_000_000_000;

@@ -71,7 +71,7 @@ pub fn generate(
     progress(0.0);
     let mut unfinished = Unfinished(Vec::new());
     let began = Instant::now();
-    let mut step = Step::FIRST;
+    let mut step_bytes = Step::FIRST_BYTES;
     'segments: for (segment, start) in (0..).zip((0..bytes).step_by(SEGMENT_BYTES as usize)) {
         let path = layout::segment_path(&directory.join(layout::FIRST_FILENODE.to_string()), segment);
         let file = Arc::new(File::create_new(&path).map_err(unusable)?);
@@ -80,15 +80,14 @@ pub fn generate(
         let mut written = start;
         while written < segment_end {
             let file = Arc::clone(&file);
-            let end = segment_end.min(written + step.bytes);
-            let step_began = Instant::now();
-            interrupt::abandonable(move || append_pages(&file, written, end))
+            let end = segment_end.min(written + step_bytes);
+            let step = interrupt::abandonable(move || append_pages(&file, written, end))
                 .with_context(|| format!("cannot write {}", path.display()))?;
             // The last step of a segment is cut short, so its time says nothing about a whole one.
-            if end < segment_end {
-                step = step.next(step_began.elapsed());
+            if written + step.bytes < segment_end {
+                step_bytes = step.next_bytes();
             }
-            written = end;
+            written += step.bytes;
             progress(written as f64 / bytes as f64);
             if patience.is_some_and(|patience| began.elapsed() > patience) {
                 break 'segments;
@@ -99,7 +98,7 @@ pub fn generate(
 }
 
 /// `start` and `end` are offsets within the whole table.
-fn append_pages(file: &File, start: u64, end: u64) -> Result<()> {
+fn append_pages(file: &File, start: u64, end: u64) -> Result<Step> {
     growth::append(file, end - start, |piece, offset| {
         for (page, block) in piece.chunks_exact_mut(DEFAULT_SIZE as usize).zip((start + offset) / DEFAULT_SIZE..) {
             // Each page has its own seed, so that a sample is the same however its steps fell.

@@ -1,12 +1,14 @@
 //! What besides the volume may have slowed a trial. A rule that fails in such a trial gets "cannot tell".
 
 use super::bottleneck::{BUSY, THROTTLED};
-use super::rules::WAL_P99_US;
+use super::rules::{Answer, Disturbance, WAL_P99_US};
 use crate::record::{Record, Trial};
 use crate::units::{KIB, MB};
 
 /// With this share of the CPUs taken by others, the test has to wait for one.
 const CROWDED_CPUS: f64 = 0.7;
+/// One commit in 100 has to wait for a CPU long before that.
+const CPUS_THAT_DELAY: f64 = 0.3;
 /// The rules allow a tenth, so other programs matter once they take nearly that much of the disk.
 const CROWDED_DISK: f64 = 0.08;
 /// A filesystem makes a little traffic of its own. Less than this many MB/s, or requests a second, is nobody's load.
@@ -23,23 +25,15 @@ const PAUSES_THAT_SLOW: f64 = 0.05;
 /// The rule on commits is about 1 in 100, so that share is enough to break it.
 const PAUSES_THAT_DELAY: f64 = 0.01;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Disturbance {
-    BusyCpus,
-    BusyDisk,
-    CpuQuota,
-    /// The test's own thread was busy all the time.
-    OwnCpu,
-    /// The whole machine stood still, or a hypervisor held it up.
-    Paused,
-}
-
 pub fn of(trial: &Trial, record: &Record) -> Option<Disturbance> {
     let share = |seconds: Option<f64>| seconds.unwrap_or(0.0) / trial.seconds;
+    let crowded = if only_its_tail_can_fail(trial) { CPUS_THAT_DELAY } else { CROWDED_CPUS };
+    // An older record has only the time of the whole machine, whose cores the test may not all have had.
     let cpus = f64::from(record.machine.cpus.unwrap_or(1));
+    let others_cpu_share = trial.others_cpu_share.unwrap_or(share(others_cpu_seconds(trial)) / cpus);
     if share(trial.throttled_seconds) >= THROTTLED {
         Some(Disturbance::CpuQuota)
-    } else if share(others_cpu_seconds(trial)) >= CROWDED_CPUS * cpus {
+    } else if others_cpu_share >= crowded {
         Some(Disturbance::BusyCpus)
     } else if others_share_of_disk(trial, record).is_some_and(|share| share >= CROWDED_DISK) {
         Some(Disturbance::BusyDisk)
@@ -65,13 +59,21 @@ pub fn calm<'a>(trials: &'a [Trial], record: &Record) -> (Vec<&'a Trial>, Option
     (calm, first)
 }
 
+/// Whether the `answer` of the calm trials stands for all of them. Where most were disturbed, the rest were hardly
+/// calm either, so they may pass a volume but not fail it.
+pub fn may_go_by_calm(answer: &Answer, calm: usize, all: usize) -> bool {
+    *answer == Answer::Met || (*answer == Answer::Failed && 2 * calm >= all)
+}
+
+/// A little disturbance can explain a slow tail of commits, but not a slow median.
+fn only_its_tail_can_fail(trial: &Trial) -> bool {
+    trial.commit().is_some() && trial.latency.is_some_and(|latency| latency.p50_us < WAL_P99_US)
+}
+
 fn was_paused(trial: &Trial) -> bool {
     let paused = trial.paused_seconds.unwrap_or(0.0);
-    // Pauses can explain a slow tail of commits, but not a slow median.
-    if trial.commit().is_some() {
-        let held_up = paused.max(trial.stolen_seconds.unwrap_or(0.0));
-        let usually_quick = trial.latency.is_some_and(|latency| latency.p50_us < WAL_P99_US);
-        return usually_quick && held_up >= PAUSES_THAT_DELAY * trial.seconds;
+    if only_its_tail_can_fail(trial) {
+        return paused.max(trial.stolen_seconds.unwrap_or(0.0)) >= PAUSES_THAT_DELAY * trial.seconds;
     }
     paused >= PAUSES_THAT_SLOW * trial.seconds
 }

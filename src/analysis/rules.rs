@@ -1,7 +1,6 @@
 //! The few rules behind words such as "suits" and "fit", and the three answers that a rule can get.
 //! docs/checkup.md gives the source of each rule.
 
-use super::disturbance::Disturbance;
 use crate::record::{Case, Role};
 
 /// etcd's rule for a disk that holds a log.
@@ -115,6 +114,18 @@ impl Answer {
     }
 }
 
+/// What besides the volume may have slowed a trial.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Disturbance {
+    BusyCpus,
+    BusyDisk,
+    CpuQuota,
+    /// The test's own thread was busy all the time.
+    OwnCpu,
+    /// The whole machine stood still, or a hypervisor held it up.
+    Paused,
+}
+
 /// Why a rule has no answer.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Doubt {
@@ -126,6 +137,10 @@ pub enum Doubt {
     /// The host has neither io_uring nor libaio, so too little may have been in flight.
     NoQueue,
     TooShort,
+    /// The file that grew had too little free space.
+    NoRoom,
+    /// A cache answers the flushes, and only its owner knows whether it has a battery.
+    CacheAnswers,
     /// The figure's interval lies on both sides of the rule.
     TooClose,
     /// The rate was lower for a while, in a part whose trials are too short to judge by.

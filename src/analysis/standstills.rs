@@ -4,15 +4,19 @@
 //! Both look like a stall. They differ from one in this: up to the end of the wait, the volume has done all that it
 //! can do in that time. So a wait is excused if the volume was as good as fully used in a window that ends with it.
 
-use super::disturbance::{self, Disturbance};
-use super::rules::{Answer, BASELINE_IOPS, BASELINE_MB_PER_S, Doubt, LONG_STALL, Load, SHORT_STALL, WAL_P99_US};
-use super::stretch;
+use super::disturbance;
+use super::rules::{
+    Answer, BASELINE_IOPS, BASELINE_MB_PER_S, Disturbance, Doubt, LONG_STALL, Load, SHORT_STALL, WAL_P99_US,
+};
+use super::stretch::{self, Held};
 use crate::record::{Case, Kind, Lookback, Record, Role, Trial, Wait};
 use crate::units::{KIB, MB};
 
 /// During a stall a volume loses all of the work that it could have done, and behind a limiter it loses none. A wait
 /// is the test's own doing if less than this share of that work was lost.
 const LOST: f64 = 0.35;
+/// A sync of the test's own data may take this many times as long as a basic volume needs to write that.
+const SYNC_ALLOWANCE: f64 = 2.0;
 /// Limiters count a large request as one for each this many bytes.
 const ONE_REQUEST: f64 = (256 * KIB) as f64;
 /// A wait is seen from one look at the counters to another, so it can seem this many seconds shorter than it was.
@@ -46,6 +50,8 @@ pub struct Standstills {
     run_seconds: f64,
     /// The time of the waits that were excused. A stall among those would have passed for one.
     excused_seconds: f64,
+    /// Whether the device's counters were looked at. Without them, only the trials show a standstill.
+    pub was_watched: bool,
 }
 
 /// The most that a device does in a second.
@@ -80,11 +86,26 @@ fn cases_on<'a>(record: &'a Record, device: Option<&str>) -> Vec<Measured<'a>> {
 impl Capacity {
     fn of(cases: &[Measured]) -> Self {
         let measured = |load: Load| {
-            let mut stretches =
-                cases.iter().filter(|(case, part)| part.kind() == Kind::Stretches && case.is(load.role()));
-            let held = stretches.find_map(|(case, part)| stretch::judge(load, case, part))?.held;
-            // A short trial may have been flattered, and would then turn a limiter's waits into stalls.
-            if held.slices.is_empty() { held.rate.low } else { Some(held.rate.mean) }
+            let mut rates = Vec::new();
+            for (case, part) in
+                cases.iter().filter(|(case, part)| part.kind() == Kind::Stretches && case.is(load.role()))
+            {
+                let Some(judged) = stretch::judge(load, case, part) else { continue };
+                let Held { rate, slices, .. } = judged.held;
+                let rate = if !rates.is_empty() {
+                    // A later stretch counts only as far as it shows that the volume has fallen since.
+                    rate.high
+                } else if slices.is_empty() {
+                    // A short trial may have been flattered, and would then turn a limiter's waits into stalls.
+                    rate.low
+                } else {
+                    Some(rate.mean)
+                };
+                if let Some(rate) = rate {
+                    rates.push(rate);
+                }
+            }
+            rates.into_iter().reduce(f64::min)
         };
         let reads = measured(Load::RandomReads).unwrap_or(BASELINE_IOPS);
         let read_mb = measured(Load::Scan).unwrap_or(BASELINE_MB_PER_S);
@@ -96,16 +117,17 @@ impl Capacity {
     /// The seconds that the device needs for this work, by whichever cap is nearer.
     fn seconds_for(&self, lookback: &Lookback) -> f64 {
         let work = lookback.finished;
-        let reads = work.reads as f64 + work.read_bytes as f64 / ONE_REQUEST;
-        let writes = work.writes as f64 + work.written_bytes as f64 / ONE_REQUEST;
+        let reads = (work.reads as f64).max(work.read_bytes as f64 / ONE_REQUEST);
+        let writes = (work.writes as f64).max(work.written_bytes as f64 / ONE_REQUEST);
         let by_requests = reads / self.reads + writes / self.writes;
         let by_bytes = work.read_bytes as f64 / self.read_bytes + work.written_bytes as f64 / self.written_bytes;
         by_requests.max(by_bytes)
     }
 
     fn explains(&self, wait: &Wait) -> bool {
-        wait.syncing_bulk
-            || wait.lookbacks.iter().any(|lookback| lookback.seconds - self.seconds_for(lookback) < LOST * wait.seconds)
+        let for_syncing = SYNC_ALLOWANCE * wait.syncing_bytes as f64 / self.written_bytes.min(BASELINE_MB_PER_S * MB);
+        let lost = |lookback: &Lookback| lookback.seconds - self.seconds_for(lookback);
+        wait.seconds < for_syncing || wait.lookbacks.iter().any(|lookback| lost(lookback) < LOST * wait.seconds)
     }
 }
 
@@ -164,7 +186,7 @@ pub fn of(record: &Record, device: Option<&str>) -> Standstills {
     let mut excused_seconds = 0.0;
     for wait in own_waits.map_or(&[][..], |own| &own.waits) {
         if capacity.explains(wait) {
-            excused_seconds += if wait.syncing_bulk { 0.0 } else { wait.seconds };
+            excused_seconds += if wait.syncing_bytes > 0 { 0.0 } else { wait.seconds };
         } else {
             let written = |lookback: &Lookback| lookback.finished.written_bytes as f64 / MB / lookback.seconds;
             all.push(Standstill {
@@ -185,7 +207,12 @@ pub fn of(record: &Record, device: Option<&str>) -> Standstills {
             }
         }
     }
-    Standstills { all, excused_seconds, run_seconds: record.run.measuring_seconds.unwrap_or(f64::INFINITY) }
+    Standstills {
+        all,
+        excused_seconds,
+        was_watched: own_waits.is_some(),
+        run_seconds: record.run.measuring_seconds.unwrap_or(f64::INFINITY),
+    }
 }
 
 /// Whether any disk's counters show a wait during the trial that accounts for most of this standstill.
@@ -213,8 +240,9 @@ impl Standstills {
         self.all.iter().filter(|one| one.seconds >= SHORT_STALL - RESOLUTION).count() as u64
     }
 
+    /// Whether stalls can be seen only under a light load.
     pub fn are_hidden(&self) -> bool {
-        self.excused_seconds >= HIDING_SHARE * self.run_seconds
+        !self.was_watched || self.excused_seconds >= HIDING_SHARE * self.run_seconds
     }
 
     fn undisturbed(&self) -> Vec<&Standstill> {
@@ -235,17 +263,20 @@ impl Standstills {
 
     /// Commits that arrive steadily wait for as large a share of the time as the volume stands still.
     pub fn against_commit_rule(&self) -> Answer {
-        let mut counted = self.undisturbed();
-        counted.retain(|one| one.seconds >= SHORTEST_COUNTED && !one.amid_writes);
-        let delaying: f64 = counted.iter().map(|one| one.seconds - WAL_P99_US / 1e6).sum();
+        let delays = |one: &&Standstill| one.seconds >= SHORTEST_COUNTED && !one.amid_writes;
+        let delayed_share = |standstills: &[&Standstill]| {
+            standstills.iter().map(|one| one.seconds - WAL_P99_US / 1e6).sum::<f64>() / self.run_seconds
+        };
+        let all: Vec<&Standstill> = self.all.iter().filter(delays).collect();
+        let undisturbed: Vec<&Standstill> = self.undisturbed().into_iter().filter(delays).collect();
         let watched_share = if self.are_hidden() { LIGHTLY_LOADED_SHARE } else { WATCHED_SHARE };
         // A few standstills tell only roughly how often they come, so it takes twice the share to fail.
-        if counted.len() >= 3 && delaying / self.run_seconds >= 2.0 * SLOW_COMMITS {
-            Answer::Failed
-        } else if delaying / (watched_share * self.run_seconds) >= SLOW_COMMITS {
-            Answer::CannotTell(Doubt::Paused)
-        } else {
-            Answer::Met
+        if undisturbed.len() >= 3 && delayed_share(&undisturbed) >= 2.0 * SLOW_COMMITS {
+            return Answer::Failed;
         }
+        if delayed_share(&all) < watched_share * SLOW_COMMITS {
+            return Answer::Met;
+        }
+        Answer::CannotTell(all.iter().find_map(|one| one.disturbance).map_or(Doubt::Paused, Doubt::Disturbed))
     }
 }

@@ -3,9 +3,9 @@
 //! A stretch is a long trial, cut into slices of whole bursts. Its rate is that of the slices after the last fall, so
 //! that a token bucket which runs empty does not flatter it. Rates are in the load's own unit.
 
-use super::disturbance::{self, Disturbance};
+use super::disturbance;
 use super::flushes::IN_MEMORY;
-use super::rules::{Answer, Doubt, LEAST_DATA, Load};
+use super::rules::{Answer, Disturbance, Doubt, LEAST_DATA, Load};
 use super::summary::read_from_storage;
 use crate::record::{Case, Code, Record, Steady, Trial};
 use crate::stats::{self, Estimate};
@@ -54,10 +54,14 @@ fn overall(slices: &[Steady], unit_bytes: f64) -> f64 {
 
 /// The index of the first rate after the last step down, or 0 if there was none.
 fn after_last_step(rates: &[f64]) -> usize {
+    let mut slowest_so_far = Vec::new();
+    for &rate in rates {
+        slowest_so_far.push(slowest_so_far.last().map_or(rate, |&slowest: &f64| slowest.min(rate)));
+    }
+    let mut fastest_after: f64 = 0.0;
     for index in (1..rates.len()).rev() {
-        let slowest_before = rates[..index].iter().copied().fold(f64::INFINITY, f64::min);
-        let fastest_after = rates[index..].iter().copied().fold(0.0, f64::max);
-        if slowest_before > STEP * fastest_after {
+        fastest_after = fastest_after.max(rates[index]);
+        if slowest_so_far[index - 1] > STEP * fastest_after {
             return index;
         }
     }
@@ -146,13 +150,20 @@ pub fn not_the_disks(load: Load, case: &Case, part: &Record) -> Option<Doubt> {
     }
 }
 
+/// Whether a file stopped growing because it had all the room that it may take, and not because its time was up.
+fn ran_out_of_room(case: &Case) -> bool {
+    case.trials.iter().any(|trial| trial.write().is_some_and(|write| write.ran_out_of_room))
+}
+
 /// Judges a case of `part`. `None` if it has no rate.
 pub fn judge(load: Load, case: &Case, part: &Record) -> Option<Judged> {
     let (calm, disturbance) = disturbance::calm(&case.trials, part);
     let of_calm = held(load, &calm).map(|held| against_rule(load, held));
     let mut judged = match (of_calm, disturbance) {
         (of_calm, None) => of_calm?,
-        (Some(of_calm), Some(_)) if of_calm.answer.met().is_some() => of_calm,
+        (Some(of_calm), Some(_)) if disturbance::may_go_by_calm(&of_calm.answer, calm.len(), case.trials.len()) => {
+            of_calm
+        }
         (_, Some(disturbance)) => {
             // A disturbance can only slow a trial, so a rule that is met in spite of one is met.
             let mut of_all = against_rule(load, held(load, &case.trials.iter().collect::<Vec<_>>())?);
@@ -168,6 +179,8 @@ pub fn judge(load: Load, case: &Case, part: &Record) -> Option<Judged> {
     let lacks_queue = load != Load::Growth && engine.is_some_and(|engine| !engine.is_queued());
     if let Some(doubt) = not_the_disks(load, case, part) {
         judged.answer = Answer::CannotTell(doubt);
+    } else if load == Load::Growth && judged.answer == Answer::CannotTell(Doubt::TooShort) && ran_out_of_room(case) {
+        judged.answer = Answer::CannotTell(Doubt::NoRoom);
     } else if lacks_queue && judged.answer == Answer::Failed {
         judged.answer = Answer::CannotTell(Doubt::NoQueue);
     }

@@ -48,7 +48,7 @@ pub fn judge_case((case, record): Commits) -> Answer {
     let (calm, disturbance) = disturbance::calm(&case.trials, record);
     let of_calm = against_rule(&calm);
     let Some(disturbance) = disturbance else { return of_calm };
-    if of_calm.met().is_some() {
+    if disturbance::may_go_by_calm(&of_calm, calm.len(), case.trials.len()) {
         return of_calm;
     }
     // A disturbance can only slow commits, so a rule that is met in spite of one is met.

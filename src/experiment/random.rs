@@ -1,4 +1,4 @@
-//! Random page reads: how long one takes, and how many several devices can do together.
+//! Random page reads: how long one takes, and how many the whole volume can do at once.
 
 use super::lab::{Experiment, Lab};
 use super::options::ForkChoice;
@@ -42,11 +42,10 @@ impl Experiment for RandomReads {
     fn measure(&self, lab: &mut Lab) -> Result<()> {
         let options = lab.options;
         let volume = self.forks.volume(&self.paths)?;
-        let mut cases = vec![Case::new(Role::OneRead, one_at_a_time(&volume))];
-        // What one device can do is known from its own stretch.
-        if volume.devices.len() > 1 {
-            cases.push(Case::new(Role::ManyReads, many_at_once(lab, &volume)));
-        }
+        let cases = vec![
+            Case::new(Role::OneRead, one_at_a_time(&volume)),
+            Case::new(Role::ManyReads, many_at_once(lab, &volume)),
+        ];
         let effort = lab.effort(cases.len())?;
         let sparse = Sparseness::of(&volume);
         let scanner = reading::scanner(lab, volume, cases, Coverage::Spread, options.allow_live)?;

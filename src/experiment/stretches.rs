@@ -18,7 +18,11 @@ use std::time::Duration;
 /// The shortest stretch that can meet a rule: a second that is left out, and two slices.
 const LEAST_STRETCH: Duration = Duration::from_secs(3);
 /// The share of a load's time that finding its depth may take.
-const SEARCH_SHARE: f64 = 0.3;
+const SEARCH_SHARE: f64 = 0.25;
+/// This is enough for the one probe that keeps a slow disk from getting a deep queue.
+const LEAST_SEARCH: Duration = Duration::from_millis(300);
+/// With this much more, a whole search fits on most volumes.
+const SEARCH_OVERTIME: Duration = Duration::from_secs(3);
 /// A rate that is still unclear after this many stretches is too unsteady to be cleared up by more.
 const MOST_STRETCHES: u64 = 3;
 /// A limiter can fool the search's short probes, so a stretch has at least this many requests, or bytes, in flight.
@@ -43,7 +47,8 @@ pub struct Rig {
 /// second time.
 pub fn hold_each(lab: &mut Lab, mut rig: Rig, first: Option<&Record>) -> Result<()> {
     let options = lab.options;
-    let planned_end = lab.clock.now() + options.allowance.expect("stretches run only as a part");
+    let allowance = options.allowance.expect("stretches run only as a part");
+    let planned_end = lab.clock.now() + allowance;
     let fitting = rig.room.as_deref().map(|room| Fitting::new(room, lab.known.clone(), options.warms_up()));
     let deadline = lab.deadline;
     lab.schedule(&mut *rig.measure, |scheduler| {
@@ -51,17 +56,25 @@ pub fn hold_each(lab: &mut Lab, mut rig: Rig, first: Option<&Record>) -> Result<
         for index in 0..loads {
             let later_loads = (loads - index - 1) as u32;
             let start = scheduler.now();
-            let planned = planned_end.saturating_sub(start) / (later_loads + 1);
+            // A load gets its even share, and whatever the ones before it have saved.
+            let fair = (allowance / loads as u32).max(planned_end.saturating_sub(start) / (later_loads + 1));
+            let affordable = scheduler.time_left().unwrap_or(Duration::MAX) / (later_loads + 1);
+            let planned = fair.min(affordable);
             scheduler.expect(planned * (later_loads + 1));
             let earlier = first.map(|first| (&first.cases[index], first));
-            let search_time = planned.mul_f64(SEARCH_SHARE).min(planned.checked_sub(LEAST_STRETCH).unwrap_or(planned));
+            let length = length(planned, earlier.is_none());
+            let mut search_time = planned.saturating_sub(length).max(LEAST_SEARCH);
+            // Later parts reuse a search for reads only if it finishes, so it may take time that is to spare.
+            if fitting.is_some() && earlier.is_none() {
+                search_time += SEARCH_OVERTIME.min((affordable - planned) / 2);
+            }
             scheduler.until(deadline.map(|_| start + search_time), |scheduler| match earlier {
                 Some((case, _)) => keep_depth_safe(scheduler, index, case),
                 None => choose_depth(scheduler, index, fitting.as_ref(), rig.room.as_deref()),
             })?;
 
             let reserved = LEAST_STRETCH.div_f64(1.0 - SEARCH_SHARE) * later_loads;
-            let time = options.time.unwrap_or(length(planned, scheduler.now() - start));
+            let time = options.time.unwrap_or(length);
             let count = options.repeat.or(options.time.and(Some(1)));
             let stretches = Stretches { time, count, reserved };
             scheduler.until(None, |scheduler| hold(scheduler, index, stretches, earlier))?;
@@ -70,11 +83,11 @@ pub fn hold_each(lab: &mut Lab, mut rig: Rig, first: Option<&Record>) -> Result<
     })
 }
 
-/// The length of a stretch whose load has `planned` in all, of which the search has `spent` some.
-fn length(planned: Duration, spent: Duration) -> Duration {
-    let left = planned.saturating_sub(spent).max(planned / 2);
+/// The length of a stretch whose load has `planned` in all.
+fn length(planned: Duration, searches: bool) -> Duration {
+    let left = if searches { planned.mul_f64(1.0 - SEARCH_SHARE) } else { planned.saturating_sub(LEAST_SEARCH) };
     if planned < LEAST_STRETCH {
-        return left;
+        return left.max(planned / 2);
     }
     // Slices end on whole seconds, so a part of a second would add nothing.
     Duration::from_secs(left.as_secs()).max(LEAST_STRETCH)

@@ -6,7 +6,7 @@ use super::storage::Filesystem;
 use crate::record::{DeviceActivity, Trial};
 use crate::units::SECTOR;
 use procfs::process::Process;
-use procfs::{CurrentSI, KernelStats};
+use procfs::{CpuTime, CurrentSI, KernelStats};
 use rustix::time::{ClockId, clock_gettime};
 use std::path::PathBuf;
 
@@ -20,7 +20,7 @@ pub struct Counters {
 }
 
 pub struct Snapshot {
-    machine_cpu: Option<(f64, f64)>,
+    machine_cpu: Option<MachineCpu>,
     device: Option<DeviceActivity>,
     fetched: Option<u64>,
     throttled: Option<f64>,
@@ -42,7 +42,7 @@ impl Counters {
     /// Reads the process's CPU time last, so that the other readings are not charged to the trial.
     pub fn start(&self) -> Snapshot {
         Snapshot {
-            machine_cpu: machine_cpu(),
+            machine_cpu: MachineCpu::read(),
             device: self.device(),
             fetched: self.fetched(),
             throttled: self.throttled(),
@@ -54,7 +54,7 @@ impl Counters {
     pub fn since(&self, start: &Snapshot) -> Trial {
         let (user, system) = crate::sys::process_cpu();
         let (user, system) = (user - start.process_cpu.0, system - start.process_cpu.1);
-        let machine = change(start.machine_cpu, machine_cpu(), |then, now| (now.0 - then.0, now.1 - then.1));
+        let machine = change(start.machine_cpu, MachineCpu::read(), |then, now| now.since(then));
         Trial {
             cpu_seconds: Some(user + system),
             user_seconds: Some(user),
@@ -62,8 +62,9 @@ impl Counters {
             device_bytes: change(start.fetched, self.fetched(), |then, now| now.saturating_sub(then)),
             device: change(start.device, self.device(), |then, now| now.since(then)),
             throttled_seconds: change(start.throttled, self.throttled(), |then, now| now - then),
-            machine_cpu_seconds: machine.map(|(busy, _)| busy.max(0.0)),
-            stolen_seconds: machine.map(|(_, stolen)| stolen).filter(|&stolen| stolen > 0.0),
+            machine_cpu_seconds: machine.map(|machine| machine.busy),
+            others_cpu_share: machine.and_then(|machine| machine.others_share(user + system)),
+            stolen_seconds: machine.map(|machine| machine.stolen).filter(|&stolen| stolen > 0.0),
             ..Trial::default()
         }
     }
@@ -107,12 +108,53 @@ fn change<T>(then: Option<T>, now: Option<T>, difference: fn(T, T) -> T) -> Opti
     Some(difference(then?, now?))
 }
 
-/// The seconds that the machine's CPUs have been busy, and those of them that a hypervisor took.
-fn machine_cpu() -> Option<(f64, f64)> {
-    let cpu = KernelStats::current().ok()?.total;
-    let ticks = cpu.user + cpu.nice + cpu.system + [cpu.irq, cpu.softirq, cpu.steal].into_iter().flatten().sum::<u64>();
-    let seconds = |ticks: u64| ticks as f64 / procfs::ticks_per_second() as f64;
-    Some((seconds(ticks), seconds(cpu.steal.unwrap_or(0))))
+/// The seconds of the machine's CPUs since boot.
+#[derive(Clone, Copy, Default)]
+struct MachineCpu {
+    busy: f64,
+    stolen: f64,
+    /// Of only the CPUs that the process may run on: their busy time, and all of their time.
+    allowed_busy: f64,
+    allowed: f64,
+}
+
+impl MachineCpu {
+    fn read() -> Option<Self> {
+        let seconds = |ticks: u64| ticks as f64 / procfs::ticks_per_second() as f64;
+        let busy = |cpu: &CpuTime| {
+            seconds(
+                cpu.user + cpu.nice + cpu.system + [cpu.irq, cpu.softirq, cpu.steal].into_iter().flatten().sum::<u64>(),
+            )
+        };
+        let stats = KernelStats::current().ok()?;
+        let mut times =
+            Self { busy: busy(&stats.total), stolen: seconds(stats.total.steal.unwrap_or(0)), ..Self::default() };
+        let mask = rustix::thread::sched_getaffinity(None).ok();
+        for (number, cpu) in stats.cpu_time.iter().enumerate() {
+            if mask.is_none_or(|mask| mask.is_set(number)) {
+                times.allowed_busy += busy(cpu);
+                times.allowed += busy(cpu) + seconds(cpu.idle + cpu.iowait.unwrap_or(0));
+            }
+        }
+        Some(times)
+    }
+
+    fn since(self, then: Self) -> Self {
+        Self {
+            busy: (self.busy - then.busy).max(0.0),
+            stolen: self.stolen - then.stolen,
+            allowed_busy: self.allowed_busy - then.allowed_busy,
+            allowed: self.allowed - then.allowed,
+        }
+    }
+
+    /// The share of the allowed CPUs that went to others, when the process itself took `own_seconds`.
+    fn others_share(self, own_seconds: f64) -> Option<f64> {
+        if self.allowed <= 0.0 {
+            return None;
+        }
+        Some(((self.allowed_busy - own_seconds) / self.allowed).clamp(0.0, 1.0))
+    }
 }
 
 /// Asking also brings the kernel's total for the process up to date with this thread.

@@ -11,22 +11,22 @@ use anyhow::Result;
 use std::fs::File;
 use std::io;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 /// A busy scheduler wakes a thread a few milliseconds late. Only a pause makes it later than this many seconds.
 const LATE: f64 = 0.03;
 
-/// How many calls of `sync_bulk` are running.
-static BULK_SYNCS: AtomicUsize = AtomicUsize::new(0);
+/// The bytes of the test's own that are being synced at present.
+static SYNCING_BYTES: AtomicU64 = AtomicU64::new(0);
 
-/// Syncs a file to which the test has written much. A disk with a large cache may finish nothing while it empties
-/// that, which is the test's own doing and no stall.
-pub fn sync_bulk(file: &File) -> io::Result<()> {
-    BULK_SYNCS.fetch_add(1, Ordering::Relaxed);
+/// Syncs a file to which the test has written so many bytes. A disk with a large cache may finish nothing while it
+/// empties that, which is the test's own doing and no stall.
+pub fn sync_bulk(file: &File, bytes: u64) -> io::Result<()> {
+    SYNCING_BYTES.fetch_add(bytes, Ordering::Relaxed);
     let synced = file.sync_all();
-    BULK_SYNCS.fetch_sub(1, Ordering::Relaxed);
+    SYNCING_BYTES.fetch_sub(bytes, Ordering::Relaxed);
     synced
 }
 
@@ -62,10 +62,10 @@ impl Seen {
     fn look(&mut self, now: f64) {
         self.paused += self.overdue(now);
         self.last_look = now;
-        let syncing_bulk = BULK_SYNCS.load(Ordering::Relaxed) > 0;
+        let syncing_bytes = SYNCING_BYTES.load(Ordering::Relaxed);
         for device in &mut self.devices {
             if let Some((finished, in_flight)) = disk_state(&device.disks) {
-                device.finder.observe(Look { at: now, finished, in_flight, paused: self.paused, syncing_bulk });
+                device.finder.observe(Look { at: now, finished, in_flight, paused: self.paused, syncing_bytes });
             }
         }
     }

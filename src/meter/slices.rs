@@ -4,15 +4,16 @@
 //! such a burst would show any rate. So in each second the cut is made just after the longest wait, which is where a
 //! burst begins. The first second is left out, since a limiter lets an idle volume start with a free burst.
 
+use crate::limits;
 use crate::record::Steady;
+use std::collections::VecDeque;
 
 const SECOND: u64 = 1_000_000_000;
-/// A limiter waits longer than this between two bursts.
-const PAUSE: u64 = SECOND / 100;
+/// Shorter waits between bursts are too small a part of a slice to matter, and any disk has some.
+const PAUSE: u64 = 30_000_000;
+const LONG_PAUSE: u64 = 1_100_000_000;
 /// Two cuts that are closer than this would make a slice too short to mean anything.
 const SHORTEST_SLICE: u64 = SECOND / 2;
-/// This bounds the memory and the record. A longer trial is judged by its latest slices.
-const MOST_CUTS: usize = 600;
 
 #[derive(Clone, Copy)]
 struct Cut {
@@ -23,10 +24,18 @@ struct Cut {
     waited: u64,
 }
 
+/// The two places at which one second can be cut.
+#[derive(Clone, Copy)]
+struct Second {
+    at_its_start: Cut,
+    after_longest_wait: Cut,
+}
+
 /// Times are nanoseconds since the trial began.
 #[derive(Default)]
 pub struct Slicer {
-    cuts: Vec<Cut>,
+    /// A very long trial keeps only its latest seconds.
+    seconds: VecDeque<Second>,
     bytes: u64,
     /// When the last request finished, and when the second in which it did began.
     previous: u64,
@@ -50,31 +59,38 @@ impl Slicer {
     fn consider(&mut self, cut: Cut, starts_a_second: bool) {
         if starts_a_second {
             self.second_began = cut.at - cut.at % SECOND;
-            if self.cuts.len() == MOST_CUTS {
-                self.cuts.remove(0);
+            if self.seconds.len() == limits::SLICES {
+                self.seconds.pop_front();
             }
-            self.cuts.push(cut);
-        } else if let Some(last) = self.cuts.last_mut()
-            && cut.waited > 2 * last.waited
+            self.seconds.push_back(Second { at_its_start: cut, after_longest_wait: cut });
+        } else if let Some(second) = self.seconds.back_mut()
+            && cut.waited > 2 * second.after_longest_wait.waited
         {
             // Only a much longer wait moves the cut, so that waits of one length give slices of one length.
-            *last = cut;
+            second.after_longest_wait = cut;
         }
     }
 
-    pub fn slices(&self) -> Vec<Steady> {
-        // Where most cuts follow a pause, one that does not lies inside a burst, as at the end of the trial.
-        let mut waits: Vec<u64> = self.cuts.iter().map(|cut| cut.waited).collect();
+    /// Cuts after the waits if they come regularly, as a limiter's do. Otherwise it cuts at each whole second.
+    fn cuts(&self) -> Vec<Cut> {
+        let after_waits = self.seconds.iter().map(|second| second.after_longest_wait);
+        let mut waits: Vec<u64> = after_waits.clone().map(|cut| cut.waited).collect();
         waits.sort_unstable();
         let median = waits.get(waits.len() / 2).copied().unwrap_or(0);
-        // A window of two seconds pauses before only every other cut, but for far longer than a hiccup lasts.
+        // A window of two seconds pauses in only every other one, but for far longer than a hiccup lasts.
         let upper_third = waits.get(waits.len() * 2 / 3).copied().unwrap_or(0);
-        let usual_wait = if upper_third >= SECOND { upper_third } else { median };
-        let least_wait = if usual_wait >= PAUSE { usual_wait / 2 } else { 0 };
+        let usual_wait = if upper_third >= LONG_PAUSE { upper_third } else { median };
+        if usual_wait < PAUSE {
+            return self.seconds.iter().map(|second| second.at_its_start).collect();
+        }
+        // A second without such a wait lies inside a burst, as at the end of the trial.
+        after_waits.filter(|cut| cut.waited >= usual_wait / 2).collect()
+    }
 
+    pub fn slices(&self) -> Vec<Steady> {
         let mut slices = Vec::new();
         let mut from: Option<Cut> = None;
-        for &cut in self.cuts.iter().filter(|cut| cut.waited >= least_wait) {
+        for cut in self.cuts() {
             if let Some(from) = from {
                 if cut.at - from.at < SHORTEST_SLICE {
                     continue;

@@ -2,6 +2,7 @@
 //!
 //! It only keeps the evidence. Whether a wait was a stall, or the test's own doing, is for the analysis to say.
 
+use crate::limits;
 use crate::record::{DeviceActivity, Lookback, Wait};
 use std::collections::VecDeque;
 
@@ -9,8 +10,6 @@ use std::collections::VecDeque;
 pub const LOOK_EVERY: f64 = 0.02;
 /// Limiters hand out their requests in windows of up to this many seconds.
 const LONGEST_WINDOW: f64 = 2.0;
-/// Beyond this many, the shortest wait gives way, which bounds the memory and the record.
-const MOST_WAITS: usize = 300;
 
 /// The state of a device at one moment. Times are seconds since the run began.
 #[derive(Clone, Copy, Default)]
@@ -21,8 +20,8 @@ pub struct Look {
     pub in_flight: u64,
     /// How long the whole machine has been paused, in all.
     pub paused: f64,
-    /// Whether the test is syncing much data of its own.
-    pub syncing_bulk: bool,
+    /// The bytes of its own that the test is syncing.
+    pub syncing_bytes: u64,
 }
 
 #[derive(Default)]
@@ -48,7 +47,7 @@ impl WaitFinder {
         }
         if look.in_flight > 0 {
             let since = self.waiting_since.get_or_insert(look);
-            since.syncing_bulk |= look.syncing_bulk;
+            since.syncing_bytes = since.syncing_bytes.max(look.syncing_bytes);
         }
         self.recent.push_back(look);
         while self.recent.get(1).is_some_and(|second| second.at < look.at - LONGEST_WINDOW - LOOK_EVERY) {
@@ -75,14 +74,15 @@ impl WaitFinder {
         Wait {
             at_seconds: since.at,
             seconds: (whole - (until.paused - since.paused)).max(0.0),
-            syncing_bulk: since.syncing_bulk,
+            syncing_bytes: since.syncing_bytes,
             lookbacks,
         }
     }
 
     fn keep(&mut self, wait: Wait) {
         self.waits.push(wait);
-        if self.waits.len() > MOST_WAITS {
+        // The shortest gives way, and one place is kept for a wait that is still going on.
+        if self.waits.len() >= limits::WAITS {
             let by_length = |&a: &usize, &b: &usize| self.waits[a].seconds.total_cmp(&self.waits[b].seconds);
             let shortest = (0..self.waits.len()).min_by(by_length).expect("there are waits");
             self.waits.remove(shortest);
@@ -112,7 +112,7 @@ mod tests {
             let at = f64::from(tick) * LOOK_EVERY;
             let (reads, in_flight, paused) = state(at);
             let finished = DeviceActivity { reads: reads as u64, ..DeviceActivity::default() };
-            finder.observe(Look { at, finished, in_flight, paused, syncing_bulk: false });
+            finder.observe(Look { at, finished, in_flight, paused, syncing_bytes: 0 });
         }
         finder.waits()
     }

@@ -273,7 +273,7 @@ pub struct Candidate {
     /// Where it stands among the candidates.
     #[serde(deserialize_with = "rederived")]
     pub ranks: Ranks,
-    /// Whether it is slower than `--fail-slower` allows.
+    /// Whether it is slower than `--fail-slower` allows, or now stalls or ends in I/O errors.
     pub regressed: bool,
     pub stated_price: Option<Price>,
     /// A vendor's claim; null if measured.

@@ -87,10 +87,24 @@ fn check(record: &Record) -> Result<(), String> {
             limits::CANDIDATES
         ));
     }
+    if record.run.data_devices.len() > limits::DEVICES
+        || record.waits.len() > limits::DEVICES + 1
+        || record.parts.len() > 10 * limits::DEVICES
+        || record.waits.iter().any(|device| device.waits.len() > limits::WAITS)
+        || record.trials().any(|trial| trial.slices.len() > limits::SLICES)
+    {
+        let (devices, waits, slices) = (limits::DEVICES, limits::WAITS, limits::SLICES);
+        return Err(format!(
+            "passes the limit of {devices} devices, {waits} waits of a device or {slices} slices of a trial"
+        ));
+    }
+    let impossible_slice =
+        record.trials().flat_map(|trial| &trial.slices).any(|slice| slice.seconds < SHORTEST_SECONDS);
     let impossible_trial =
         record.trials().any(|trial| trial.seconds < 0.0 || (trial.seconds < SHORTEST_SECONDS && trial.bytes > 0));
     let mut settings = record.cases.iter().map(|case| SavedSettings::of(&case.settings));
     if impossible_trial
+        || impossible_slice
         || settings.any(|settings| settings.block_size == 0 || settings.threads == 0 || settings.max_rate == Some(0))
     {
         return Err("is damaged: it holds a time, block size or thread count that cannot be; copy it again".into());

@@ -35,6 +35,9 @@ pub struct Trial {
     /// How long a CPU quota held the process's cgroup still.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub throttled_seconds: Option<f64>,
+    /// The share of the CPUs that the process may run on which other work, or a hypervisor, took.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub others_cpu_share: Option<f64>,
     /// How long a hypervisor kept the machine's CPUs from running, in all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stolen_seconds: Option<f64>,

@@ -19,8 +19,8 @@ pub struct Wait {
     pub at_seconds: f64,
     /// Its length, less any pause of the whole machine.
     pub seconds: f64,
-    /// Whether the test was syncing much data of its own.
-    pub syncing_bulk: bool,
+    /// The bytes of its own that the test was syncing meanwhile.
+    pub syncing_bytes: u64,
     /// Of the spans that end with it, the one with the most requests a second and the one with the most bytes.
     pub lookbacks: Vec<Lookback>,
 }

@@ -30,6 +30,9 @@ pub struct WriteTrial {
     pub states: Vec<KernelState>,
     #[serde(rename = "limits")]
     pub rules: WritebackRules,
+    /// For the growth of a file: whether it ended at the most that the file may take.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ran_out_of_room: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -199,22 +199,23 @@ impl Disk {
     fn grow(&self, start: f64, time: Duration) -> Result<Trial> {
         let watched = &mut self.devices.borrow_mut()[0];
         let mut meter = Meter::default();
-        let mut step = Step::FIRST;
+        let mut step_bytes = Step::FIRST_BYTES;
         let mut now = start;
         while meter.bytes() < MOST_FILE_BYTES && now - start < time.as_secs_f64() {
             let issued = now;
-            let piece = PIECE.min(step.bytes);
-            for _ in 0..step.bytes / piece {
-                now = watched.device.serve(issued, Request::Append, piece);
+            let piece = PIECE.min(step_bytes);
+            let mut bytes = 0;
+            // A real step also ends early on a disk that has slowed down.
+            while bytes < step_bytes && now - issued < 3.0 {
+                now = watched.device.serve(issued.max(now - 0.05), Request::Append, piece);
                 watched.finish(now, Request::Append, piece)?;
+                bytes += piece;
             }
+            let written = now;
             now = watched.flush(now)?;
-            meter.record(
-                (step.bytes - step.bytes % piece) as usize,
-                nanoseconds(issued - start),
-                nanoseconds(now - start),
-            );
-            step = step.next(Duration::from_secs_f64(now - issued));
+            meter.record(bytes as usize, nanoseconds(issued - start), nanoseconds(now - start));
+            let [writing, syncing] = [written - issued, now - written].map(Duration::from_secs_f64);
+            step_bytes = Step { bytes, writing, syncing }.next_bytes();
         }
         let counts = Counts::Write { write: WriteTrial::default(), stalls: Vec::new() };
         Ok(Trial { slices: meter.slices(), ..counted(&meter, now - start, counts) })

@@ -42,7 +42,7 @@ impl Watched {
                 finished: self.finished,
                 in_flight,
                 paused: self.paused(at),
-                syncing_bulk: false,
+                syncing_bytes: 0,
             });
             self.next_look += LOOK_EVERY;
         }

@@ -8,7 +8,7 @@ use crate::growth::{self, PIECE, Step};
 use crate::host::counters::{Counters, thread_cpu_seconds};
 use crate::interrupt;
 use crate::meter::Meter;
-use crate::record::{Counts, Trial, WriteTrial};
+use crate::record::{Counts, Steady, Trial, WriteTrial};
 use crate::settings::{Bounds, WriteSettings};
 use anyhow::Result;
 use std::fs::File;
@@ -17,6 +17,9 @@ use std::time::{Duration, Instant};
 
 /// Overwrites are judged by their slices, so they list no stalls and keep no timeline of their own.
 const NO_TIMELINE: Workload = Workload { file_bytes: 0, stall: Duration::from_secs(86_400), interval_blocks: u64::MAX };
+
+/// A step after which the next may be this many times as large was far too short.
+const RAMPING: u64 = 3;
 
 pub struct OwnFile {
     pub place: Place,
@@ -29,31 +32,41 @@ fn grow(place: &Place, file: &File, most_bytes: u64, time: Duration, seed: u64) 
     fastrand::Rng::with_seed(seed).fill(&mut random);
     let counters = Counters::new(std::slice::from_ref(&place.filesystem));
     let mut meter = Meter::default();
-    let mut step = Step::FIRST;
+    let mut step_bytes = Step::FIRST_BYTES;
+    let mut ramp = Steady { bytes: 0, seconds: 0.0 };
     let snapshot = counters.start();
     let cpu_before = thread_cpu_seconds();
     let start = Instant::now();
     while meter.bytes() == 0 || (meter.bytes() < most_bytes && start.elapsed() < time) {
         let written = meter.bytes();
-        let bytes = step.bytes.min(most_bytes - written);
         let issued = clock(start);
-        growth::append(file, bytes, |piece, offset| {
+        let step = growth::append(file, step_bytes.min(most_bytes - written), |piece, offset| {
             piece.copy_from_slice(&random[..piece.len()]);
             write::stamp(piece, written + offset);
         })?;
-        let now = clock(start);
-        meter.record(bytes as usize, issued, now);
-        step = step.next(Duration::from_nanos(now - issued));
+        meter.record(step.bytes as usize, issued, clock(start));
+        // The first steps are mostly their syncs, which a real load does not make so often.
+        let is_in_ramp = ramp.bytes == written && step.next_bytes() >= RAMPING * step_bytes;
+        if is_in_ramp && 4 * meter.bytes() < most_bytes && start.elapsed() < time {
+            ramp = Steady { bytes: meter.bytes(), seconds: start.elapsed().as_secs_f64() };
+        }
+        step_bytes = step.next_bytes();
     }
+    let seconds = start.elapsed().as_secs_f64();
     Ok(Trial {
         bytes: meter.bytes(),
         requests: Some(meter.latency.count()),
-        seconds: start.elapsed().as_secs_f64(),
+        seconds,
+        steady: Some(Steady { bytes: meter.bytes() - ramp.bytes, seconds: seconds - ramp.seconds })
+            .filter(|steady| steady.bytes > 0),
         busiest_thread_seconds: Some(thread_cpu_seconds() - cpu_before),
         latency: meter.latency.summary(),
         histogram: meter.latency.packed(),
         slices: meter.slices(),
-        counts: Counts::Write { write: WriteTrial::default(), stalls: Vec::new() },
+        counts: Counts::Write {
+            write: WriteTrial { ran_out_of_room: meter.bytes() >= most_bytes, ..WriteTrial::default() },
+            stalls: Vec::new(),
+        },
         ..counters.since(&snapshot)
     })
 }

@@ -9,9 +9,10 @@ mod standing;
 pub use chief::gather_cases;
 pub use dips::{Dip, deepest_dip};
 pub use rulings::{Rule, Ruling, devices, is_hopeless, rulings};
-pub use standing::standings;
+pub use standing::{holds_data, standings};
 
 use super::rules::{Answer, Load};
+use super::stretch::FALL;
 use super::{price, standstills};
 use crate::record::{Case, Checkup, Record, Role, RuleResult, Trial};
 use crate::stats::Estimate;
@@ -19,13 +20,18 @@ use crate::units::MB;
 
 /// A load's figure for the whole volume, in the load's own unit.
 pub fn figure(record: &Record, load: Load) -> Option<Estimate> {
-    if let [only] = &standings(record, load)[..]
+    let standings = standings(record, load);
+    if let [only] = &standings[..]
         && record.judges_each_device()
     {
         return Some(only.judged.held.rate);
     }
     let case = record.case(load.role())?;
-    if load.counts_requests() { case.estimate(Trial::requests_per_s) } else { case.summary.mb_per_s }
+    let together = if load.counts_requests() { case.estimate(Trial::requests_per_s)? } else { case.summary.mb_per_s? };
+    // The devices were read together only in the middle of the run, so a later fall shows only in their own rates.
+    let apart: f64 = standings.iter().map(|standing| standing.judged.held.rate.mean).sum();
+    let has_all = record.judges_each_device() && standings.len() == record.run.data_devices.len();
+    Some(if has_all && apart < FALL * together.mean { Estimate::exact(apart) } else { together })
 }
 
 /// Whether a limiter's waits have filled so much of the run that a stall may have passed for one of them.
@@ -81,7 +87,9 @@ pub fn of(record: &Record) -> Checkup {
     if let (Some(price), Some(iops)) = (record.total_price(), iops) {
         checkup.price_per_1000_iops = Some(price::per(1000.0, price, iops.mean));
     }
-    if let (Some(bytes), Some(growth)) = (record.run.table_bytes, grow_mb_per_s) {
+    if let (Some(bytes), Some(growth)) = (record.run.table_bytes, grow_mb_per_s)
+        && standings(record, Load::Growth).iter().all(|standing| holds_data(record, standing))
+    {
         checkup.load_seconds = Some(bytes as f64 / MB / growth.mean);
     }
     for Ruling { rule, device, measured, answer } in rulings {

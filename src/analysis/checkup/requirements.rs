@@ -1,11 +1,12 @@
 //! Holds a checkup's figures against each `--require`. A figure that is not the disk's meets no requirement.
 
+use super::dips::deepest_dip;
 use super::figure;
-use super::standing::standings;
-use crate::analysis::rules::{Answer, Doubt, Load};
+use super::standing::{holds_data, standings};
+use crate::analysis::rules::{Answer, Doubt, Load, WAL_P99_US};
 use crate::analysis::summary::read_from_storage;
-use crate::analysis::wal;
-use crate::record::{Checkup, Code, Record, RequirementResult, Role};
+use crate::analysis::{standstills, wal};
+use crate::record::{Checkup, Code, Part, Record, RequirementResult, Role};
 use crate::settings::{Required, Requirement};
 use crate::stats::Interval;
 
@@ -26,10 +27,13 @@ impl Known {
 fn rate(record: &Record, load: Load) -> Known {
     let standings = standings(record, load);
     let is_not_the_disks = |answer: &Answer| matches!(answer, Answer::CannotTell(Doubt::Cached | Doubt::Unwritten));
-    if standings.iter().any(|standing| is_not_the_disks(&standing.judged.answer)) {
+    if standings.iter().any(|standing| is_not_the_disks(&standing.judged.answer) || !holds_data(record, standing)) {
         return Known::default();
     }
     let Some(rate) = figure(record, load) else { return Known::default() };
+    if let Some(dip) = deepest_dip(record, load) {
+        return Known::plain(Some(rate.mean * dip.to / dip.from));
+    }
     // A stretch that was too short for slices may have been flattered by a limiter.
     let is_short =
         record.judges_each_device() && matches!(&standings[..], [only] if only.judged.held.slices.is_empty());
@@ -46,7 +50,24 @@ fn commit_p99(record: &Record) -> Known {
     }
     // Without the paced commits, nothing bounds the worse of the two from above.
     let high = if paced.is_some() { seconds(p99.interval.high) } else { None };
-    Known { value: seconds(p99.value), bounds: Some(Interval { low: seconds(p99.interval.low), high }) }
+    let mut known =
+        Known { value: seconds(p99.value), bounds: Some(Interval { low: seconds(p99.interval.low), high }) };
+
+    // Stalls that the commits happened to miss would delay commits all the same, by up to their own length.
+    let device = record.finished(Part::Commits).and_then(|part| part.device_of(flat_out));
+    let standstills = standstills::of(record, device.as_deref());
+    let answer = standstills.against_commit_rule();
+    if let (Some(bounds), Some(longest)) = (&mut known.bounds, standstills.longest())
+        && answer != Answer::Met
+    {
+        bounds.high = bounds.high.map(|high| high.max(longest.seconds));
+        let limit = WAL_P99_US / 1e6;
+        if answer == Answer::Failed && known.value.is_none_or(|value| value < limit) {
+            bounds.low = Some(limit);
+            known.value = None;
+        }
+    }
+    known
 }
 
 fn known(record: &Record, checkup: &Checkup, required: Required) -> Known {

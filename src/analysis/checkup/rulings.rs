@@ -1,7 +1,7 @@
 //! Gives every rule of a checkup its answer, on every device that it applies to.
 
 use super::dips::deepest_dip;
-use super::standing::{parts_of, standings};
+use super::standing::{holds_data, parts_of, standings};
 use crate::analysis::flushes::{self, Flushes};
 use crate::analysis::rules::{Answer, Doubt, Load};
 use crate::analysis::{standstills, wal};
@@ -90,13 +90,16 @@ fn rule_on_rate(record: &Record, load: Load, rulings: &mut Vec<Ruling>) {
     let rule = Rule::Rate(load);
     let standings = standings(record, load);
     for standing in &standings {
+        // A device that holds only WAL gets no checkpoints, so it needs no random writes.
+        if load == Load::RandomWrites && !holds_data(record, standing) {
+            continue;
+        }
         let mut rate = standing.judged.held.rate.mean;
         let mut answer = standing.judged.answer.clone();
-        if load == Load::Scan
-            && answer == Answer::Met
-            && let Some(dip) = deepest_dip(record)
+        if answer == Answer::Met
+            && let Some(dip) = deepest_dip(record, load)
         {
-            answer = dip.answer(rate);
+            answer = dip.answer();
             if answer == Answer::Failed {
                 rate = dip.to;
             }
@@ -136,6 +139,8 @@ fn rules_on_commits(record: &Record, rulings: &mut Vec<Ruling>) {
     let flushed = match flushes::of(case, part) {
         Flushes::Dropped(_) => Some(Answer::Failed),
         Flushes::Reach | Flushes::Unneeded(_) => Some(Answer::Met),
+        // An older record was not held to this, and keeps its verdict.
+        Flushes::Cached(_) if record.judges_each_device() => Some(Answer::CannotTell(Doubt::CacheAnswers)),
         Flushes::Cached(_) | Flushes::Unchecked(_) => None,
     };
     if let Some(answer) = flushed {

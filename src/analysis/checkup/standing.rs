@@ -18,6 +18,12 @@ pub struct Standing<'a> {
     pub part: &'a Record,
 }
 
+/// Whether a standing is of a device that holds the data, and not only `--commit-dir`.
+pub fn holds_data(record: &Record, standing: &Standing) -> bool {
+    !record.judges_each_device()
+        || standing.device.as_ref().is_some_and(|device| record.run.data_devices.contains(device))
+}
+
 /// The parts that measure a load first, and again at the end.
 pub fn parts_of(load: Load) -> [Part; 2] {
     if load.writes() { [Part::WriteRates, Part::WritesAgain] } else { [Part::ReadRates, Part::ReadsAgain] }

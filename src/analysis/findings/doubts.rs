@@ -1,7 +1,6 @@
 //! The words for "cannot tell": why a rule has no answer, and how to get one.
 
-use crate::analysis::disturbance::Disturbance;
-use crate::analysis::rules::{Doubt, LEAST_DATA};
+use crate::analysis::rules::{Disturbance, Doubt, LEAST_DATA};
 use crate::units::size_text;
 
 /// A clause. `subjects` is a plural, such as `commits and random reads`.
@@ -26,6 +25,8 @@ pub fn cause(doubt: &Doubt, subjects: &str) -> String {
             format!("{subjects} were slow, but this host allows neither io_uring nor libaio to keep the disk busy")
         }
         Doubt::TooShort => format!("{subjects} were measured too briefly to judge"),
+        Doubt::NoRoom => format!("{subjects} had too little free space to be judged"),
+        Doubt::CacheAnswers => format!("a cache answers the {subjects}, which is safe only if it has a battery"),
         Doubt::TooClose => format!("{subjects} were too close to the rule, or too unsteady, to call"),
         Doubt::Dipped => format!("{subjects} were much slower for a while in the middle of the run"),
         Doubt::Paused => {
@@ -47,12 +48,13 @@ pub fn remedy(doubt: &Doubt) -> Option<&'static str> {
         Doubt::Disturbed(Disturbance::CpuQuota | Disturbance::OwnCpu) => "Give it more CPU, and run it again.",
         Doubt::Cached => "Run it on a filesystem that has a disk and does direct I/O.",
         Doubt::Unwritten | Doubt::TooLittleData => "Run it in a directory with room for a sample of its own.",
+        Doubt::NoRoom => "Run it where a few GiB are free.",
         Doubt::NoQueue => "Allow one of the two, and run it again.",
         Doubt::TooShort | Doubt::NotRepeated => {
             "Run it with the default --budget or more, and without --time or --count."
         }
         Doubt::TooClose | Doubt::Dipped | Doubt::Paused => "Run it again with a longer --budget.",
         Doubt::Elsewhere => "Run a checkup in an empty directory on each device.",
-        Doubt::LeftOut(_) | Doubt::Unfinished => return None,
+        Doubt::CacheAnswers | Doubt::LeftOut(_) | Doubt::Unfinished => return None,
     })
 }

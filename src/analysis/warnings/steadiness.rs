@@ -4,7 +4,7 @@ use crate::analysis::disturbance::{others_cpu_seconds, others_share_of_disk};
 use crate::analysis::shifts;
 use crate::analysis::warner::Warner;
 use crate::analysis::words::times;
-use crate::record::{Case, Code, Record, Trial};
+use crate::record::{Case, Code, Kind, Record};
 use crate::remedy::{Flag, Remedy};
 use crate::stats;
 use crate::units::{figure, percent};
@@ -26,7 +26,10 @@ fn when_quiet() -> Remedy {
 
 pub fn check(case: &Case, record: &Record, warner: &mut Warner) {
     noisy(case, warner);
-    unsteady(case, warner);
+    // A checkup tells of a fall within a stretch by itself, and of a stall as a stall.
+    if record.kind() != Kind::Stretches {
+        unsteady(case, warner);
+    }
     busy(case, record, warner);
 }
 
@@ -86,6 +89,7 @@ fn busy(case: &Case, record: &Record, warner: &mut Warner) {
 mod tests {
     use super::*;
     use crate::record::Series;
+    use crate::record::Trial;
 
     fn codes(trials: Vec<Trial>) -> Vec<Code> {
         let (record, case) = (Record::default(), Case::labelled(None, crate::settings::ReadSettings::default()));

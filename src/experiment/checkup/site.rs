@@ -7,6 +7,7 @@ use crate::experiment::{guard, reading, scratch};
 use crate::host::leftovers::Temporary;
 use crate::host::storage::{self, Filesystem};
 use crate::host::{machine, readahead};
+use crate::limits;
 use crate::settings::{ReadSettings, Settings};
 use crate::units::{DataSize, GIB, MIB, listed, size_text};
 use crate::volume::Volume;
@@ -126,6 +127,12 @@ impl Site {
         }
         if devices.is_empty() {
             refuse!("{} holds no data to read; name a directory in which a sample can be made", args.path.display());
+        }
+        if devices.len() > limits::DEVICES {
+            refuse!(
+                "the data lies on more than the limit of {} devices; name one tablespace at a time",
+                limits::DEVICES
+            );
         }
         let may_tune = announce_tuning(lab, args, &filesystems);
         lab.record.run.data_devices = devices;

@@ -16,6 +16,8 @@ const ALLOWED: f64 = 0.85;
 
 /// A part that decides may always overrun by this share of the budget, since its last load must not go unmeasured.
 const GRACE: f64 = 0.03;
+/// No trial goes on past this multiple of the budget.
+const LATEST_END: f64 = 1.04;
 /// Paced commits want this many seconds where nothing else can find a stall.
 const LONG_PACING: f64 = 30.0;
 
@@ -23,14 +25,14 @@ const LONG_PACING: f64 = 30.0;
 fn usual_seconds(part: Part) -> (f64, f64) {
     match part {
         Part::Commits => (3.0, 6.0),
-        Part::ReadRates => (9.0, 20.0),
-        Part::WriteRates => (12.0, 21.0),
-        Part::RandomReads => (0.7, 3.0),
+        Part::ReadRates => (9.0, 19.0),
+        Part::WriteRates => (12.0, 20.0),
+        Part::RandomReads => (1.0, 4.0),
         Part::Scans => (4.0, 18.0),
         Part::DuringScan => (3.0, 12.0),
         Part::Readahead => (5.0, 34.0),
         Part::PacedCommits => (9.5, 12.0),
-        Part::WritesAgain | Part::ReadsAgain => (4.0, 8.6),
+        Part::WritesAgain | Part::ReadsAgain => (4.0, 7.0),
     }
 }
 
@@ -82,6 +84,8 @@ impl Timetable {
         } else {
             (ALLOWED * planned, planned)
         };
+        // The grace of many parts must not add up past the promise of the budget and a tenth.
+        let longest = longest.min((LATEST_END * budget - elapsed).max(0.0));
         let expected_end = now.as_secs_f64() + left.min(all_wanted);
         let share_at = |seconds: f64| (seconds / expected_end.max(f64::MIN_POSITIVE)).min(1.0);
         Slot {

@@ -26,7 +26,7 @@ fn paragraph(text: &str, indent: &str) -> String {
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
     // A figure stays on the line of its unit.
     let mut glued = printable(text);
-    for unit in ["KiB", "MiB", "GiB", "MB/s", "IOPS", "ms", "µs", "sectors", "±"] {
+    for unit in ["KiB", "MiB", "GiB", "MB/s", "IOPS", "ms", "µs", "s,", "s.", "s;", "sectors", "±"] {
         glued = glued.replace(&format!(" {unit}"), &format!("\u{a0}{unit}"));
     }
     textwrap::fill(&glued, options).replace('\u{a0}', " ")

@@ -81,7 +81,7 @@ pub(super) fn overwrite(
 
         // A write-back call that is still running is part of the wait for the data.
         let flushes = flusher.finish()?;
-        sync_bulk(file).context("the final fsync failed")?;
+        sync_bulk(file, bytes.min(timeline.bytes())).context("the final fsync failed")?;
         let final_sync_seconds = start.elapsed().as_secs_f64() - seconds;
         let device = counters.since(&snapshot).device;
         let states = watcher.finish();

@@ -127,6 +127,11 @@ impl<'a> Timeline<'a> {
         self.intervals += 1;
     }
 
+    /// What has been written so far.
+    pub fn bytes(&self) -> u64 {
+        self.meter.bytes()
+    }
+
     pub fn finish(mut self) -> (Meter, Vec<Stall>, WriteTrial) {
         while let Some(stall) = self.silences.next_stall(true) {
             self.add_stall(stall);

@@ -1,7 +1,7 @@
 //! A line or two on each figure of a checkup.
 
 use crate::analysis::bottleneck::{cgroup_limits_writes, is_cgroup_limit};
-use crate::analysis::checkup::standings;
+use crate::analysis::checkup::{holds_data, standings};
 use crate::analysis::findings::common::Contest;
 use crate::analysis::flushes::{self, Flushes};
 use crate::analysis::impact::fastest;
@@ -44,13 +44,16 @@ pub fn scans(record: &Record, checkup: &Checkup) -> Option<Finding> {
     let best = checkup.mb_per_s?.mean;
     let now = checkup.present_mb_per_s.map(|rate| rate.mean);
     let at_best = format!("{} MB/s{}.", figure(best), what_caps(case, record));
+    let fell = standings(record, Load::Scan).iter().any(|standing| standing.judged.held.fell_from.is_some());
     // Short trials of read(2) can come out above the rate that the volume holds, and are then no better than that.
     let text = match now {
+        _ if fell => format!("Only {} MB/s at best, after the fall.", figure(best)),
         Some(now) if now < best => format!("{} MB/s as set now. At best {at_best}", figure(now)),
         Some(_) => format!("As set now, they already get the volume's best: {at_best}"),
         None => format!("At best {at_best}"),
     };
-    let finding = Finding::new("scan-rate", text + &short_bursts(record, best) + &each_device(record, Load::Scan));
+    let bursts = if fell { String::new() } else { short_bursts(record, best) };
+    let finding = Finding::new("scan-rate", text + &bursts + &each_device(record, Load::Scan));
     Some(finding.with("present_mb_per_s", now).with("mb_per_s", best).with("cap", case.summary.cap))
 }
 
@@ -106,6 +109,12 @@ pub fn writes(record: &Record, checkup: &Checkup) -> Option<Finding> {
         let overwrites =
             format!("{} MB/s in large blocks, and {} IOPS in random pages", figure(large.mean), figure(random.mean));
         text = format!("{overwrites}. {text}");
+    }
+    if let Some(standing) = standings(record, Load::Growth).first()
+        && !holds_data(record, standing)
+    {
+        text +=
+            &format!(" That is on {}, which holds none of the data.", standing.device.as_deref().unwrap_or("a device"));
     }
     if cgroup_limits_writes(record) {
         text += " This cgroup has a limit on writes, so the volume may do more.";

@@ -20,8 +20,13 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     }
 
     let mut topic = |name: &str, part: Option<Part>, findings: Vec<Option<Finding>>| {
-        let left_out = part.and_then(|part| left_out(record, part));
-        for finding in findings.into_iter().chain([left_out]).flatten() {
+        let mut findings: Vec<Finding> = findings.into_iter().flatten().collect();
+        if findings.is_empty()
+            && let Some(why) = part.and_then(|part| left_out(record, part))
+        {
+            findings.push(why);
+        }
+        for finding in findings {
             answer.say(finding.with("topic", name));
         }
     };

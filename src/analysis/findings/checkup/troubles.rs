@@ -31,15 +31,18 @@ pub fn falls(record: &Record) -> Vec<Finding> {
         }
     }
     // A fall that lasted has just been told, with better figures than short trials give.
-    if findings.is_empty()
-        && let Some(Dip { part, from, to, .. }) = deepest_dip(record)
-    {
-        let text =
-            format!("For a while in the middle of the run, a scan fell from {} to {} MB/s.", figure(from), figure(to));
-        let finding = Finding::new("rate-fell", text).with("rule", Load::Scan.rule_name()).with("part", part.name());
-        findings.push(finding.with("from", from).with("to", to));
+    if findings.is_empty() {
+        return [Load::Scan, Load::RandomReads].into_iter().filter_map(|load| dip(record, load)).collect();
     }
     findings
+}
+
+fn dip(record: &Record, load: Load) -> Option<Finding> {
+    let Dip { part, from, to, .. } = deepest_dip(record, load)?;
+    let fall = format!("from {} to {} {}", figure(from), figure(to), load.unit());
+    let text = format!("For a while in the middle of the run, {} fell {fall}.", load.subject());
+    let finding = Finding::new("rate-fell", text).with("rule", load.rule_name()).with("part", part.name());
+    Some(finding.with("from", from).with("to", to))
 }
 
 /// One finding for each device that stalled, or one that says that none did.
@@ -67,7 +70,9 @@ pub fn stalls(record: &Record) -> Vec<Option<Finding>> {
         findings.push(Some(finding.with("count", count).with("longest_seconds", longest.seconds)));
     }
     if findings.is_empty() && record.judges_each_device() && !record.cases.is_empty() {
-        findings.push(Some(Finding::new("no-stalls", "None of half a second or more.")));
+        let all_watched = devices.iter().all(|device| standstills::of(record, device.as_deref()).was_watched);
+        let text = if all_watched { "None of half a second or more." } else { "None showed in the trials." };
+        findings.push(Some(Finding::new("no-stalls", text)));
     }
     findings
 }

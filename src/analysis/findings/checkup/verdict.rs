@@ -41,11 +41,7 @@ pub fn of(record: &Record, checkup: &Checkup, rulings: &[Ruling], advice: &[Advi
     let more = [untried_readahead(record, checkup), commits_elsewhere(record), Some(scope(record, checkup, rulings))];
     sentences.extend(more.into_iter().flatten());
     let finding = Finding::new("verdict", sentences.join(" ")).with("fit", checkup.fit);
-    Some(
-        finding
-            .with("seconds", record.run.measuring_seconds)
-            .with("not_checked", not_checked(record, checkup, rulings)),
-    )
+    Some(finding.with("seconds", record.run.measuring_seconds).with("not_checked", not_checked(record, checkup)))
 }
 
 fn change(advice: &[Advice]) -> Option<String> {
@@ -147,27 +143,16 @@ fn commits_elsewhere(record: &Record) -> Option<String> {
     Some(format!("Commits were measured on another device, in {}.", place.directories.first()?))
 }
 
-fn not_checked(record: &Record, checkup: &Checkup, rulings: &[Ruling]) -> Vec<String> {
+fn not_checked(record: &Record, checkup: &Checkup) -> Vec<String> {
     let mut unchecked = Vec::new();
-    // Where the verdict is "cannot tell", it has just named these.
-    if checkup.fit == Some(false) {
-        for (_, subjects) in doubts_of(record, rulings) {
-            unchecked.extend(subjects);
-        }
-    }
-    if record.judges_each_device() {
-        let is_watched =
-            |device: &Option<String>| record.waits.iter().any(|waits| Some(&waits.name) == device.as_ref());
-        if !devices(record).iter().all(is_watched) {
-            unchecked
-                .push("short stalls outside the commits (the kernel keeps no counters for this filesystem)".into());
-        }
-    } else {
-        unchecked.push("writes and short stalls (the release that made this record had not measured them)".into());
+    if !record.judges_each_device() {
+        unchecked.push("writes or short stalls (writes were not measured when this record was made)".into());
+    } else if devices(record).iter().any(|device| !standstills::of(record, device.as_deref()).was_watched) {
+        unchecked.push("all of the run for stalls (the kernel keeps no counters for this filesystem)".into());
     }
     if let Some(part) = record.finished(Part::Commits)
         && let Some(case) = part.case(Role::OneWriter)
-        && let Flushes::Unchecked(why) | Flushes::Cached(why) = flushes::of(case, part)
+        && let Flushes::Unchecked(why) = flushes::of(case, part)
     {
         unchecked.push(format!("that flushes reach the medium ({why})"));
     }
@@ -181,9 +166,15 @@ fn not_checked(record: &Record, checkup: &Checkup, rulings: &[Ruling]) -> Vec<St
 }
 
 fn scope(record: &Record, checkup: &Checkup, rulings: &[Ruling]) -> String {
-    let unchecked = listed(not_checked(record, checkup, rulings));
-    match record.run.measuring_seconds {
+    let unchecked = listed(not_checked(record, checkup));
+    let mut text = match record.run.measuring_seconds {
         Some(seconds) => format!("This run looked for {}, and did not check {unchecked}.", seconds_text(seconds)),
         None => format!("This run did not check {unchecked}."),
+    };
+    // Where the verdict is "cannot tell", it has just named these.
+    let unjudged: Vec<String> = doubts_of(record, rulings).into_iter().flat_map(|(_, subjects)| subjects).collect();
+    if checkup.fit == Some(false) && !unjudged.is_empty() {
+        text += &format!(" It could not judge {}.", listed(unjudged));
     }
+    text
 }
