@@ -1,10 +1,12 @@
 //! Sets machines side by side: their rates, their prices, and which of them regressed.
 
 use super::ranking::best_among;
-use super::{price, select};
+use super::rules::Load;
+use super::{checkup, price, select};
 use crate::record::{Candidate, Case, Kind, Match, Ranks, Record, Role};
 use crate::settings::{Engine, Io, Pattern, ReadSettings, Settings};
 use crate::stats::{self, Comparison, Estimate};
+use crate::units::listed;
 
 /// A terabyte, in MB.
 const TERABYTE_MB: f64 = 1e6;
@@ -19,6 +21,10 @@ pub fn headline_case(candidate: &Candidate) -> Option<&Case> {
 /// the cache has no best case, and is judged by its fastest.
 pub(super) fn headline_index(record: &Record) -> Option<usize> {
     let cases = &record.cases;
+    // A checkup stands by its scan, even if its writes were faster.
+    if record.kind() == Kind::Checkup {
+        return select::playing(cases, Role::ScanAtBest);
+    }
     let scan = select::playing(cases, Role::Sequential).filter(|&index| cases[index].rate().is_some());
     let index = scan.or(record.best).or_else(|| best_among(cases, &select::all(cases)))?;
     cases.get(index)?.throughput().is_some().then_some(index)
@@ -83,10 +89,16 @@ pub(super) fn derive(comparison: &mut Record) {
         others.iter_mut().flat_map(|candidate| &mut candidate.matches).map(|pair| &mut pair.versus_baseline),
     );
     for candidate in others {
-        let tests = regression_tests(candidate);
-        candidate.regressed =
-            comparison.run.fail_slower.is_some_and(|allowed| tests.iter().any(|gap| gap.slower_by(allowed)));
+        candidate.regressed = comparison.run.fail_slower.is_some_and(|allowed| has_regressed(candidate, allowed));
     }
+}
+
+fn has_regressed(candidate: &Candidate, allowed: f64) -> bool {
+    had_device_error(candidate) || regression_tests(candidate).iter().any(|gap| gap.slower_by(allowed))
+}
+
+pub(super) fn had_device_error(candidate: &Candidate) -> bool {
+    candidate.record.as_ref().is_some_and(|record| record.device_error)
 }
 
 fn add_figures(candidate: &mut Candidate, lifetime_seconds: f64) {
@@ -140,24 +152,42 @@ pub fn margin(leader: &Candidate, second: &Candidate, weight: impl Fn(&Candidate
     stats::compare_runs(&weighted(leader), &weighted(second), open_ended)
 }
 
-/// Why `--fail-slower` could never fail on these candidates, if it could not.
+/// Why `--fail-slower` could pass these candidates without having tested them, if it could.
 pub fn untestable(all: &[Candidate]) -> Option<String> {
-    if all.iter().skip(1).all(|candidate| candidate.record.is_none()) {
-        return Some("it needs two or more records".into());
-    }
     let names = names(all);
-    let first = &names[0];
-    for (name, candidate) in names.iter().zip(all).skip(1) {
-        if candidate.record.is_none() {
+    let mut records = Vec::new();
+    for (name, candidate) in names.iter().zip(all) {
+        if let Some(record) = candidate.record.as_deref() {
+            records.push((name, candidate, record));
+        }
+    }
+    let [(first_name, _, first), _, ..] = records[..] else { return Some("it needs two or more records".into()) };
+    for &(name, candidate, record) in &records[1..] {
+        if record.device_error {
             continue;
+        }
+        // A run may end early because its volume is slow. What it did measure is then enough to fail it.
+        let ended_early = !record.complete || checkup::is_hopeless(record);
+        if ended_early && candidate.regressed && !candidate.matches.is_empty() {
+            continue;
+        }
+        if !record.complete {
+            return Some(unfinished(name, record));
+        }
+        if !first.complete && !candidate.regressed {
+            return Some(unfinished(first_name, first));
         }
         if candidate.matches.is_empty() {
             return Some(format!(
-                "{name} has no case in common with {first}; measure both with the same command and flags"
+                "{name} has no case in common with {first_name}; measure both with the same command and flags"
             ));
         }
-        if lacks_a_part(candidate, &all[0]) {
-            return Some(format!("{name} lacks a figure that {first} has; measure both with the same flags"));
+        let lacking = lacking_figures(record, first);
+        if !lacking.is_empty() {
+            return Some(format!(
+                "{name} lacks a figure for {}, which {first_name} has; `seqscan report` says why it was not measured",
+                listed(lacking)
+            ));
         }
         if regression_tests(candidate).iter().all(|test| test.p_value.is_none()) {
             return Some("each record must be measured with --repeat 2 or more".into());
@@ -166,16 +196,33 @@ pub fn untestable(all: &[Candidate]) -> Option<String> {
     None
 }
 
+fn unfinished(name: &str, record: &Record) -> String {
+    let why = record.error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default();
+    format!("{name} is from a run that did not finish{why}; measure it again")
+}
+
 /// The candidate's record, if that is of a checkup.
 pub(super) fn checkup_of(candidate: &Candidate) -> Option<&Record> {
     candidate.record.as_deref().filter(|record| record.kind() == Kind::Checkup)
 }
 
-fn lacks_a_part(candidate: &Candidate, first: &Candidate) -> bool {
-    let (Some(own), Some(theirs)) = (checkup_of(candidate), checkup_of(first)) else { return false };
-    [Role::ScanAtBest, Role::ManyReads, Role::Commits]
-        .into_iter()
-        .any(|role| theirs.case(role).is_some() && own.case(role).is_none())
+/// The figures that one checkup lacks and the first has. Writes are not among them, since older records have none.
+fn lacking_figures(own: &Record, first: &Record) -> Vec<String> {
+    if own.kind() != Kind::Checkup || first.kind() != Kind::Checkup {
+        return Vec::new();
+    }
+    let needed = [
+        (Role::ScanAtBest, Load::Scan.subject()),
+        (Role::ManyReads, Load::RandomReads.subject()),
+        (Role::Commits, "commits"),
+    ];
+    let mut lacking = Vec::new();
+    for (role, subject) in needed {
+        if first.case(role).is_some() && own.case(role).is_none() {
+            lacking.push(subject.into());
+        }
+    }
+    lacking
 }
 
 /// The comparisons that `--fail-slower` looks at: each shared case, and the best against the best.
@@ -225,8 +272,8 @@ fn matches(own: &Record, first: &Record) -> Vec<Match> {
     let mut unmatched: Vec<(usize, Settings)> = first.cases.iter().map(asked).enumerate().collect();
     let mut matches = Vec::new();
     for (index, case) in own.cases.iter().enumerate() {
-        // These two are there for their latency, not for their rate.
-        if case.is(Role::OneRead) || case.is(Role::DuringScan) {
+        // These are there for their latency, not for their rate.
+        if matches!(case.role(), Some(Role::OneRead | Role::DuringScan | Role::PacedCommits)) {
             continue;
         }
         let found = if by_name {
@@ -237,13 +284,36 @@ fn matches(own: &Record, first: &Record) -> Vec<Match> {
         };
         let Some(found) = found else { continue };
         let (baseline_case, _) = unmatched.remove(found);
-        let baseline = &first.cases[baseline_case];
-        let open_ended = case.is_open_ended() || baseline.is_open_ended();
-        if let Some(versus_baseline) = stats::compare_runs(&case.scores(), &baseline.scores(), open_ended) {
+        if let Some(versus_baseline) = versus(case, &first.cases[baseline_case]) {
             matches.push(Match { case: index, baseline_case, versus_baseline });
         }
     }
     matches
+}
+
+/// A case against its like in another record.
+fn versus(case: &Case, baseline: &Case) -> Option<Comparison> {
+    let open_ended = case.is_open_ended() || baseline.is_open_ended();
+    let by_trials = stats::compare_runs(&case.scores(), &baseline.scores(), open_ended)?;
+    if by_trials.p_value.is_some() {
+        return Some(by_trials);
+    }
+    Some(by_intervals(case, baseline).unwrap_or(by_trials))
+}
+
+/// A short stretch, such as the growth of a file, has one trial and so no test. But its interval allows for the worst that
+/// a limiter can do, so two rates differ if each lies outside the other's interval. `stats::correct` gives the verdict.
+fn by_intervals(case: &Case, baseline: &Case) -> Option<Comparison> {
+    let own = case.throughput()?;
+    let theirs = baseline.throughput()?;
+    let low = f64::min(own.low? / theirs.mean, own.mean / theirs.high?);
+    let high = f64::max(own.high? / theirs.mean, own.mean / theirs.low?);
+    if !high.is_finite() {
+        return None;
+    }
+    let p_value = if high < 1.0 || low > 1.0 { 0.0 } else { 1.0 };
+    let untested = Comparison::untested(own.mean / theirs.mean);
+    Some(Comparison { low: Some(low), high: Some(high), p_value: Some(p_value), ..untested })
 }
 
 /// What a candidate's figure is the rate of.

@@ -2,7 +2,9 @@
 
 use super::candidates::{activity, checkup_of, headline_index, names};
 use super::measures;
+use super::rules::Load;
 use super::warner::Warner;
+use super::words::some_of;
 use crate::record::{Candidate, Case, Code, Machine, Record};
 use crate::remedy::Remedy;
 use crate::settings::Settings;
@@ -42,6 +44,30 @@ pub fn check(candidates: &[Candidate], warner: &mut Warner) {
     for &checkup in checkups.iter().skip(1) {
         unfair_checkups(checkup, checkups[0], warner);
     }
+    unmeasured_writes(&checkups, warner);
+}
+
+/// One warning covers every checkup that lacks a figure for writes which another has.
+fn unmeasured_writes(checkups: &[(&str, &Record)], warner: &mut Warner) {
+    let mut loads = Vec::new();
+    for load in Load::ALL {
+        let having = checkups.iter().filter(|(_, record)| record.case(load.role()).is_some()).count();
+        if load.writes() && having > 0 && having < checkups.len() {
+            loads.push(load);
+        }
+    }
+    let mut lacking = Vec::new();
+    for (name, record) in checkups {
+        if loads.iter().any(|load| record.case(load.role()).is_none()) {
+            lacking.push(name.to_string());
+        }
+    }
+    if lacking.is_empty() {
+        return;
+    }
+    let subjects: Vec<String> = loads.iter().map(|load| load.subject().into()).collect();
+    let cause = format!("For {}, {} were not measured, so they are not compared", some_of(lacking), listed(subjects));
+    warn(warner, cause, "run a new checkup in a directory that it can write to");
 }
 
 fn warn(warner: &mut Warner, cause: String, remedy: &str) {

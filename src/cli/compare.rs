@@ -22,7 +22,7 @@ pub struct Args {
     /// Files that --json wrote; the first is the baseline
     #[arg(value_name = "RECORD", required_unless_present = "quote")]
     records: Vec<PathBuf>,
-    /// Exit 3 if a record is significantly slower than the first by more than this, such as 10%
+    /// Exit 3 if a record is significantly slower than the first by more than this, such as 10%, or ended in I/O errors
     #[arg(long, value_name = "SHARE", value_parser = parse_share)]
     fail_slower: Option<f64>,
     /// Add a vendor's claim
@@ -45,11 +45,12 @@ fn labelled_price(text: &str) -> Parsed<(String, Price)> {
     Ok((parse::label(label)?, Price::parse(price)?))
 }
 
-fn measured(path: &Path) -> Result<Candidate> {
+fn measured(path: &Path, is_gated: bool) -> Result<Candidate> {
     let record = record::load(path)?;
-    if record.command == Command::Compare
-        || !record.trials().any(|trial| trial.mb_per_s().or(trial.requests_per_s()).is_some())
-    {
+    let has_rate = record.trials().any(|trial| trial.mb_per_s().or(trial.requests_per_s()).is_some());
+    // A volume that failed before its first trial has no rate, but it still has to fail the gate.
+    let fails_the_gate = is_gated && record.device_error;
+    if record.command == Command::Compare || !(has_rate || fails_the_gate) {
         refuse!("{} holds no measured rate; give the record of a run that measured one", path.display());
     }
     Ok(Candidate {
@@ -106,8 +107,13 @@ pub fn run(args: Args) -> Result<u8> {
     }
     let mut exports = Exports::new(&args.exports)?;
     exports.protect(args.records.iter().filter_map(|path| id_at(path)))?;
-    let mut candidates =
-        args.records.iter().map(|path| measured(path)).chain(quotes.iter().map(quoted)).collect::<Result<Vec<_>>>()?;
+    let mut candidates = Vec::new();
+    for path in &args.records {
+        candidates.push(measured(path, args.fail_slower.is_some())?);
+    }
+    for quote in quotes {
+        candidates.push(quoted(quote)?);
+    }
     set_prices(&mut candidates, &args.price)?;
 
     let label = match &candidates[..] {
@@ -120,8 +126,10 @@ pub fn run(args: Args) -> Result<u8> {
     comparison.run.table_bytes = args.forecast.table_bytes;
     analysis::derive(&mut comparison);
     // A gate that cannot fail must not pass.
-    if let Some(why) = args.fail_slower.and_then(|_| untestable(&comparison.candidates)) {
-        refuse!("--fail-slower has nothing to test: {why}");
+    if args.fail_slower.is_some()
+        && let Some(why) = untestable(&comparison.candidates)
+    {
+        refuse!("--fail-slower cannot test these records: {why}");
     }
     exports.publish(&comparison, true)?;
     Ok(if comparison.candidates.iter().any(|candidate| candidate.regressed) {

@@ -1,6 +1,6 @@
 //! HTML reports in a real browser.
 
-use crate::reports::FIXTURES;
+use crate::reports::{CHECKUP, FIXTURES};
 use crate::support::*;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
@@ -44,8 +44,10 @@ fn every_kind_of_report_has_charts_no_error_and_no_request() {
     let control = load(&chromium, "<img src=x><script>undefined()</script>".into());
     assert!(!control.console.is_empty() && control.requests.len() > 1, "the test must be able to see both");
 
-    for file in names(FIXTURES) {
-        let page = load(&chromium, seqscan(&format!("report {FIXTURES}/{file} --html -")).succeeds().out);
+    let mut files: Vec<String> = names(FIXTURES).iter().map(|name| format!("{FIXTURES}/{name}")).collect();
+    files.push(CHECKUP.into());
+    for file in files {
+        let page = load(&chromium, seqscan(&format!("report {file} --html -")).succeeds().out);
         assert_eq!((page.console, page.requests), (Vec::new(), vec!["GET / HTTP/1.1".to_string()]), "{file}");
         assert!(page.dom.matches("<svg").count() >= 2 && page.dom.contains("<table"), "{file}");
         assert!(

@@ -1,5 +1,7 @@
 //! `compare`.
 
+use crate::records::RELEASED_411FEAE;
+use crate::reports::{CHECKUP, copy_of, drop_parts, slow_down};
 use crate::support::*;
 use serde_json::Value;
 
@@ -118,4 +120,107 @@ fn records_that_are_not_comparable_are_warned_of() {
     let doubts =
         warning(&seqscan(&format!("compare {} {other}", machine(&dir, "a", 1.0, |_| {}))).record(), "not-comparable");
     ["page work", "cache state", "data size", "small-dataset"].iter().for_each(|part| assert_has(&doubts, part));
+}
+
+fn gate(first: &str, second: &str) -> Run {
+    seqscan(&format!("compare {first} {second} --fail-slower 10%"))
+}
+
+#[test]
+fn checkups_show_their_writes_and_fail_the_gate_on_each() {
+    let dir = Dir::new();
+    let same = copy_of(CHECKUP, &dir, "same", |_| {});
+    let report = seqscan(&format!("compare {CHECKUP} {same} --fail-slower 10% --table-size 1G")).succeeds().out;
+    for row in ["large writes, MB/s 200", "random writes, IOPS 3,996", "a new file, MB/s 185", "load at best 5.82 s"] {
+        assert_has(&report, row);
+    }
+    assert_has(&report, "paced commit, p99 3.64 ms 3.64 ms worst stall none none");
+    for (name, fall) in [
+        ("large-writes", "large writes fell from 200 to 99.9 MB/s"),
+        ("random-writes", "random writes fell from 3,996 to 1,99"),
+        ("growth", "writes to a new file fell from 185 to 92.3 MB/s"),
+    ] {
+        let slower = copy_of(CHECKUP, &dir, "after", |record| slow_down(record, name, 2.0));
+        assert_has(&gate(CHECKUP, &slower).exits(3).out, &format!("On after, {fall}"));
+        gate(&slower, CHECKUP).succeeds();
+    }
+    // One short trial cannot show so small a change, and the pace of commits is not the volume's doing.
+    for (name, factor) in [("growth", 1.2), ("paced-commits", 2.0)] {
+        gate(CHECKUP, &copy_of(CHECKUP, &dir, "after", |record| slow_down(record, name, factor))).succeeds();
+    }
+}
+
+/// A checkup from before writes were measured, whose volume is `speed` times as fast as that of `CHECKUP`.
+fn older_checkup(dir: &Dir, speed: f64) -> String {
+    copy_of(&format!("{RELEASED_411FEAE}/checkup.json"), dir, "old", |record| {
+        for part in record["parts"].as_array_mut().unwrap() {
+            for case in part["cases"].as_array_mut().unwrap() {
+                let (count, per_second) = match case["name"].as_str() {
+                    Some("many-reads") => ("requests", 4000.0),
+                    Some("one-writer") => ("requests", 366.0),
+                    Some("one-read" | "idle") => continue,
+                    _ => ("bytes", 200e6),
+                };
+                for (index, trial) in case["trials"].as_array_mut().unwrap().iter_mut().enumerate() {
+                    let noise = 1.0 + 0.001 * index as f64;
+                    trial["seconds"] = (number(&trial[count]) / per_second / speed * noise).into();
+                    trial["steady"] = Value::Null;
+                }
+            }
+        }
+    })
+}
+
+#[test]
+fn a_checkup_without_writes_is_compared_by_the_rest() {
+    let dir = Dir::new();
+    let old = older_checkup(&dir, 1.0);
+    for [first, second] in [[&old, CHECKUP], [CHECKUP, &old]] {
+        let (record, report) = gate(first, second).record_and_report();
+        // Both ways of scanning, random reads and commits match, though their depths differ.
+        assert_eq!(items(&record["candidates"][1]["matches"]).len(), 4);
+        assert_has(&report, "No regression");
+        assert_has(&report, "For old, large writes, random writes and writes to a new file were not measured");
+        assert_eq!(warning(&record, "not-comparable").matches("not compared").count(), 1, "{report}");
+    }
+    assert_has(&gate(&older_checkup(&dir, 2.0), CHECKUP).exits(3).out, "random reads fell from 7,996 to 3,998 IOPS");
+}
+
+#[test]
+fn a_record_that_ended_in_io_errors_is_a_regression() {
+    let dir = Dir::new();
+    let fail = |record: &mut Value| {
+        record["complete"] = false.into();
+        record["device_error"] = true.into();
+    };
+    let late = copy_of(CHECKUP, &dir, "late", fail);
+    let report = gate(CHECKUP, &late).exits(3).out;
+    assert_has(&report, "Regression: late returned I/O errors.");
+    assert_has(&report, "That leaves out late");
+    let at_once = copy_of(&late, &dir, "at-once", |record| {
+        record["parts"] = Value::Array(Vec::new());
+        record["cases"] = Value::Array(Vec::new());
+    });
+    assert_has(&gate(CHECKUP, &at_once).exits(3).out, "Regression: at-once returned I/O errors.");
+
+    let older = machine(&dir, "older", 1.0, |record| {
+        record["complete"] = false.into();
+        record["error"] = "Input/output error (os error 5)".into();
+    });
+    gate(&machine(&dir, "sound", 1.0, |_| {}), &older).exits(3);
+}
+
+#[test]
+fn a_record_that_is_unfinished_or_lacks_a_figure_never_passes_the_gate() {
+    let dir = Dir::new();
+    let stopped = copy_of(CHECKUP, &dir, "stopped", |record| record["complete"] = false.into());
+    gate(CHECKUP, &stopped).refuses("stopped is from a run that did not finish");
+    gate(&stopped, CHECKUP).refuses("stopped is from a run that did not finish");
+    let slower = copy_of(&stopped, &dir, "slower", |record| slow_down(record, "many-reads", 2.0));
+    gate(CHECKUP, &slower).exits(3);
+
+    let live = copy_of(CHECKUP, &dir, "live", |record| {
+        drop_parts(record, &["commits", "paced-commits", "write-rates", "writes-again"])
+    });
+    gate(CHECKUP, &live).refuses("live lacks a figure for commits, which vm has");
 }

@@ -5,6 +5,38 @@ use crate::support::*;
 use serde_json::Value;
 
 pub const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
+/// A fit volume of 200 MB/s and 4,000 IOPS, with its writes, its stretches and its paced commits.
+pub const CHECKUP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/stretches/checkup.json");
+
+/// Saves a copy of a record under another label, changed by `edit`.
+pub fn copy_of(path: &str, dir: &Dir, label: &str, edit: impl FnOnce(&mut Value)) -> String {
+    let mut record: Value = serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
+    record["label"] = label.into();
+    edit(&mut record);
+    dir.write(&format!("{label}.json"), record.to_string())
+}
+
+/// Makes every trial of the cases with this name take `factor` times as long, in all the parts of a checkup.
+pub fn slow_down(checkup: &mut Value, name: &str, factor: f64) {
+    let lengthen = |timed: &mut Value| timed["seconds"] = (factor * number(&timed["seconds"])).into();
+    for part in checkup["parts"].as_array_mut().unwrap() {
+        for case in part["cases"].as_array_mut().unwrap().iter_mut().filter(|case| case["name"] == name) {
+            for trial in case["trials"].as_array_mut().unwrap() {
+                lengthen(trial);
+                if trial["steady"].is_object() {
+                    lengthen(&mut trial["steady"]);
+                }
+                for slice in trial.get_mut("slices").and_then(Value::as_array_mut).into_iter().flatten() {
+                    lengthen(slice);
+                }
+            }
+        }
+    }
+}
+
+pub fn drop_parts(checkup: &mut Value, names: &[&str]) {
+    checkup["parts"].as_array_mut().unwrap().retain(|part| !names.iter().any(|name| part["part"] == *name));
+}
 
 fn exports(dir: &Dir, name: &str) -> String {
     format!("--json {dir}/{name}.json --csv {dir}/{name}.csv --markdown {dir}/{name}.md --html {dir}/{name}.html")
@@ -114,8 +146,10 @@ fn no_number_in_a_record_makes_a_report_panic() {
         }
     }
     let (dir, mut random) = (Dir::new(), fastrand::Rng::with_seed(1));
-    for file in names(FIXTURES).iter().cycle().take(140) {
-        let mut record = serde_json::from_str(&std::fs::read_to_string(format!("{FIXTURES}/{file}")).unwrap()).unwrap();
+    let mut files: Vec<String> = names(FIXTURES).iter().map(|name| format!("{FIXTURES}/{name}")).collect();
+    files.push(CHECKUP.into());
+    for file in files.iter().cycle().take(140) {
+        let mut record = serde_json::from_str(&std::fs::read_to_string(file).unwrap()).unwrap();
         scramble(&mut record, &mut random);
         seqscan(&format!("report {} {}", dir.write("in.json", record.to_string()), exports(&dir, "out"))).succeeds();
     }
@@ -218,4 +252,84 @@ fn a_server_setting_is_only_worth_changing_for_a_clear_gain() {
             "{text}"
         );
     }
+}
+
+/// The value of the one series of a metric whose labels end so.
+fn metric(text: &str, name: &str, last_labels: &str) -> Value {
+    let mut values = Vec::new();
+    for line in text.lines().filter(|line| line.starts_with(&format!("seqscan_{name}{{"))) {
+        if let Some((_, value)) = line.split_once(&format!("{last_labels}}} ")) {
+            values.push(value.parse::<f64>().unwrap());
+        }
+    }
+    assert!(values.len() <= 1, "{name} {last_labels} in:\n{text}");
+    values.pop().into()
+}
+
+/// Adds a second device to the checkup, which does a quarter of the random reads and was not written to.
+fn add_slow_device(checkup: &mut Value) {
+    let mut other: Value = serde_json::from_str(&checkup.to_string().replace("loop0", "loop1")).unwrap();
+    slow_down(&mut other, "many-reads", 4.0);
+    for part in items(&other["parts"]) {
+        if part["part"] == "read-rates" || part["part"] == "reads-again" {
+            checkup["parts"].as_array_mut().unwrap().push(part.clone());
+        }
+    }
+    checkup["run"]["data_devices"].as_array_mut().unwrap().push("loop1".into());
+}
+
+#[test]
+fn a_checkups_writes_and_stalls_are_metrics() {
+    let text = seqscan(&format!("report {CHECKUP} --table-size 1TB --prometheus -")).succeeds().out;
+    assert_within(&metric(&text, "write_bytes_per_second", ""), 199e6..201e6);
+    assert_within(&metric(&text, "random_writes_per_second", ""), 3990.0..4000.0);
+    assert_within(&metric(&text, "grow_bytes_per_second", ""), 184e6..185e6);
+    assert_within(&metric(&text, "table_load_seconds", ""), 5400.0..6000.0);
+    assert_within(&metric(&text, "paced_commit_latency_seconds", r#"percentile="99""#), 0.0036..0.0037);
+    assert_within(&metric(&text, "commit_latency_seconds", r#"percentile="99""#), 0.0052..0.0053);
+    assert_eq!(metric(&text, "worst_stall_seconds", ""), 0.0);
+    assert_has(&text, r#"seqscan_fit{label="vm",command="checkup"} 1"#);
+
+    let older = seqscan(&format!("report {FIXTURES}/checkup.json --prometheus -")).succeeds().out;
+    assert!(!older.contains("write") && !older.contains("grow") && !older.contains("paced"), "{older}");
+}
+
+#[test]
+fn each_rule_has_its_answer_on_each_device_in_the_metrics_and_on_the_page() {
+    let dir = Dir::new();
+    let record = copy_of(CHECKUP, &dir, "two", add_slow_device);
+    let terminal = seqscan(&format!("report {record} --prometheus {dir}/r.prom {}", exports(&dir, "r"))).succeeds().out;
+    let text = dir.read("r.prom");
+    let met = |rule: &str, device: &str| metric(&text, "rule_met", &format!(r#"rule="{rule}",device="{device}""#));
+    assert_eq!([met("errors", ""), met("iops", "loop0"), met("iops", "loop1")], [1.0, 1.0, 0.0]);
+    assert_eq!([met("write-iops", "loop0"), met("write-iops", "loop1")], [1.0.into(), Value::Null]);
+
+    let markdown = dir.read("r.md");
+    for part in [
+        "| random reads | passed | 3,998 IOPS | 3,000 IOPS | loop0 |",
+        "| random reads | FAILED | 1,000 IOPS | 3,000 IOPS | loop1 |",
+        "| random writes | cannot tell | – | 3,000 IOPS | loop1 |",
+        "| commits | passed | 5.24 ms |",
+        "## The rate of large writes on loop0 First: 200 MB/s. At the end: 200 MB/s.",
+        "## The rate of random reads on loop1 First: 1,000 IOPS.",
+        "| arriving steadily, timed from arrival | 2.77 ms | 3.64 ms |",
+    ] {
+        assert_has(&markdown, part);
+    }
+    assert_has(&dir.read("r.html"), "the rule: 3,000 IOPS");
+    assert!(!terminal.contains("The rules") && !terminal.contains("The rate of"), "{terminal}");
+}
+
+#[test]
+fn a_checkups_csv_has_a_row_for_each_slice_of_writes() {
+    let text = seqscan(&format!("report {CHECKUP} --csv -")).succeeds().out;
+    let mut reader = csv::Reader::from_reader(text.as_bytes());
+    let headers = reader.headers().unwrap().clone();
+    let rows: Vec<_> = reader.into_records().map(Result::unwrap).collect();
+    let column = |name: &str, header: &str| -> Vec<f64> {
+        let at = headers.iter().position(|own| own == header).unwrap();
+        rows.iter().filter(|row| &row[3] == name).map(|row| row[at].parse::<f64>().unwrap().round()).collect()
+    };
+    assert_eq!(column("large-writes", "synced_mb_per_s"), [200.0; 5]);
+    assert_eq!(column("growth", "synced_mb_per_s"), [185.0]);
 }

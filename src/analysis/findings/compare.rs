@@ -1,13 +1,16 @@
 //! `compare`: which machine is faster, and which is the better buy.
 
 use super::common::Answer;
-use crate::analysis::candidates::{checkup_of, headline_case, margin, names, ranked, rates};
+use crate::analysis::candidates::{
+    checkup_of, had_device_error, headline_case, margin, names, ranked, rates, untestable,
+};
 use crate::analysis::measures::{self, Measure};
+use crate::analysis::rules::Load;
 use crate::analysis::words::{roughly, some_of, times};
-use crate::analysis::{doubt, forecast, price};
-use crate::record::{Candidate, Finding, Record};
+use crate::analysis::{checkup, doubt, forecast, price};
+use crate::record::{Candidate, Case, Finding, Record, Role};
 use crate::stats::{self, Comparison, Verdict};
-use crate::units::{MB, figure, money, percent, seconds_text, size_text};
+use crate::units::{MB, figure, listed, money, percent, seconds_text, size_text};
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     let all = &record.candidates;
@@ -47,6 +50,11 @@ fn purchases(all: &[Candidate], answer: &mut Answer) {
         let text = format!("That leaves out what {} got from memory or by dropping flushes.", some_of(spurious));
         answer.say(Finding::new("spurious", text));
     }
+    let failed = names_of(all, had_device_error);
+    if !failed.is_empty() {
+        let text = format!("That leaves out {}, which returned I/O errors.", some_of(failed));
+        answer.say(Finding::new("device-error", text));
+    }
     if all.iter().any(|one| one.price.is_none()) {
         let text = "That goes by speed alone. To go by price, give each one with --price LABEL=PRICE.";
         answer.say(Finding::new("no-price", text));
@@ -56,48 +64,62 @@ fn purchases(all: &[Candidate], answer: &mut Answer) {
 fn regressions(record: &Record) -> Option<Finding> {
     let allowed = record.run.fail_slower?;
     let share = percent(allowed);
-    let first = names(&record.candidates).into_iter().next()?;
-    let slower = names_of(&record.candidates, |one| one.regressed);
-    let finding = match slower.len() {
-        0 => Finding::new(
+    let all = &record.candidates;
+    let first = names(all).into_iter().next()?;
+    let mut clauses = Vec::new();
+    let failed = names_of(all, |one| one.regressed && had_device_error(one));
+    if !failed.is_empty() {
+        clauses.push(format!("{} returned I/O errors", some_of(failed)));
+    }
+    let slower = names_of(all, |one| one.regressed && !had_device_error(one));
+    if !slower.is_empty() {
+        let verb = if slower.len() == 1 { "is" } else { "are" };
+        clauses.push(format!("{} {verb} over {share} slower than {first}", some_of(slower)));
+    }
+    let finding = if !clauses.is_empty() {
+        Finding::new("regression", format!("Regression: {}.", clauses.join("; ")))
+    } else if let Some(why) = untestable(all) {
+        // `compare` refuses such records, but a saved comparison may hold them.
+        Finding::new("untested", format!("Cannot tell whether anything regressed: {why}."))
+    } else {
+        Finding::new(
             "no-regression",
             format!("No regression: nothing was shown to be over {share} slower than {first}."),
-        ),
-        count => {
-            let verb = if count == 1 { "is" } else { "are" };
-            Finding::new(
-                "regression",
-                format!("Regression: {} {verb} over {share} slower than {first}.", some_of(slower)),
-            )
-        }
+        )
     };
     Some(finding.with("fail_slower", allowed))
 }
 
-/// Names the figures that fell, for the first checkup that regressed.
+/// Names the figures that fell, for the first checkup that is slower.
 fn fallen(record: &Record) -> Option<Finding> {
     let allowed = record.run.fail_slower?;
-    let first = record.candidates.first()?;
-    let own = record.candidates.iter().find(|one| one.regressed && checkup_of(one).is_some())?;
-    let mut falls = Vec::new();
-    for measure in &measures::ALL {
-        if measure.margin([own, first], |_| 1.0).is_some_and(|gap| gap.slower_by(allowed))
-            && let (Some(before), Some(after)) =
-                (stats::mean(&measure.values(first)), stats::mean(&measure.values(own)))
-        {
-            falls.push(format!(
-                "{} fell from {} to {} {}",
-                measure.purpose,
-                figure(before),
-                figure(after),
-                measure.unit
-            ));
+    let first = checkup_of(record.candidates.first()?)?;
+    for (name, candidate) in names(&record.candidates).iter().zip(&record.candidates) {
+        let Some(own) = checkup_of(candidate) else { continue };
+        let mut falls = Vec::new();
+        for pair in &candidate.matches {
+            if pair.versus_baseline.slower_by(allowed)
+                && let Some(fall) = fall(&own.cases[pair.case], own, first)
+            {
+                falls.push(fall);
+            }
+        }
+        if !falls.is_empty() {
+            return Some(Finding::new("fallen", format!("On {name}, {}.", listed(falls))));
         }
     }
-    if falls.is_empty() {
-        return None;
-    }
-    Some(Finding::new("fallen", format!("On {}, {}.", own.label, some_of(falls))))
+    None
+}
+
+/// A clause on how the figure of one of `own`'s cases fell, if it is one of a checkup's chief figures.
+fn fall(case: &Case, own: &Record, first: &Record) -> Option<String> {
+    let (subject, unit, [before, after]) = if case.is(Role::Commits) {
+        ("commits", "a second", [first, own].map(|record| record.checkup.as_ref()?.commits_per_s))
+    } else {
+        let load = Load::of(case)?;
+        (load.subject(), load.unit(), [first, own].map(|record| checkup::figure(record, load)))
+    };
+    Some(format!("{subject} fell from {} to {} {unit}", figure(before?.mean), figure(after?.mean)))
 }
 
 /// The verdict on a lead. A claim cannot be tested, so its ratio is taken at face value.
@@ -151,7 +173,9 @@ fn purchase(all: &[Candidate], measure: &Measure) -> Option<Finding> {
     let weight = |one: &Candidate| if priced { per_price(one) } else { 1.0 };
     let mut ranked = Vec::new();
     for (name, one) in names(all).into_iter().zip(all) {
-        if let Some(value) = stats::mean(&measure.values(one)) {
+        if !had_device_error(one)
+            && let Some(value) = stats::mean(&measure.values(one))
+        {
             ranked.push((name, one, value));
         }
     }

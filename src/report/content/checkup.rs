@@ -1,39 +1,77 @@
-//! The charts of `checkup`, which its parts supply.
+//! The evidence of `checkup`: its rules, and the charts that its parts supply. The terminal shows none of it.
 
 use super::evidence::Rows;
-use crate::record::{Part, Record, Role};
-use crate::report::document::Section;
-
-/// The parts that have a chart, in the order in which they are shown.
-const SHOWN: [Part; 5] = [Part::Scans, Part::Readahead, Part::RandomReads, Part::DuringScan, Part::Commits];
+use super::{curves, rules, stretches};
+use crate::record::{Case, Part, Record, Role};
+use crate::report::document::{Block, Section};
 
 pub fn sections(record: &Record) -> Vec<Section> {
-    SHOWN.into_iter().filter_map(|part| Some(section(part, record.finished(part)?))).collect()
+    let mut parts = Vec::new();
+    for own in &record.parts {
+        if let Some(part) = own.part {
+            parts.push((part, own));
+        }
+    }
+    parts.sort_by_key(|&(part, _)| place(part));
+
+    let mut sections = vec![rules::section(record)];
+    for (part, own) in parts {
+        sections.extend(of_part(part, own, record));
+    }
+    sections
 }
 
-/// `record` is the part's own.
-fn section(part: Part, record: &Record) -> Section {
+/// Where a part comes on the page. The rates that the rules go by come first.
+fn place(part: Part) -> u8 {
     match part {
-        Part::Scans => Section::detail("Table scans, by each way of reading", [Rows::new(&record.cases).rate_bars()]),
+        Part::ReadRates | Part::ReadsAgain => 0,
+        Part::WriteRates | Part::WritesAgain => 1,
+        Part::Commits | Part::PacedCommits => 2,
+        Part::Scans => 3,
+        Part::Readahead => 4,
+        Part::RandomReads => 5,
+        Part::DuringScan => 6,
+    }
+}
+
+/// `own` is the part's record, and `checkup` is the record that holds it.
+fn of_part(part: Part, own: &Record, checkup: &Record) -> Vec<Section> {
+    let section = match part {
+        // A stretch that was cut short still counts for the verdict, so it is shown too.
+        Part::ReadRates => return stretches::sections(own, Part::ReadsAgain, checkup),
+        Part::WriteRates => return stretches::sections(own, Part::WritesAgain, checkup),
+        // Each of these is drawn in the chart of an earlier part.
+        Part::ReadsAgain | Part::WritesAgain | Part::PacedCommits => return Vec::new(),
+        Part::Scans => Section::detail("Table scans, by each way of reading", [Rows::new(&own.cases).rate_bars()]),
         Part::Readahead => {
-            let tried = Rows::new(record.playing(Role::ReadaheadScreening).filter(|case| case.rate().is_some()));
-            Section::detail("Table scans, by readahead", super::curves::rate_charts(&tried, &[]))
+            let tried = Rows::new(own.playing(Role::ReadaheadScreening).filter(|case| case.rate().is_some()));
+            Section::detail("Table scans, by readahead", curves::rate_charts(&tried, &[]))
         }
         Part::RandomReads => {
-            let chart = Rows::new(&record.cases).distribution("ms per read", |trial| trial.histogram.as_ref());
+            let chart = Rows::new(&own.cases).distribution("ms per read", |trial| trial.histogram.as_ref());
             Section::detail("How long a random read takes", [chart])
         }
         Part::DuringScan => {
-            let rows = Rows::with_full_labels(&record.cases);
+            let rows = Rows::with_full_labels(&own.cases);
             let chart = rows.distribution("ms per read", |trial| trial.foreground.as_ref()?.reads.histogram.as_ref());
             Section::detail("How long a random read takes during a scan", [chart])
         }
-        Part::ReadRates | Part::WriteRates | Part::PacedCommits | Part::WritesAgain | Part::ReadsAgain => {
-            Section::detail("", [])
-        }
-        Part::Commits => {
-            let chart = Rows::new(&record.cases).distribution("ms per commit", |trial| trial.histogram.as_ref());
-            Section::detail("How long a commit takes", [chart])
+        Part::Commits => commits(checkup),
+    };
+    if own.complete { vec![section] } else { Vec::new() }
+}
+
+fn commits(checkup: &Record) -> Section {
+    let mut rows = Rows { cases: Vec::new(), labels: Vec::new() };
+    for (role, label) in
+        [(Role::Commits, "one writer, flat out"), (Role::PacedCommits, "arriving steadily, timed from arrival")]
+    {
+        if let Some(case) = checkup.case(role) {
+            rows.cases.push(case);
+            rows.labels.push(label.into());
         }
     }
+    let chart = rows.distribution("ms per commit", |trial| trial.histogram.as_ref());
+    let table = rows.known_latency_columns(rows.table(), "", Case::known_latency);
+    Section::detail("How long a commit takes", [chart, Block::Table(table)])
 }

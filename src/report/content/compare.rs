@@ -1,12 +1,13 @@
 //! The tables of `compare`.
 
 use super::machine;
+use super::rules::stall_text;
 use crate::analysis::candidates::{self, headline_case};
 use crate::analysis::{forecast, labels, price, words};
 use crate::record::{Candidate, Case, Checkup, Figure, Kind, KnownLatency, Ranks, Record};
 use crate::report::document::{Block, Chart, Section, Table};
 use crate::stats::Estimate;
-use crate::units::{figure, money, seconds_text};
+use crate::units::{MB, figure, money, seconds_text};
 
 const MB_PER_TB: f64 = 1e6;
 
@@ -102,6 +103,10 @@ fn best_scan_time(record: Option<&Record>, table_bytes: Option<u64>) -> Option<S
     Some(seconds_text(forecast::of(record?, table_bytes?)?.best))
 }
 
+fn least_load_time(growth: Option<Estimate>, table_bytes: Option<u64>) -> Option<String> {
+    Some(seconds_text(table_bytes? as f64 / MB / growth?.mean))
+}
+
 impl Field<'_> {
     fn ranked(
         &self,
@@ -162,8 +167,14 @@ impl Field<'_> {
                 ("random read, p50", p50(checkup.read_latency)),
                 ("random read, p99", p99(checkup.read_latency)),
                 ("the same during a scan", p99(checkup.read_latency_during_scan)),
+                ("large writes, MB/s", checkup.write_mb_per_s.map(words::estimate)),
+                ("random writes, IOPS", checkup.write_iops.map(words::estimate)),
+                ("a new file, MB/s", checkup.grow_mb_per_s.map(words::estimate)),
+                ("the table's load at best", least_load_time(checkup.grow_mb_per_s, table_bytes)),
                 ("commits a second", checkup.commits_per_s.map(words::estimate)),
                 ("commit, p99", p99(checkup.commit_latency)),
+                ("paced commit, p99", p99(checkup.paced_commit_latency)),
+                ("worst stall", checkup.worst_stall_seconds.map(stall_text)),
                 ("price per MB/s", cost(candidate.mb_per_s, 1.0)),
                 ("price per 1,000 IOPS", cost(checkup.iops, 1000.0)),
             ]

@@ -11,6 +11,8 @@ mod machine;
 mod page_cost;
 mod planner;
 mod reads;
+mod rules;
+mod stretches;
 mod tune;
 mod updates;
 mod write;

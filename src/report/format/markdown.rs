@@ -35,6 +35,10 @@ pub fn render(document: &Document) -> String {
         parts.extend(["## Warnings".into(), items.join("\n")]);
     }
     for section in &document.sections {
+        // Markdown has no charts, so such a section would be a bare heading.
+        if section.blocks.iter().all(|block| matches!(block, Block::Chart(_))) {
+            continue;
+        }
         parts.push(format!("## {}", escape(&section.heading)));
         for block in &section.blocks {
             match block {

@@ -2,7 +2,7 @@
 
 use crate::analysis::candidates;
 use crate::analysis::labels::full_label;
-use crate::record::{Checkup, Kind, KnownLatency, Record};
+use crate::record::{Checkup, Kind, KnownLatency, Record, RuleResult};
 use crate::stats::Estimate;
 use crate::units::MB;
 use std::collections::{BTreeMap, BTreeSet};
@@ -148,6 +148,37 @@ impl Metrics {
             &[],
             mean(checkup.iops),
         );
+        self.add(
+            "write_bytes_per_second",
+            "The throughput of large overwrites.",
+            &[],
+            mean(checkup.write_mb_per_s).map(|rate| rate * MB),
+        );
+        self.add(
+            "random_writes_per_second",
+            "The most random page overwrites that the volume does.",
+            &[],
+            mean(checkup.write_iops),
+        );
+        self.add(
+            "grow_bytes_per_second",
+            "The throughput of writing a new file.",
+            &[],
+            mean(checkup.grow_mb_per_s).map(|rate| rate * MB),
+        );
+        self.add("table_load_seconds", "The least time that loading the table would take.", &[], checkup.load_seconds);
+        self.add(
+            "worst_stall_seconds",
+            "The longest time that the volume stood still.",
+            &[],
+            checkup.worst_stall_seconds,
+        );
+        self.add_latency(
+            "paced_commit_latency_seconds",
+            "How long a commit takes from its arrival, when commits arrive steadily.",
+            &[],
+            checkup.paced_commit_latency,
+        );
         self.add("commits_per_second", "The commits of one writer.", &[], mean(checkup.commits_per_s));
         self.add_latency("commit_latency_seconds", "How long a commit takes.", &[], checkup.commit_latency);
         for (during, latency) in [("idle", checkup.read_latency), ("scan", checkup.read_latency_during_scan)] {
@@ -164,6 +195,24 @@ impl Metrics {
                 "1 if a --require holds.",
                 &[("requirement", &result.text)],
                 Some(result.met.into()),
+            );
+        }
+        self.add_rules(&checkup.rules);
+    }
+
+    fn add_rules(&mut self, rules: &[RuleResult]) {
+        for rule in rules {
+            // Devices that have no name, or the same one, share a series. It must not hide a failure of one of them.
+            let alike = rules.iter().filter(|other| other.name == rule.name && other.device == rule.device);
+            let answers: Vec<Option<bool>> = alike.map(|other| other.met).collect();
+            if rule.met == Some(true) && answers.iter().any(|&met| met != Some(true)) {
+                continue;
+            }
+            self.add(
+                "rule_met",
+                "1 if a rule holds, and 0 if it fails. Absent if the run cannot tell.",
+                &[("rule", rule.name), ("device", rule.device.as_deref().unwrap_or_default())],
+                rule.met.map(f64::from),
             );
         }
     }

@@ -88,7 +88,7 @@ fn legend_of_curves(curves: &Curves) -> Vec<Key> {
         curves.lines.iter().zip(SERIES).map(|((name, _), (colour, mark))| key(colour, mark, name)).collect();
     if let Some((name, level)) = &curves.ceiling {
         let (mark, place) = if *level < top_of(curves) { ("╌╌", "") } else { ("↑", ", above the chart") };
-        legend.push(key(INK, mark, &format!("{name}: {} MB/s{place}", figure(*level))));
+        legend.push(key(INK, mark, &format!("{name}: {} {}{place}", figure(*level), curves.unit)));
     }
     legend
 }
