@@ -1,6 +1,8 @@
 //! The three figures by which volumes are bought.
 
-use super::candidates::{headline_case, rates};
+use super::candidates::{checkup_of, headline_case, rates};
+use super::checkup;
+use super::rules::Load;
 use crate::record::{Candidate, Case, Code, Kind, Record, Role, Trial};
 use crate::stats::{self, Comparison};
 
@@ -53,6 +55,17 @@ impl Measure {
         } else {
             self.case_of(candidate).map(|case| case.values(Trial::requests_per_s)).unwrap_or_default()
         }
+    }
+
+    /// The figure to quote. A checkup's own is used, since its slices differ in length and so have another mean.
+    pub fn figure(&self, candidate: &Candidate) -> Option<f64> {
+        let mean = stats::mean(&self.values(candidate))?;
+        if let Some(record) = checkup_of(candidate)
+            && let Some(load) = Load::of(self.case(record)?)
+        {
+            return Some(checkup::figure(record, load)?.mean);
+        }
+        Some(mean)
     }
 
     /// One candidate against another, with each value scaled by `weight`.

@@ -136,7 +136,7 @@ fn checkups_show_their_writes_and_fail_the_gate_on_each() {
     }
     assert_has(&report, "paced commit, p99 3.64 ms 3.64 ms worst stall none none");
     for (name, fall) in [
-        ("large-writes", "large writes fell from 200 to 99.9 MB/s"),
+        ("large-writes", "large writes fell from 200 to 100 MB/s"),
         ("random-writes", "random writes fell from 3,996 to 1,99"),
         ("growth", "writes to a new file fell from 185 to 92.3 MB/s"),
     ] {

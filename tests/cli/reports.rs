@@ -291,7 +291,9 @@ fn a_checkups_writes_and_stalls_are_metrics() {
     assert_has(&text, r#"seqscan_fit{label="vm",command="checkup"} 1"#);
 
     let older = seqscan(&format!("report {FIXTURES}/checkup.json --prometheus -")).succeeds().out;
-    assert!(!older.contains("write") && !older.contains("grow") && !older.contains("paced"), "{older}");
+    for name in ["write_bytes", "random_writes", "grow_bytes", "paced_commit", "write-iops"] {
+        assert!(!older.contains(name), "{older}");
+    }
 }
 
 #[test]

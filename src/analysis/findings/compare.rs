@@ -9,7 +9,7 @@ use crate::analysis::rules::Load;
 use crate::analysis::words::{roughly, some_of, times};
 use crate::analysis::{checkup, doubt, forecast, price};
 use crate::record::{Candidate, Case, Finding, Record, Role};
-use crate::stats::{self, Comparison, Verdict};
+use crate::stats::{Comparison, Verdict};
 use crate::units::{MB, figure, listed, money, percent, seconds_text, size_text};
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
@@ -174,7 +174,7 @@ fn purchase(all: &[Candidate], measure: &Measure) -> Option<Finding> {
     let mut ranked = Vec::new();
     for (name, one) in names(all).into_iter().zip(all) {
         if !had_device_error(one)
-            && let Some(value) = stats::mean(&measure.values(one))
+            && let Some(value) = measure.figure(one)
         {
             ranked.push((name, one, value));
         }

@@ -1,7 +1,7 @@
 //! The rate of each load of a checkup over its slices, first and at the end of the run.
 
 use crate::analysis::rules::Load;
-use crate::analysis::{stretch, words};
+use crate::analysis::stretch;
 use crate::record::{Case, Part, Record};
 use crate::report::document::{Axis, Block, Chart, Curves, Section};
 use crate::stats::Estimate;
@@ -13,12 +13,12 @@ pub fn sections(first: &Record, again: Part, checkup: &Record) -> Vec<Section> {
     for load in Load::ALL {
         let Some(case) = first.case(load.role()) else { continue };
         let device = first.device_of(case);
-        let mut looks = vec![Look { when: "first", case, part: first }];
+        let mut looks = vec![Look { when: "First", case, part: first }];
         for part in checkup.parts_that_are(again) {
             if let Some(case) = part.case(load.role())
                 && part.device_of(case) == device
             {
-                looks.push(Look { when: "at the end", case, part });
+                looks.push(Look { when: "At the end", case, part });
             }
         }
         let mut heading = format!("The rate of {}", load.subject());
@@ -44,19 +44,17 @@ fn blocks(load: Load, looks: &[Look]) -> Vec<Block> {
     let mut lines = Vec::new();
     for look in looks {
         let Some(judged) = stretch::judge(load, look.case, look.part) else { continue };
-        sentences.push(words::sentence(&format!("{}: {} {}", look.when, figure(judged.held.rate.mean), load.unit())));
-        let points = slice_rates(load, look.case);
-        if !points.is_empty() {
-            lines.push((look.when.to_string(), points));
-        }
+        let held = judged.held;
+        sentences.push(format!("{}: {} {}.", look.when, figure(held.rate.mean), load.unit()));
+        // A stretch that was too short for slices is one point, with its interval.
+        let points = if held.slices.is_empty() { vec![(1.0, held.rate)] } else { slice_rates(load, look.case) };
+        lines.push((look.when.to_lowercase(), points));
     }
-    if sentences.is_empty() {
-        return Vec::new();
-    }
-    let Some(most_slices) = lines.iter().map(|(_, points)| points.len()).max() else {
+    let Some(most_slices) = lines.iter().map(|(_, points)| points.len()).max() else { return Vec::new() };
+    if most_slices < 2 {
         sentences.push("That was measured too briefly for a chart.".into());
         return vec![Block::Text(sentences.join(" "))];
-    };
+    }
     let ticks = (1..=most_slices).map(|number| (number as f64, number.to_string())).collect();
     let x = Axis { name: "slices of about a second".into(), ticks };
     let ceiling = Some(("the rule".into(), load.baseline()));
