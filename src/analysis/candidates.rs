@@ -89,12 +89,31 @@ pub(super) fn derive(comparison: &mut Record) {
         others.iter_mut().flat_map(|candidate| &mut candidate.matches).map(|pair| &mut pair.versus_baseline),
     );
     for candidate in others {
-        candidate.regressed = comparison.run.fail_slower.is_some_and(|allowed| has_regressed(candidate, allowed));
+        candidate.regressed =
+            comparison.run.fail_slower.is_some_and(|allowed| has_regressed(candidate, first, allowed));
     }
 }
 
-fn has_regressed(candidate: &Candidate, allowed: f64) -> bool {
-    had_device_error(candidate) || regression_tests(candidate).iter().any(|gap| gap.slower_by(allowed))
+fn has_regressed(candidate: &Candidate, first: &Candidate, allowed: f64) -> bool {
+    had_device_error(candidate) || newly_stalls(candidate, first) || is_slower(candidate, allowed)
+}
+
+pub(super) fn is_slower(candidate: &Candidate, allowed: f64) -> bool {
+    regression_tests(candidate).iter().any(|gap| gap.slower_by(allowed))
+}
+
+/// Whether a checkup fails the rule on stalls, and the first one does not. A stall may leave every rate as it was.
+pub(super) fn newly_stalls(candidate: &Candidate, first: &Candidate) -> bool {
+    let first_answers = answers_on_stalls(first);
+    answers_on_stalls(candidate).contains(&Some(false))
+        && !first_answers.is_empty()
+        && !first_answers.contains(&Some(false))
+}
+
+/// There is one for each device, and none if the run was not watched for stalls.
+fn answers_on_stalls(candidate: &Candidate) -> Vec<Option<bool>> {
+    let Some(figures) = checkup_of(candidate).and_then(|record| record.checkup.as_ref()) else { return Vec::new() };
+    figures.rules.iter().filter(|rule| rule.name == checkup::Rule::Stalls.name()).map(|rule| rule.met).collect()
 }
 
 pub(super) fn had_device_error(candidate: &Candidate) -> bool {

@@ -187,6 +187,18 @@ fn a_checkup_without_writes_is_compared_by_the_rest() {
 }
 
 #[test]
+fn a_checkup_that_stalls_is_a_regression_though_its_rates_are_the_same() {
+    let dir = Dir::new();
+    let frozen = copy_of(CHECKUP, &dir, "frozen", |record| {
+        record["waits"][0]["waits"] = serde_json::json!([{"at_seconds": 40.0, "seconds": 5.0}]);
+    });
+    let report = gate(CHECKUP, &frozen).exits(3).out;
+    assert_has(&report, "Regression: frozen stalled, and");
+    assert!(!report.contains("slower than"), "{report}");
+    assert_has(&gate(&frozen, CHECKUP).exits(0).out, "No regression");
+}
+
+#[test]
 fn a_record_that_ended_in_io_errors_is_a_regression() {
     let dir = Dir::new();
     let fail = |record: &mut Value| {

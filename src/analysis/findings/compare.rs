@@ -2,7 +2,7 @@
 
 use super::common::Answer;
 use crate::analysis::candidates::{
-    checkup_of, had_device_error, headline_case, margin, names, ranked, rates, untestable,
+    checkup_of, had_device_error, headline_case, is_slower, margin, names, newly_stalls, ranked, rates, untestable,
 };
 use crate::analysis::measures::{self, Measure};
 use crate::analysis::rules::Load;
@@ -71,7 +71,11 @@ fn regressions(record: &Record) -> Option<Finding> {
     if !failed.is_empty() {
         clauses.push(format!("{} returned I/O errors", some_of(failed)));
     }
-    let slower = names_of(all, |one| one.regressed && !had_device_error(one));
+    let stalling = names_of(all, |one| !had_device_error(one) && newly_stalls(one, &all[0]));
+    if !stalling.is_empty() {
+        clauses.push(format!("{} stalled, and {first} did not", some_of(stalling)));
+    }
+    let slower = names_of(all, |one| one.regressed && !had_device_error(one) && is_slower(one, allowed));
     if !slower.is_empty() {
         let verb = if slower.len() == 1 { "is" } else { "are" };
         clauses.push(format!("{} {verb} over {share} slower than {first}", some_of(slower)));

@@ -38,7 +38,7 @@ fn it_keeps_its_verdict_and_says_that_writes_were_not_measured() {
         let record = seqscan(&format!("report {folder}/checkup.json")).record();
         assert_eq!(record["checkup"]["fit"], fit, "{}", verdict(&record));
         assert_has(verdict(&record), "did not check writes");
-        assert_has(verdict(&record), "had not measured them");
+        assert_has(verdict(&record), "writes were not measured");
         for figure in ["write_mb_per_s", "write_iops", "grow_mb_per_s", "paced_commit_latency"] {
             assert!(record["checkup"][figure].is_null(), "{figure}");
         }
