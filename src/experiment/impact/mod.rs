@@ -39,6 +39,8 @@ const LONGEST_TRIAL: Duration = Duration::from_millis(3500);
 const TRIALS_PER_BUDGET: u32 = 30;
 /// The search only picks the finalists, so its probes may be shorter than a trial.
 const PROBE_SHARE: f64 = 0.75;
+/// Finding the fastest scan may take this share of the time before the rounds. The search for a gentle one needs the rest.
+const FITTING_SHARE: f64 = 0.3;
 /// The sustained rate is measured for this long, which is long against a throttle's bursts.
 const CAPACITY_TRIAL: Duration = Duration::from_secs(1);
 /// A shorter one would be mostly its own start.
@@ -240,7 +242,9 @@ impl Experiment for Impact {
         lab.sweep(effort, WARMUP, measure, |scheduler| {
             // The fastest scan is the one that would fill the disk by itself.
             has_foreground.set(false);
-            let fitted = fitting.fit_all(scheduler);
+            let share = if searches { FITTING_SHARE } else { 1.0 };
+            let fitted_by = scheduler.time_left().map(|left| scheduler.now() + left.mul_f64(share));
+            let fitted = scheduler.until(fitted_by, |scheduler| fitting.fit_all(scheduler));
             has_foreground.set(true);
             fitted?;
             if searches {
