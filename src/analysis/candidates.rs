@@ -317,22 +317,9 @@ fn versus(case: &Case, baseline: &Case) -> Option<Comparison> {
     if by_trials.p_value.is_some() {
         return Some(by_trials);
     }
-    Some(by_intervals(case, baseline).unwrap_or(by_trials))
-}
-
-/// A short stretch, such as the growth of a file, has one trial and so no test. But its interval allows for the worst that
-/// a limiter can do, so two rates differ if each lies outside the other's interval. `stats::correct` gives the verdict.
-fn by_intervals(case: &Case, baseline: &Case) -> Option<Comparison> {
-    let own = case.throughput()?;
-    let theirs = baseline.throughput()?;
-    let low = f64::min(own.low? / theirs.mean, own.mean / theirs.high?);
-    let high = f64::max(own.high? / theirs.mean, own.mean / theirs.low?);
-    if !high.is_finite() {
-        return None;
-    }
-    let p_value = if high < 1.0 || low > 1.0 { 0.0 } else { 1.0 };
-    let untested = Comparison::untested(own.mean / theirs.mean);
-    Some(Comparison { low: Some(low), high: Some(high), p_value: Some(p_value), ..untested })
+    // A short stretch, such as the growth of a file, has one trial. Its interval allows for the worst of a limiter.
+    let (Some(own), Some(theirs)) = (case.throughput(), baseline.throughput()) else { return Some(by_trials) };
+    Some(stats::compare_estimates(own, theirs).unwrap_or(by_trials))
 }
 
 /// What a candidate's figure is the rate of.

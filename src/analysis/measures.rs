@@ -4,7 +4,7 @@ use super::candidates::{checkup_of, headline_case, rates};
 use super::checkup;
 use super::rules::Load;
 use crate::record::{Candidate, Case, Code, Kind, Record, Role, Trial};
-use crate::stats::{self, Comparison};
+use crate::stats::{self, Comparison, Estimate};
 
 pub struct Measure {
     /// What it is needed for.
@@ -60,12 +60,12 @@ impl Measure {
     /// The figure to quote. A checkup's own is used, since its slices differ in length and so have another mean.
     pub fn figure(&self, candidate: &Candidate) -> Option<f64> {
         let mean = stats::mean(&self.values(candidate))?;
-        if let Some(record) = checkup_of(candidate)
-            && let Some(load) = Load::of(self.case(record)?)
-        {
-            return Some(checkup::figure(record, load)?.mean);
-        }
-        Some(mean)
+        Some(self.rate_in_checkup(candidate).map_or(mean, |rate| rate.mean))
+    }
+
+    fn rate_in_checkup(&self, candidate: &Candidate) -> Option<Estimate> {
+        let record = checkup_of(candidate)?;
+        checkup::figure(record, Load::of(self.case(record)?)?)
     }
 
     /// One candidate against another, with each value scaled by `weight`.
@@ -73,7 +73,14 @@ impl Measure {
         let [own, theirs] =
             pair.map(|one| self.values(one).iter().map(|value| value * weight(one)).collect::<Vec<_>>());
         let open_ended = pair.into_iter().filter_map(|one| self.case_of(one)).any(Case::is_open_ended);
-        stats::compare_runs(&own, &theirs, open_ended)
+        let by_trials = stats::compare_runs(&own, &theirs, open_ended)?;
+        // A short checkup has one trial of each load, and so no test, but its rates have intervals.
+        if by_trials.p_value.is_none()
+            && let [Some(own), Some(theirs)] = pair.map(|one| Some(self.rate_in_checkup(one)?.times(weight(one))))
+        {
+            return Some(stats::compare_estimates(own, theirs).unwrap_or(by_trials));
+        }
+        Some(by_trials)
     }
 }
 

@@ -37,6 +37,14 @@ impl Estimate {
         Self::around(mean, self.high.map(|high| high - self.mean))
     }
 
+    pub fn times(self, factor: f64) -> Self {
+        Self {
+            mean: self.mean * factor,
+            low: self.low.map(|low| low * factor),
+            high: self.high.map(|high| high * factor),
+        }
+    }
+
     fn around(mean: f64, margin: Option<f64>) -> Self {
         Self { mean, low: margin.map(|margin| (mean - margin).max(0.0)), high: margin.map(|margin| mean + margin) }
     }
@@ -97,6 +105,14 @@ pub fn compare_runs(values: &[f64], baseline: &[f64], open_ended: bool) -> Optio
     let margin = own.over(above).with(theirs.over(below)).margin(ALPHA / looks);
     let p_value = own.over(below).with(theirs.over(below)).p_value(ratio - 1.0);
     Some(Comparison::tested(ratio, interval(ratio, margin), p_value.map(|p_value| (looks * p_value).min(1.0))))
+}
+
+/// Two figures that have intervals, but too few trials for a test. They differ if each lies outside the other's interval.
+pub fn compare_estimates(own: Estimate, theirs: Estimate) -> Option<Comparison> {
+    let low = f64::min(own.low? / theirs.mean, own.mean / theirs.high?);
+    let high = finite(f64::max(own.high? / theirs.mean, own.mean / theirs.low?))?;
+    let p_value = if high < 1.0 || low > 1.0 { 0.0 } else { 1.0 };
+    Some(Comparison::tested(own.mean / theirs.mean, Some((low, high)), Some(p_value)))
 }
 
 /// Compares two cases of a run that stopped on a look at its data. Each pair is from one round, so a drift in the

@@ -29,7 +29,7 @@ const REQUIRING_FIT: &str = "--size 512M --keep-readahead --require fit";
 
 #[test]
 fn a_limiter_that_grants_a_second_at_once_neither_fails_nor_flatters_a_sound_volume() {
-    assert_judged_rightly(KnownVolume { flags: REQUIRING_FIT, budget_seconds: Some(60), ..AMPLE_LIMITER });
+    assert_judged_rightly(KnownVolume { flags: REQUIRING_FIT, ..AMPLE_LIMITER });
 }
 
 #[test]
@@ -39,7 +39,8 @@ fn slow_writes_are_not_fit() {
 
 #[test]
 fn a_volume_that_keeps_freezing_is_not_fit() {
-    assert_judged_rightly(briefly(FREEZING, 35));
+    // In a stretch of under three seconds, a freeze of one second cannot be told from a limiter's wait.
+    assert_judged_rightly(FREEZING);
 }
 
 #[test]

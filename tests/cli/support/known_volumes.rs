@@ -177,7 +177,8 @@ pub const VERY_SLOW: KnownVolume = KnownVolume {
     model: Model { mb_per_s: 2.0, latency_ms: 200.0, channels: 1, flush_ms: 200.0, ..SOUND_DISK },
     flags: "",
     budget_seconds: Some(60),
-    verdict: Verdict::NotFit("mb-per-s"),
+    // The sample that it can write in the time is too small to judge scans by.
+    verdict: Verdict::NotFit("grow-mb-per-s"),
     // The checkup gives up on it after a few requests of each kind.
     rates: None,
     ..SOUND

@@ -90,11 +90,14 @@ fn not_fit(record: &Record, rulings: &[Ruling]) -> String {
 /// The rules without an answer, gathered under their causes.
 fn doubts_of(record: &Record, rulings: &[Ruling]) -> Vec<(Doubt, Vec<String>)> {
     let mut groups: Vec<(Doubt, Vec<String>)> = Vec::new();
+    let is_of_writes = |ruling: &Ruling| matches!(ruling.rule, Rule::Rate(load) if load.writes());
     for ruling in rulings {
         let Answer::CannotTell(doubt) = &ruling.answer else { continue };
-        // The three kinds of write are left out together, and are then one thing to the reader.
-        let is_unmeasured_write = matches!(ruling.rule, Rule::Rate(load) if load.writes()) && ruling.measured.is_none();
-        let subject = if is_unmeasured_write { "writes" } else { ruling.rule.subject() };
+        // Where all three kinds of write were left out, they are one thing to the reader.
+        let has_any_write_rate = rulings
+            .iter()
+            .any(|other| is_of_writes(other) && other.device == ruling.device && other.measured.is_some());
+        let subject = if is_of_writes(ruling) && !has_any_write_rate { "writes" } else { ruling.rule.subject() };
         let on = if matches!(doubt, Doubt::LeftOut(_) | Doubt::Unfinished) {
             String::new()
         } else {
