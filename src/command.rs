@@ -19,6 +19,7 @@ pub enum Command {
     Commit,
     Impact,
     Checkup,
+    Soak,
     Compare,
 }
 
@@ -35,6 +36,7 @@ impl Command {
             Self::Tune | Self::Write => 120,
             Self::Pg => 180,
             Self::Checkup => 300,
+            Self::Soak => 3 * 40 * 60,
             Self::Commit => 30,
             Self::Impact => 80,
         })
@@ -44,6 +46,7 @@ impl Command {
         use Flag::*;
         let own: &[Flag] = match self {
             Self::Compare => return false,
+            Self::Soak => return matches!(flag, Size | Time),
             Self::Commit => &[Io, BlockSize, Threads],
             Self::Scan | Self::Impact => {
                 &[Engine, Io, BlockSize, Depth, Threads, Cache, Advice, Prefetch, Pattern, Work]

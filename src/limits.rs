@@ -29,6 +29,11 @@ pub const DEVICES: usize = 100;
 /// A record keeps this many of a device's longest waits, and this many of a trial's latest slices.
 pub const WAITS: usize = 300;
 pub const SLICES: usize = 600;
+/// A soak keeps the rate of each load in at most this many intervals.
+pub const INTERVALS: usize = 1024;
+
+/// A soak that may write less than this would have no rate to speak of.
+pub const LEAST_WRITE_LIMIT: u64 = 16 * MIB;
 
 /// The range of `--max-rate`, in bytes a second.
 pub const PACE: std::ops::RangeInclusive<u64> = 10_000..=1_000_000_000_000;

@@ -21,8 +21,8 @@ pub fn headline_case(candidate: &Candidate) -> Option<&Case> {
 /// the cache has no best case, and is judged by its fastest.
 pub(super) fn headline_index(record: &Record) -> Option<usize> {
     let cases = &record.cases;
-    // A checkup stands by its scan, even if its writes were faster.
-    if record.kind() == Kind::Checkup {
+    // A checkup or a soak stands by its scan, even if its writes were faster.
+    if matches!(record.kind(), Kind::Checkup | Kind::Soak) {
         return select::playing(cases, Role::ScanAtBest);
     }
     let scan = select::playing(cases, Role::Sequential).filter(|&index| cases[index].rate().is_some());
@@ -168,7 +168,19 @@ pub fn ranked(all: &[Candidate], rank: fn(&Ranks) -> Option<usize>) -> Vec<(Stri
 pub fn margin(leader: &Candidate, second: &Candidate, weight: impl Fn(&Candidate) -> f64) -> Option<Comparison> {
     let weighted = |candidate| rates(candidate).iter().map(|rate| rate * weight(candidate)).collect::<Vec<_>>();
     let open_ended = [leader, second].into_iter().filter_map(headline_case).any(Case::is_open_ended);
-    stats::compare_runs(&weighted(leader), &weighted(second), open_ended)
+    let by_trials = stats::compare_runs(&weighted(leader), &weighted(second), open_ended)?;
+    // A soak has one trial of each load, and so no test, but its rates have intervals.
+    if by_trials.p_value.is_none()
+        && let [Some(own), Some(theirs)] = [leader, second].map(|one| Some(one.mb_per_s?.times(weight(one))))
+    {
+        return Some(stats::compare_estimates(own, theirs).unwrap_or(by_trials));
+    }
+    Some(by_trials)
+}
+
+/// Whether its rates are those that last.
+pub fn was_soaked(candidate: &Candidate) -> bool {
+    candidate.record.as_ref().is_some_and(|record| !record.soak.is_empty())
 }
 
 /// Why `--fail-slower` could pass these candidates without having tested them, if it could.
@@ -268,7 +280,7 @@ fn asked(case: &Case) -> Settings {
 /// Whether a case's name says what it does on any machine, even where its settings were fitted to the machine.
 fn names_its_cases(kind: Kind) -> bool {
     match kind {
-        Kind::Bench | Kind::Checkup => true,
+        Kind::Bench | Kind::Checkup | Kind::Soak => true,
         Kind::Scan
         | Kind::RandomReads
         | Kind::Stretches

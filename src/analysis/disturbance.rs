@@ -2,7 +2,7 @@
 
 use super::bottleneck::{BUSY, THROTTLED};
 use super::rules::{Answer, Disturbance, WAL_P99_US};
-use crate::record::{Record, Trial};
+use crate::record::{Record, Series, Trial};
 use crate::units::{KIB, MB};
 
 /// With this share of the CPUs taken by others, the test has to wait for one.
@@ -82,12 +82,30 @@ pub fn others_cpu_seconds(trial: &Trial) -> Option<f64> {
     Some(trial.machine_cpu_seconds? - trial.cpu_seconds?)
 }
 
+fn copies_on_write(record: &Record) -> bool {
+    record.machine.filesystems.iter().any(|filesystem| COPY_ON_WRITE.contains(&filesystem.kind.as_str()))
+}
+
+/// Whether other programs crowded the disk from this second of a soak's trial on. In the whole trial that may not show.
+pub fn disk_was_shared_from(seconds: f64, trial: &Trial, record: &Record) -> bool {
+    let (Some(own), Some(device)) = (&trial.series, &trial.device_series) else { return false };
+    if trial.write().is_some() && copies_on_write(record) {
+        return false;
+    }
+    let rate = |series: &Series| {
+        let later = series.whole_intervals().iter().skip((seconds / series.interval_seconds) as usize);
+        later.clone().map(|&bytes| bytes as f64).sum::<f64>() / (later.len() as f64 * series.interval_seconds)
+    };
+    let others = rate(device) - rate(own);
+    others >= IDLE_MB_PER_S * MB && others >= CROWDED_DISK * rate(device)
+}
+
 /// The share of the disk's traffic that other programs made, by bytes or by requests, whichever is more.
 pub fn others_share_of_disk(trial: &Trial, record: &Record) -> Option<f64> {
     let device = trial.device?;
     let requests = trial.requests.unwrap_or(0);
     let foreground_commits = trial.foreground.as_ref().is_some_and(|streams| streams.commits.is_some());
-    let copies = record.machine.filesystems.iter().any(|filesystem| COPY_ON_WRITE.contains(&filesystem.kind.as_str()));
+    let copies = copies_on_write(record);
     let only_reads = trial.data().is_some() && !foreground_commits;
     // Buffered writes dirty whole folios, and a flush after each has a journal's writes too.
     let goes_through_the_cache = trial.write().is_some_and(|write| !write.states.is_empty());

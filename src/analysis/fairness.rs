@@ -1,11 +1,11 @@
 //! Warns where the records in a comparison were not measured alike.
 
-use super::candidates::{activity, checkup_of, headline_index, names};
+use super::candidates::{activity, checkup_of, headline_index, names, was_soaked};
 use super::measures;
 use super::rules::Load;
 use super::warner::Warner;
 use super::words::some_of;
-use crate::record::{Candidate, Case, Code, Machine, Record};
+use crate::record::{Candidate, Case, Code, Kind, Machine, Record};
 use crate::remedy::Remedy;
 use crate::settings::Settings;
 use crate::units::{listed, pace_text, size_text};
@@ -45,6 +45,20 @@ pub fn check(candidates: &[Candidate], warner: &mut Warner) {
         unfair_checkups(checkup, checkups[0], warner);
     }
     unmeasured_writes(&checkups, warner);
+    if let Some([soaked, unsoaked]) = soaked_and_not(candidates) {
+        let cause = format!("A soak was run on {soaked}, but not on {unsoaked}");
+        warn(warner, cause, "measure each with `seqscan checkup --soak 40m`");
+    }
+}
+
+/// The names of the candidates that were soaked and of those that were not, if there are some of each.
+pub fn soaked_and_not(candidates: &[Candidate]) -> Option<[String; 2]> {
+    let mut soaked = Vec::new();
+    let mut unsoaked = Vec::new();
+    for (name, candidate) in names(candidates).into_iter().zip(candidates) {
+        if was_soaked(candidate) { soaked.push(name) } else { unsoaked.push(name) }
+    }
+    if soaked.is_empty() || unsoaked.is_empty() { None } else { Some([soaked, unsoaked].map(some_of)) }
 }
 
 /// One warning covers every checkup that lacks a figure for writes which another has.
@@ -131,6 +145,17 @@ fn own_faults(name: &str, record: &Record, warner: &mut Warner) {
     }
     if !record.complete {
         warn(warner, format!("{name} is from a run that did not finish"), "measure it again");
+    }
+    if record.kind() == Kind::Soak && record.run.data_devices.len() > 1 {
+        let cause = format!("{name} is a soak of several devices, and only the first is compared");
+        warn(warner, cause, "measure it with `seqscan checkup --soak 40m`");
+    }
+    if record.first_reads.iter().any(|device| device.loaded_bytes.is_none()) {
+        warn(
+            warner,
+            format!("{name} was still loading, so its rates are too low"),
+            "read it all once, and measure again",
+        );
     }
     if record.best.is_none() {
         let cause = format!("{name} read nothing from storage, so its rate is that of memory");

@@ -1,11 +1,13 @@
-//! How long a scan of a given size would take.
+//! How long a scan or a load of a given size would take.
 
 use super::candidates::plain_read;
 use super::ranking::best_of;
+use super::rules::Load;
+use super::soak::Together;
 use super::warner::Warner;
-use crate::record::{Case, Code, Record, ScanSeconds};
+use crate::record::{Case, Code, Kind, Record, ScanSeconds};
 use crate::remedy::{Flag, Remedy};
-use crate::settings::Pattern;
+use crate::settings::{Pattern, SoakLoad};
 use crate::units::{GIB, MB, seconds_text, size_text};
 
 /// Controllers, arrays and the hosts of virtual machines often have caches up to about this size.
@@ -16,16 +18,32 @@ const BURST_SECONDS: f64 = 1800.0;
 const FAIR_SAMPLE: f64 = 0.5;
 
 pub fn of(record: &Record, bytes: u64) -> Option<ScanSeconds> {
+    let present = plain_read(record).and_then(|case| case.rate());
+    // A long scan has the burst's rate until the credit ends, and then the lasting one.
+    if let Some(soaked) = Together::of(record, Load::Scan)
+        && (soaked.surplus_mb > 0.0 || record.kind() == Kind::Soak)
+    {
+        let seconds = |mb_per_s: f64| soaked.seconds_for(bytes, mb_per_s.min(soaked.first));
+        return Some(ScanSeconds { present: present.map(seconds), best: seconds(soaked.first) });
+    }
     let seconds = |mb_per_s: f64| bytes as f64 / MB / mb_per_s;
     let is_scan = |case: &&Case| case.settings.read().is_some_and(|read| read.pattern == Pattern::Sequential);
     let best = match record.best_case().filter(is_scan) {
         Some(best) => best,
         None => best_of(record.cases.iter().filter(is_scan))?,
     };
-    Some(ScanSeconds {
-        present: plain_read(record).and_then(|case| case.rate()).map(seconds),
-        best: seconds(best.rate()?),
-    })
+    let best = best.rate()?;
+    // After a fall, read(2) is no faster than the best way is, whatever it got before.
+    let present = if record.soak_record().is_some() { present.map(|rate| rate.min(best)) } else { present };
+    Some(ScanSeconds { present: present.map(seconds), best: seconds(best) })
+}
+
+/// The least seconds that writing so many bytes to a new file takes, where that grows at `mb_per_s` at first.
+pub fn load_seconds(record: &Record, bytes: u64, mb_per_s: f64) -> f64 {
+    match Together::of(record, Load::LargeWrites) {
+        Some(soaked) => soaked.seconds_for(bytes, mb_per_s),
+        None => bytes as f64 / MB / mb_per_s,
+    }
 }
 
 pub(super) fn check(record: &Record, warner: &mut Warner) {
@@ -47,16 +65,28 @@ pub(super) fn check(record: &Record, warner: &mut Warner) {
         );
         warner.warn(Code::ShortSample, cause, &[Flag::Size.raise(), Remedy::plain("measure on the real data")]);
     }
-    let lasted = |source: &Record| {
-        source.run.measuring_seconds.unwrap_or_else(|| source.trials().map(|trial| trial.seconds).sum())
-    };
-    if let Some((source, _)) =
-        forecasts.iter().find(|(source, forecast)| lasted(source) < BURST_SECONDS.min(forecast.best * FAIR_SAMPLE))
-    {
-        let cause = format!(
-            "The forecast may be too good: {} is too short to use up a cloud volume's burst allowance",
-            seconds_text(lasted(source))
-        );
-        warner.warn(Code::ShortSample, cause, &[Remedy::plain("check with `seqscan scan --warmup 30m`")]);
+    // A checkup of a virtual disk has a sentence of its own on bursts.
+    if is_unsoaked_virtual_disk(record) {
+        return;
     }
+    for (source, forecast) in forecasts {
+        let held = match source.soak.iter().find(|result| result.load == SoakLoad::Scan) {
+            Some(result) if result.fell => continue,
+            Some(result) => result.seconds,
+            None => source.run.measuring_seconds.unwrap_or_else(|| source.trials().map(|trial| trial.seconds).sum()),
+        };
+        if held < BURST_SECONDS.min(forecast.best * FAIR_SAMPLE) {
+            let cause = format!(
+                "The forecast may be too good: {} is too short to use up a cloud volume's burst allowance",
+                seconds_text(held)
+            );
+            warner.warn(Code::ShortSample, cause, &[Remedy::plain("check with `seqscan soak`, at its usual length")]);
+            return;
+        }
+    }
+}
+
+pub fn is_unsoaked_virtual_disk(record: &Record) -> bool {
+    let mut disks = record.machine.filesystems.iter().flat_map(|filesystem| &filesystem.devices);
+    record.kind() == Kind::Checkup && record.run.soak.is_none() && disks.any(|disk| disk.is_virtual)
 }

@@ -1,8 +1,8 @@
 //! The three figures by which volumes are bought.
 
 use super::candidates::{checkup_of, headline_case, rates};
-use super::checkup;
 use super::rules::Load;
+use super::{checkup, soak};
 use crate::record::{Candidate, Case, Code, Kind, Record, Role, Trial};
 use crate::stats::{self, Comparison, Estimate};
 
@@ -60,12 +60,16 @@ impl Measure {
     /// The figure to quote. A checkup's own is used, since its slices differ in length and so have another mean.
     pub fn figure(&self, candidate: &Candidate) -> Option<f64> {
         let mean = stats::mean(&self.values(candidate))?;
-        Some(self.rate_in_checkup(candidate).map_or(mean, |rate| rate.mean))
+        Some(self.judged_rate(candidate).map_or(mean, |rate| rate.mean))
     }
 
-    fn rate_in_checkup(&self, candidate: &Candidate) -> Option<Estimate> {
-        let record = checkup_of(candidate)?;
-        checkup::figure(record, Load::of(self.case(record)?)?)
+    fn judged_rate(&self, candidate: &Candidate) -> Option<Estimate> {
+        let record = candidate.record.as_deref()?;
+        let load = Load::of(self.case(record)?)?;
+        if record.kind() == Kind::Soak {
+            return soak::all(record).iter().find(|soaked| soaked.load == load).map(|soaked| soaked.course.lasting);
+        }
+        checkup::figure(checkup_of(candidate)?, load)
     }
 
     /// One candidate against another, with each value scaled by `weight`.
@@ -74,9 +78,9 @@ impl Measure {
             pair.map(|one| self.values(one).iter().map(|value| value * weight(one)).collect::<Vec<_>>());
         let open_ended = pair.into_iter().filter_map(|one| self.case_of(one)).any(Case::is_open_ended);
         let by_trials = stats::compare_runs(&own, &theirs, open_ended)?;
-        // A short checkup has one trial of each load, and so no test, but its rates have intervals.
+        // A soak or a short checkup has one trial of each load, and so no test, but its rates have intervals.
         if by_trials.p_value.is_none()
-            && let [Some(own), Some(theirs)] = pair.map(|one| Some(self.rate_in_checkup(one)?.times(weight(one))))
+            && let [Some(own), Some(theirs)] = pair.map(|one| Some(self.judged_rate(one)?.times(weight(one))))
         {
             return Some(stats::compare_estimates(own, theirs).unwrap_or(by_trials));
         }

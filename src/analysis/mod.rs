@@ -5,6 +5,7 @@ pub mod advice;
 mod bottleneck;
 pub mod candidates;
 pub mod checkup;
+pub mod course;
 mod disturbance;
 mod doubt;
 mod fairness;
@@ -13,6 +14,7 @@ pub mod flushes;
 pub mod forecast;
 pub mod impact;
 pub mod labels;
+mod levels;
 pub mod measures;
 pub mod page_cost;
 pub mod planner;
@@ -25,6 +27,7 @@ pub mod rules;
 mod select;
 mod server;
 mod shifts;
+pub mod soak;
 pub mod stalls;
 mod standstills;
 pub mod stretch;
@@ -52,6 +55,7 @@ pub fn derive(record: &mut Record) {
     } else {
         derive_cases(record);
     }
+    record.soak = soak::results(record);
     record.scan_seconds = record.run.table_bytes.and_then(|bytes| forecast::of(record, bytes));
     let mut warner = warner::Warner::new(record.command, &record.warnings);
     forecast::check(record, &mut warner);
@@ -72,7 +76,8 @@ pub fn derive(record: &mut Record) {
         | Kind::Updates
         | Kind::Commit
         | Kind::Stretches
-        | Kind::PacedCommits => {}
+        | Kind::PacedCommits
+        | Kind::Soak => {}
     }
     record.warnings = warner.warnings;
     (record.findings, record.advice) = findings::of(record);
@@ -81,6 +86,7 @@ pub fn derive(record: &mut Record) {
 /// Each step reads what the steps before it have put in the record.
 fn derive_cases(record: &mut Record) {
     let price = record.total_price();
+    soak::mark_lasting_parts(record);
     for case in &mut record.cases {
         case.summary = summary::of(case, price);
         case.versus_baseline = None;
@@ -88,6 +94,7 @@ fn derive_cases(record: &mut Record) {
             stalls::explain(trial);
         }
     }
+    soak::add_intervals(record);
     record.best = ranking::best(record);
     summary::add_efficiency(record);
     for (index, gap) in against_the_first(&record.cases, &select::all(&record.cases)) {
@@ -98,15 +105,22 @@ fn derive_cases(record: &mut Record) {
             record.cases[index].summary.versus_first_server = Some(gap);
         }
     }
+    // What holds back a volume that is still loading will be gone once it has loaded.
+    if record.first_reads.iter().all(|device| device.loaded_bytes.is_some()) {
+        add_bottlenecks(record);
+    }
+    for index in 0..record.cases.len() {
+        record.cases[index].warnings = warnings::of(&record.cases[index], record);
+    }
+}
+
+fn add_bottlenecks(record: &mut Record) {
     for index in 0..record.cases.len() {
         let diagnosis = bottleneck::of(record, index);
         let summary = &mut record.cases[index].summary;
         summary.bottleneck = diagnosis.bottleneck;
         summary.cap = diagnosis.cap;
         summary.untried = diagnosis.untried;
-    }
-    for index in 0..record.cases.len() {
-        record.cases[index].warnings = warnings::of(&record.cases[index], record);
     }
 }
 
@@ -133,6 +147,7 @@ fn compares_servers(kind: Kind) -> bool {
         | Kind::Checkup
         | Kind::Compare
         | Kind::Stretches
-        | Kind::PacedCommits => false,
+        | Kind::PacedCommits
+        | Kind::Soak => false,
     }
 }

@@ -1,6 +1,8 @@
 //! What a unit of speed costs. Every such price comes from `per`.
 
+use crate::record::Record;
 use crate::stats::Estimate;
+use crate::units::{listed, money};
 
 /// The price of so many `units` of a rate, such as 1 MB/s or 1,000 IOPS, when all of `rate` costs `price`.
 pub fn per(units: f64, price: f64, rate: f64) -> f64 {
@@ -13,6 +15,20 @@ pub fn per_mb_per_s(price: Option<f64>, mb_per_s: Option<Estimate>) -> Option<Es
     let at = |end: Option<f64>| end.filter(|&rate| rate > 0.0).map(|rate| per(1.0, price, rate));
     // A slower rate is a dearer MB/s, so the ends of the interval change places.
     Some(Estimate { mean: per(1.0, price, rate.mean), low: at(rate.high), high: at(rate.low) })
+}
+
+/// The record's price, and what that is for each unit of these rates: `$80 a month: $0.40 for each MB/s`.
+pub fn of_rates(record: &Record, mb_per_s: Option<f64>, iops: Option<f64>) -> Option<String> {
+    let given = record.price.as_ref()?;
+    let divisible = given.divisible();
+    let mut each = Vec::new();
+    for (rate, amount, unit) in [(mb_per_s, 1.0, "MB/s"), (iops, 1000.0, "1,000 IOPS")] {
+        if let Some(rate) = rate {
+            let cost = money(per(amount, divisible.amount, rate), divisible.currency.as_deref());
+            each.push(format!("{cost} for each {unit}"));
+        }
+    }
+    if each.is_empty() { None } else { Some(format!("{}: {}", given.text(), listed(each))) }
 }
 
 #[cfg(test)]

@@ -105,7 +105,7 @@ pub fn open_cases(record: &Record, precision: f64) -> Vec<usize> {
         Kind::Write => ask_of_write(record, &all, &mut open),
         Kind::Impact => ask_of_impact(record, &mut open),
         // These choose their own rounds, by questions of their own.
-        Kind::Tune | Kind::Planner | Kind::Stretches | Kind::PacedCommits => {}
+        Kind::Tune | Kind::Planner | Kind::Stretches | Kind::PacedCommits | Kind::Soak => {}
         // These have no trials of their own.
         Kind::Checkup | Kind::Compare => {}
     }

@@ -20,6 +20,9 @@ pub const SHORT_STALL: f64 = 0.5;
 /// Less data than this cannot keep a queue full, and may be only one part of one disk.
 pub const LEAST_DATA: u64 = 16 << 20;
 
+/// Limiters count a large request as one for each this many bytes.
+pub const ONE_REQUEST: f64 = 256.0 * 1024.0;
+
 /// A load that is held flat out, and whose rate has a rule.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Load {
@@ -149,6 +152,10 @@ pub enum Doubt {
     Paused,
     /// It was not measured again at the end of the run.
     NotRepeated,
+    /// `--soak` was given, but this load was not held for long enough to have a lasting rate.
+    NotSoaked,
+    /// The rate fell so late in the soak that it is not known where it ends up.
+    Unsettled,
     /// Only another device was written to.
     Elsewhere,
     /// Its part was left out, for this reason.

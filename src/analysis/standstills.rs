@@ -4,21 +4,20 @@
 //! Both look like a stall. They differ from one in this: up to the end of the wait, the volume has done all that it
 //! can do in that time. So a wait is excused if the volume was as good as fully used in a window that ends with it.
 
-use super::disturbance;
 use super::rules::{
-    Answer, BASELINE_IOPS, BASELINE_MB_PER_S, Disturbance, Doubt, LONG_STALL, Load, SHORT_STALL, WAL_P99_US,
+    Answer, BASELINE_IOPS, BASELINE_MB_PER_S, Disturbance, Doubt, LONG_STALL, Load, ONE_REQUEST, SHORT_STALL,
+    WAL_P99_US,
 };
 use super::stretch::{self, Held};
+use super::{disturbance, soak};
 use crate::record::{Case, Kind, Lookback, Record, Role, Trial, Wait};
-use crate::units::{KIB, MB};
+use crate::units::MB;
 
 /// During a stall a volume loses all of the work that it could have done, and behind a limiter it loses none. A wait
 /// is the test's own doing if less than this share of that work was lost.
 const LOST: f64 = 0.35;
 /// A sync of the test's own data may take this many times as long as a basic volume needs to write that.
 const SYNC_ALLOWANCE: f64 = 2.0;
-/// Limiters count a large request as one for each this many bytes.
-const ONE_REQUEST: f64 = (256 * KIB) as f64;
 /// A wait is seen from one look at the counters to another, so it can seem this many seconds shorter than it was.
 const RESOLUTION: f64 = 0.05;
 /// A shorter wait is left to the commits to see, since the looks at the counters measure it too roughly.
@@ -39,7 +38,8 @@ pub struct Standstill {
     /// When it began, in seconds since the run did. An older record does not say.
     pub at_seconds: Option<f64>,
     pub seconds: f64,
-    amid_writes: bool,
+    /// Amid heavy writing or in a soak, it says nothing about a volume that only commits.
+    under_other_load: bool,
     /// What other programs did to the machine at that time.
     disturbance: Option<Disturbance>,
 }
@@ -47,6 +47,7 @@ pub struct Standstill {
 /// Those of one device.
 pub struct Standstills {
     pub all: Vec<Standstill>,
+    /// The time of the run, less its soak.
     run_seconds: f64,
     /// The time of the waits that were excused. A stall among those would have passed for one.
     excused_seconds: f64,
@@ -114,6 +115,17 @@ impl Capacity {
         Self { reads, read_bytes: read_mb * MB, writes, written_bytes: written_mb * MB }
     }
 
+    /// What is left of it once a soak has spent the credit.
+    fn lasting(&self, record: &Record, device: Option<&str>) -> Self {
+        let lasting = |load| soak::find(record, load, device).map(|soaked| soaked.course.lasting.mean);
+        Self {
+            reads: lasting(Load::RandomReads).unwrap_or(self.reads),
+            read_bytes: lasting(Load::Scan).map_or(self.read_bytes, |mb_per_s| mb_per_s * MB),
+            writes: self.writes,
+            written_bytes: lasting(Load::LargeWrites).map_or(self.written_bytes, |mb_per_s| mb_per_s * MB),
+        }
+    }
+
     /// The seconds that the device needs for this work, by whichever cap is nearer.
     fn seconds_for(&self, lookback: &Lookback) -> f64 {
         let work = lookback.finished;
@@ -174,31 +186,42 @@ fn seen_by(trial: &Trial, record: &Record) -> Option<Standstill> {
         return None;
     }
     let others = disturbance::of(trial, record).filter(|&disturbance| disturbance != Disturbance::Paused);
-    Some(Standstill { at_seconds: trial.start_seconds, seconds, amid_writes: false, disturbance: others })
+    Some(Standstill { at_seconds: trial.start_seconds, seconds, under_other_load: false, disturbance: others })
+}
+
+fn waits_of<'a>(record: &'a Record, device: Option<&str>) -> Option<&'a [Wait]> {
+    record.waits.iter().find(|waits| Some(waits.name.as_str()) == device).map(|own| &own.waits[..])
+}
+
+fn standstill_in(wait: &Wait, cases: &[Measured]) -> Standstill {
+    let written = |lookback: &Lookback| lookback.finished.written_bytes as f64 / MB / lookback.seconds;
+    Standstill {
+        at_seconds: Some(wait.at_seconds),
+        seconds: wait.seconds,
+        under_other_load: wait.lookbacks.iter().any(|lookback| written(lookback) > HEAVY_WRITING),
+        disturbance: others_at(cases, wait.at_seconds),
+    }
 }
 
 /// Finds the standstills of one device. `None` stands for all the devices of a record that does not tell them apart.
 pub fn of(record: &Record, device: Option<&str>) -> Standstills {
     let cases = cases_on(record, device);
     let capacity = Capacity::of(&cases);
-    let own_waits = record.waits.iter().find(|waits| Some(waits.name.as_str()) == device);
+    let own_waits = waits_of(record, device);
     let mut all = Vec::new();
     let mut excused_seconds = 0.0;
-    for wait in own_waits.map_or(&[][..], |own| &own.waits) {
-        if capacity.explains(wait) {
-            excused_seconds += if wait.syncing_bytes > 0 { 0.0 } else { wait.seconds };
-        } else {
-            let written = |lookback: &Lookback| lookback.finished.written_bytes as f64 / MB / lookback.seconds;
-            all.push(Standstill {
-                at_seconds: Some(wait.at_seconds),
-                seconds: wait.seconds,
-                amid_writes: wait.lookbacks.iter().any(|lookback| written(lookback) > HEAVY_WRITING),
-                disturbance: others_at(&cases, wait.at_seconds),
-            });
+    if record.kind() != Kind::Soak {
+        for wait in own_waits.unwrap_or_default() {
+            if capacity.explains(wait) {
+                excused_seconds += if wait.syncing_bytes > 0 { 0.0 } else { wait.seconds };
+            } else {
+                all.push(standstill_in(wait, &cases));
+            }
         }
     }
-    // A step of a growing file is many requests, so its time is not that of any one.
-    for (case, part) in cases.iter().filter(|(case, _)| !case.is(Role::Growth)) {
+    // A step of a growing file is many requests, so its time is not that of any one. In a soak, the usual time of a
+    // request changes with the rate.
+    for (case, part) in cases.iter().filter(|(case, part)| !case.is(Role::Growth) && part.kind() != Kind::Soak) {
         for trial in &case.trials {
             if let Some(standstill) = seen_by(trial, part)
                 && !counters_saw(record, trial, &standstill)
@@ -207,12 +230,15 @@ pub fn of(record: &Record, device: Option<&str>) -> Standstills {
             }
         }
     }
-    Standstills {
-        all,
-        excused_seconds,
-        was_watched: own_waits.is_some(),
-        run_seconds: record.run.measuring_seconds.unwrap_or(f64::INFINITY),
+    let mut run_seconds = record.run.measuring_seconds.unwrap_or(f64::INFINITY);
+    if let Some(soak) = record.soak_record() {
+        run_seconds = soak.trials().find_map(|trial| trial.start_seconds).unwrap_or(run_seconds);
+        let capacity = capacity.lasting(record, device);
+        for wait in waits_of(soak, device).unwrap_or_default().iter().filter(|wait| !capacity.explains(wait)) {
+            all.push(Standstill { under_other_load: true, ..standstill_in(wait, &cases) });
+        }
     }
+    Standstills { all, excused_seconds, was_watched: own_waits.is_some(), run_seconds }
 }
 
 /// Whether any disk's counters show a wait during the trial that accounts for most of this standstill.
@@ -263,7 +289,7 @@ impl Standstills {
 
     /// Commits that arrive steadily wait for as large a share of the time as the volume stands still.
     pub fn against_commit_rule(&self) -> Answer {
-        let delays = |one: &&Standstill| one.seconds >= SHORTEST_COUNTED && !one.amid_writes;
+        let delays = |one: &&Standstill| one.seconds >= SHORTEST_COUNTED && !one.under_other_load;
         let delayed_share = |standstills: &[&Standstill]| {
             standstills.iter().map(|one| one.seconds - WAL_P99_US / 1e6).sum::<f64>() / self.run_seconds
         };

@@ -119,7 +119,7 @@ fn short_rate(trials: &[&Trial], unit_bytes: f64) -> Option<Estimate> {
     mean.is_finite().then_some(Estimate { mean, low: Some(low), high: high.is_finite().then_some(high) })
 }
 
-fn against_rule(load: Load, held: Held) -> Judged {
+pub fn against_rule(load: Load, held: Held) -> Judged {
     // A new file can grow only as far as there is room, so its rule has to go by the bound of a short stretch.
     let long_enough = !held.slices.is_empty() || load == Load::Growth;
     let answer = if held.rate.high.is_some_and(|high| high < load.least()) {
@@ -159,7 +159,7 @@ fn ran_out_of_room(case: &Case) -> bool {
 pub fn judge(load: Load, case: &Case, part: &Record) -> Option<Judged> {
     let (calm, disturbance) = disturbance::calm(&case.trials, part);
     let of_calm = held(load, &calm).map(|held| against_rule(load, held));
-    let mut judged = match (of_calm, disturbance) {
+    let judged = match (of_calm, disturbance) {
         (of_calm, None) => of_calm?,
         (Some(of_calm), Some(_)) if disturbance::may_go_by_calm(&of_calm.answer, calm.len(), case.trials.len()) => {
             of_calm
@@ -175,6 +175,11 @@ pub fn judge(load: Load, case: &Case, part: &Record) -> Option<Judged> {
             of_all
         }
     };
+    Some(with_doubts_of_case(judged, load, case, part))
+}
+
+/// Takes an answer back if the way in which the case was measured does not allow one.
+pub fn with_doubts_of_case(mut judged: Judged, load: Load, case: &Case, part: &Record) -> Judged {
     let engine = case.settings.read().map(|read| read.engine).or(case.settings.write().map(|write| write.engine));
     let lacks_queue = load != Load::Growth && engine.is_some_and(|engine| !engine.is_queued());
     if let Some(doubt) = not_the_disks(load, case, part) {
@@ -184,7 +189,7 @@ pub fn judge(load: Load, case: &Case, part: &Record) -> Option<Judged> {
     } else if lacks_queue && judged.answer == Answer::Failed {
         judged.answer = Answer::CannotTell(Doubt::NoQueue);
     }
-    Some(judged)
+    judged
 }
 
 /// Whether the rate at the end of the run looks lower than the `first` one.

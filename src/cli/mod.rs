@@ -14,7 +14,7 @@ mod write;
 
 use crate::command::Command as Measuring;
 use crate::experiment::{
-    bench::Bench, checkup::Checkup, commit::Commit, impact::Impact, page_cost::PageCost, pg::Pg, tune::Tune,
+    bench::Bench, checkup::Checkup, commit::Commit, impact::Impact, page_cost::PageCost, pg::Pg, soak::Soak, tune::Tune,
 };
 use crate::{exit, interrupt};
 use anyhow::Result;
@@ -36,6 +36,15 @@ enum Command {
     #[command(before_help = "Example: sudo seqscan checkup /mnt/new-volume --table-size 800GiB --html r.html")]
     #[command(mut_arg("budget", budget_help(Measuring::Checkup)))]
     Checkup(Measured<Checkup>),
+    /// Find the rates that last, once a cloud volume's burst credit or an SSD's cache is spent
+    #[command(before_help = "Example: seqscan soak /mnt/new-volume --html soak.html")]
+    #[command(mut_arg("time", |time| time.help("The most for each load [default: 40m]")))]
+    #[command(mut_arg("budget", |budget| budget.help("The most for all the loads together")))]
+    #[command(mut_args(|arg| {
+        let is_of_rounds = ["repeat", "precision", "warmup", "count"].contains(&arg.get_id().as_str());
+        arg.hide(is_of_rounds)
+    }))]
+    Soak(Measured<Soak>),
     /// Find how fast tables can be scanned, what the bottleneck is, and whether io_uring helps
     #[command(before_help = "Example: seqscan bench /var/lib/postgresql/18/main --allow-live")]
     #[command(mut_arg("budget", budget_help(Measuring::Bench)))]
@@ -111,6 +120,7 @@ fn dispatch(command: Command) -> Result<u8> {
     interrupt::install()?;
     match command {
         Command::Checkup(args) => args.run(),
+        Command::Soak(args) => args.run(),
         Command::Bench(args) => args.run(),
         Command::Scan(args) => scan::run(args),
         Command::Tune(args) => args.run(),

@@ -4,7 +4,7 @@ use super::config::{self, built_in};
 use super::console;
 use super::session::{self, Shared};
 use crate::exit;
-use crate::experiment::ForkChoice;
+use crate::experiment::DataChoice;
 use crate::experiment::scan::Scan;
 use crate::report::fio;
 use crate::settings::ReadAxes;
@@ -39,7 +39,7 @@ pub struct Args {
     print_fio: bool,
 
     #[command(flatten)]
-    forks: ForkChoice,
+    forks: DataChoice,
     #[command(flatten)]
     pub(super) axes: ReadAxes,
     #[command(flatten)]

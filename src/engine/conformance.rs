@@ -55,6 +55,7 @@ impl Fixture {
             prefetch_step: 1 << 16,
             file_slots,
             pages: Some(&self.rules),
+            gauge: None,
             tamper,
         };
         run(&job, &Counters::new(&[]), |_| ())

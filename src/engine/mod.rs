@@ -19,6 +19,7 @@ pub use reader::clock;
 use crate::dataset::Dataset;
 use crate::exit;
 use crate::host::counters::Counters;
+use crate::meter::Gauge;
 use crate::plan::Blocks;
 use crate::record::Trial;
 use crate::remedy::Flag;
@@ -66,6 +67,8 @@ pub struct Job<'a> {
     /// How many files each thread may hold open.
     pub file_slots: usize,
     pub pages: Option<&'a PageRules>,
+    /// Through this another thread follows the trial, and may end it.
+    pub gauge: Option<&'a Gauge>,
     /// Lets tests turn a result into a short read or an error.
     #[cfg(test)]
     pub tamper: Option<&'a (dyn Fn(usize) -> std::io::Result<usize> + Sync)>,

@@ -7,7 +7,7 @@ use super::window::Window;
 use super::{Job, Lane};
 
 use crate::interrupt;
-use crate::meter::{Meter, SteadyPart};
+use crate::meter::{Gauge, Meter, SteadyPart};
 use crate::plan::{Plan, Request};
 use crate::settings::{Io, Work};
 use crate::sys::{Buffers, Features};
@@ -152,7 +152,8 @@ impl<'a> Reader<'a> {
     pub fn next(&mut self, now: u64) -> Result<Option<Read>> {
         // The deadline waits for one result, so that even the shortest trial measures something.
         let timed_out = now >= self.deadline && self.meter.latency.count() > 0;
-        if timed_out || interrupt::received().is_some() || self.failed.load(Ordering::Relaxed) {
+        let stopped = self.job.gauge.is_some_and(Gauge::is_stopped);
+        if timed_out || stopped || interrupt::received().is_some() || self.failed.load(Ordering::Relaxed) {
             return Ok(None);
         }
         while let Some(request) = self.plan.next().or_else(|| self.start_again()) {
@@ -215,6 +216,9 @@ impl<'a> Reader<'a> {
             self.meter.record(read.done, read.issued, now);
             self.steady.observe(&self.meter, now);
             self.window.observe(now);
+            if let Some(gauge) = self.job.gauge {
+                gauge.count(read.done, now);
+            }
         }
         Ok(Progress::Finished)
     }

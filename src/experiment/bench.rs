@@ -2,7 +2,8 @@
 
 use super::fit::Fitting;
 use super::lab::{Experiment, Lab, WARMUP};
-use super::options::{ForkChoice, TableSize};
+use super::loading::{self, Data};
+use super::options::{DataChoice, TableSize};
 use crate::experiment::{reading, scratch};
 use crate::record::Kind;
 use crate::record::{Case, Role};
@@ -37,12 +38,12 @@ pub struct Bench {
     #[command(flatten)]
     forecast: TableSize,
     #[command(flatten)]
-    forks: ForkChoice,
+    forks: DataChoice,
 }
 
 impl Bench {
     /// The ladder that `bench` runs when it is given no flags.
-    pub fn of(paths: Vec<PathBuf>, forks: ForkChoice) -> Self {
+    pub fn of(paths: Vec<PathBuf>, forks: DataChoice) -> Self {
         Self {
             paths,
             forks,
@@ -127,6 +128,8 @@ impl Experiment for Bench {
         // There may be one more rung, for threads.
         let effort = Effort { shortens: options.allows_short_trials(), ..lab.effort(cases.len() + 1)? };
         let mut scanner = reading::scanner(lab, volume, cases, Coverage::Spread, options.allow_live)?;
+        let data = if self.paths.is_empty() { Data::Sample } else { Data::Named(&self.paths) };
+        loading::mention(lab, &mut scanner, data)?;
         let volume = Arc::clone(&scanner.volume);
         let mut fitting = reading::fitting(lab, &volume);
         // The rungs share one block size, and a very large one would slow those that are buffered.

@@ -73,12 +73,12 @@ impl<'a> Lab<'a> {
     }
 
     /// Notes in the record how the run ended, and derives the answer.
-    pub fn finish(self, ended: Result<()>) -> Outcome {
+    pub fn finish(mut self, ended: Result<()>) -> Outcome {
+        if self.record.part.is_none() {
+            self.note_waits();
+        }
         let mut record = self.record;
         record.complete = ended.is_ok();
-        if record.part.is_none() {
-            record.waits = self.clock.waits();
-        }
         if let Err(error) = &ended {
             record.device_error = exit::is_device_error(error);
             // Whatever failed after a signal failed because of it.
@@ -93,6 +93,13 @@ impl<'a> Lab<'a> {
     pub fn watch(&mut self, filesystems: &[Filesystem]) -> Result<()> {
         self.clock = Rc::new(Sentry::new(Instant::now() - self.clock.now(), filesystems)?);
         Ok(())
+    }
+
+    /// A soak keeps its own waits, since hours of them would crowd out those of the parts before it.
+    pub fn note_waits(&mut self) {
+        if self.record.soak_record().is_none() {
+            self.record.waits = self.clock.waits();
+        }
     }
 
     /// Lets the observer know that the run reads only what it makes itself.

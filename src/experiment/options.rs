@@ -58,17 +58,29 @@ pub struct Options {
     pub allowance: Option<Duration>,
 }
 
+/// Which of the data at some paths is read.
 #[derive(clap::Args, Clone, Copy, Default)]
 #[group(skip)]
-pub struct ForkChoice {
+pub struct DataChoice {
     /// Which of each relation's files to read; all adds _fsm, _vm and _init [default: main]
     #[arg(long, value_parser = parse::choice::<Forks>())]
     forks: Option<Forks>,
+    #[arg(skip)]
+    most_bytes_of_each_device: Option<u64>,
 }
 
-impl ForkChoice {
+impl DataChoice {
     pub fn volume(self, paths: &[PathBuf]) -> Result<Volume> {
-        Volume::with_forks(paths, self.forks.unwrap_or(Forks::Main))
+        let volume = Volume::with_forks(paths, self.forks.unwrap_or(Forks::Main))?;
+        Ok(match self.most_bytes_of_each_device {
+            Some(bytes) => volume.first_bytes(bytes),
+            None => volume,
+        })
+    }
+
+    /// Keeps to the start of each device's data.
+    pub fn first_bytes(self, bytes: u64) -> Self {
+        Self { most_bytes_of_each_device: Some(bytes.min(self.most_bytes_of_each_device.unwrap_or(bytes))), ..self }
     }
 }
 

@@ -37,6 +37,13 @@ impl Observer for Within<'_> {
         self.observer.progress(from + done * (to - from), &format!("{}: {doing}", self.part.name()));
     }
 
+    fn time_left(&mut self, at_most: Duration) {
+        // The other parts share the time that the whole has already told of.
+        if self.part == Part::Soak {
+            self.observer.time_left(at_most);
+        }
+    }
+
     fn grew(&mut self, record: &Record) {
         self.whole.parts.push(record.clone());
         self.observer.grew(self.whole);
@@ -72,7 +79,7 @@ pub fn run(
         lab.leave_out(part.name(), &exit::refusal!("the time ran out first; raise --budget"));
     }
     lab.record.run.measuring_seconds = Some(lab.clock.now().as_secs_f64());
-    lab.record.waits = lab.clock.waits();
+    lab.note_waits();
     match ended {
         Err(why) if exit::is_foreseen(&why) => lab.leave_out(part.name(), &why),
         ended => ended?,

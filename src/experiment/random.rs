@@ -1,7 +1,7 @@
 //! Random page reads: how long one takes, and how many the whole volume can do at once.
 
 use super::lab::{Experiment, Lab};
-use super::options::ForkChoice;
+use super::options::DataChoice;
 use super::reading;
 use crate::record::{Case, Kind, Role};
 use crate::settings::{Auto, Bounds, Io, Pattern, ReadSettings};
@@ -15,7 +15,7 @@ const TRIAL: Duration = Duration::from_secs(1);
 
 pub struct RandomReads {
     pub paths: Vec<PathBuf>,
-    pub forks: ForkChoice,
+    pub forks: DataChoice,
 }
 
 fn one_at_a_time(volume: &Volume) -> ReadSettings {

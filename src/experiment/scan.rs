@@ -1,7 +1,8 @@
 //! `seqscan scan`: exactly the ways of reading that were asked for.
 
 use super::lab::{DryRun, Experiment, Lab, WARMUP, longest_seconds};
-use super::options::{ForkChoice, Options};
+use super::loading::{self, Data};
+use super::options::{DataChoice, Options};
 use crate::command::Command;
 use crate::dataset::total_bytes;
 use crate::exit::{self, refuse};
@@ -18,7 +19,7 @@ use std::path::PathBuf;
 
 pub struct Scan {
     pub paths: Vec<PathBuf>,
-    pub forks: ForkChoice,
+    pub forks: DataChoice,
     /// Each group has the name that a config file gave it, if any.
     pub groups: Vec<(Option<String>, ReadAxes)>,
 }
@@ -102,7 +103,8 @@ impl Experiment for Scan {
         let options = lab.options;
         let (volume, cases, ignored) = self.prepare(options)?;
         lab.record.run.ignored = ignored;
-        let scanner = reading::scanner(lab, volume, cases, Coverage::Whole, options.allow_live)?;
+        let mut scanner = reading::scanner(lab, volume, cases, Coverage::Whole, options.allow_live)?;
+        loading::mention(lab, &mut scanner, Data::Named(&self.paths))?;
         let effort = effort(options, &lab.record.cases)?;
         reading::sweep(lab, scanner, effort, |_| options.bounds())
     }

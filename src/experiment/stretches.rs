@@ -5,13 +5,13 @@
 
 use super::fit::{Fitting, Prober, Room};
 use super::lab::Lab;
+use super::loads::ample_depth;
 use crate::analysis::rules::Load;
 use crate::analysis::stretch;
 use crate::record::{Case, Record, Trial};
 use crate::schedule::{Measure, Scheduler};
 use crate::search::Search;
 use crate::settings::Settings;
-use crate::units::MIB;
 use anyhow::Result;
 use std::time::Duration;
 
@@ -25,11 +25,7 @@ const LEAST_SEARCH: Duration = Duration::from_millis(300);
 const SEARCH_OVERTIME: Duration = Duration::from_secs(3);
 /// A rate that is still unclear after this many stretches is too unsteady to be cleared up by more.
 const MOST_STRETCHES: u64 = 3;
-/// A limiter can fool the search's short probes, so a stretch has at least this many requests, or bytes, in flight.
-/// That meets the rules even at a latency of 80 ms.
-const AMPLE_DEPTH: u64 = 256;
-const AMPLE_BYTES: u64 = 16 * MIB;
-/// On a slow disk it has only what drains within this many seconds, so that a stretch ends in time.
+/// On a slow disk a stretch has in flight only what drains within this many seconds, so that it ends in time.
 const LONGEST_DRAIN: f64 = 0.25;
 /// With one request at a time taking this many seconds, even the first depth of a search would take long to drain.
 const SLOW_REQUEST: f64 = 0.04;
@@ -150,7 +146,7 @@ fn queue_of(settings: &Settings) -> Option<(u64, u32)> {
 }
 
 /// The settings with so many requests in flight, over all their threads.
-fn with_in_flight(settings: &Settings, requests: u32) -> Settings {
+pub fn with_in_flight(settings: &Settings, requests: u32) -> Settings {
     let mut settings = settings.clone();
     match &mut settings {
         Settings::Read(read) => read.depth = requests.div_ceil(read.threads).max(1),
@@ -216,7 +212,7 @@ fn choose_depth(
         return Ok(());
     };
     let quickly_drained = (per_second * LONGEST_DRAIN) as u64;
-    let ample = quickly_drained.min(AMPLE_DEPTH).min(AMPLE_BYTES / block_size).max(1) as u32;
+    let ample = quickly_drained.clamp(1, ample_depth(block_size).into()) as u32;
     match (fitting, room) {
         (Some(fitting), Some(room)) => deepen_reads(scheduler, index, fitting, room, u64::from(ample) * block_size),
         _ => deepen_writes(scheduler, index, ample, quickly_drained),

@@ -12,6 +12,7 @@ pub mod readahead;
 pub mod sentry;
 pub mod servers;
 pub mod storage;
+mod virtual_disks;
 
 use std::path::{Path, PathBuf};
 use std::str::FromStr;

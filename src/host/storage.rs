@@ -2,7 +2,7 @@
 
 use super::cgroup::Throttle;
 use super::mounts::Mount;
-use super::{paths_in, read_selected, read_value};
+use super::{paths_in, read_selected, read_value, virtual_disks};
 use crate::exit::{refusal, refused};
 use crate::record::{DiskFacts, FilesystemFacts, IoLimits};
 use crate::remedy::{Flag, Remedy};
@@ -96,6 +96,12 @@ impl Filesystem {
 
     pub fn device_name(&self) -> String {
         self.facts().device_name()
+    }
+
+    /// The size of its disks together, if it has any.
+    pub fn disk_bytes(&self) -> Option<u64> {
+        let sizes = self.disks.iter().filter_map(|disk| read_value::<u64>(disk.join("size")));
+        sizes.reduce(u64::saturating_add).map(|sectors| sectors * SECTOR)
     }
 
     pub fn is_memory(&self) -> bool {
@@ -210,6 +216,7 @@ fn disk_facts(disk: &Path) -> DiskFacts {
         max_request_bytes: queue("max_sectors_kb").map(|kib| kib * KIB),
         queue_requests: queue("nr_requests"),
         optimal_request_bytes: queue("optimal_io_size").filter(|&bytes| bytes > 0),
+        is_virtual: virtual_disks::is_virtual(disk),
         cgroup_limits: cgroup_limits(disk),
     }
 }
@@ -240,7 +247,7 @@ fn cgroup_limit(disk: &Path, throttle: Throttle) -> Option<u64> {
 }
 
 /// The whole disk, since a partition shares its queue and its readahead.
-fn whole_disk(device: &Path) -> Option<PathBuf> {
+pub(super) fn whole_disk(device: &Path) -> Option<PathBuf> {
     let device = device.canonicalize().ok()?;
     if device.join("partition").exists() { device.parent().map(Into::into) } else { Some(device) }
 }

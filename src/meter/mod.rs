@@ -1,9 +1,13 @@
 //! Counts finished requests in fixed memory, however long the trial.
 
+mod gauge;
+mod long_series;
 mod slices;
 mod steady;
 mod waits;
 
+pub use gauge::Gauge;
+pub use long_series::LongSeries;
 pub use slices::add_slices;
 pub use steady::SteadyPart;
 pub use waits::{LOOK_EVERY, Look, WaitFinder};

@@ -173,7 +173,7 @@ impl Finding {
 /// What the run has to say about one setting.
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub struct Advice {
-    /// `readahead`, `block-size`, `depth`, or a PostgreSQL setting's own name.
+    /// `readahead`, `block-size`, `depth`, `first-reads`, or a PostgreSQL setting's own name.
     pub setting: String,
     /// Null if it is not known.
     pub present: Option<String>,
@@ -190,6 +190,11 @@ pub struct Advice {
     pub undo: Vec<String>,
     /// What else to know before pasting.
     pub note: Option<String>,
+}
+
+impl Advice {
+    /// The `setting` of the advice to read a volume that is still loading, which sets nothing.
+    pub const FIRST_READS: &str = "first-reads";
 }
 
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]

@@ -32,6 +32,8 @@ pub enum Kind {
     Stretches,
     /// Commits that arrive steadily.
     PacedCommits,
+    /// Loads that are each held flat out until the rate that lasts is known.
+    Soak,
 }
 
 impl Kind {
@@ -47,6 +49,7 @@ impl Kind {
             Self::Commit => Command::Commit,
             Self::Impact => Command::Impact,
             Self::Checkup | Self::Stretches | Self::PacedCommits => Command::Checkup,
+            Self::Soak => Command::Soak,
             Self::Compare => Command::Compare,
         }
     }
@@ -63,6 +66,7 @@ impl Kind {
             Command::Commit => Self::Commit,
             Command::Impact => Self::Impact,
             Command::Checkup => Self::Checkup,
+            Command::Soak => Self::Soak,
             Command::Compare => Self::Compare,
         }
     }
@@ -85,6 +89,8 @@ pub enum Part {
     /// The same two, at the end of the run.
     WritesAgain,
     ReadsAgain,
+    /// With `--soak`, after the budget.
+    Soak,
 }
 
 impl Part {
@@ -104,6 +110,7 @@ impl Part {
             Self::PacedCommits => "paced commits",
             Self::WritesAgain => "writes at the end",
             Self::ReadsAgain => "reads at the end",
+            Self::Soak => "soak",
         }
     }
 }

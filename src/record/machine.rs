@@ -67,6 +67,9 @@ pub struct DiskFacts {
     pub queue_requests: Option<u64>,
     /// The stripe width of an array.
     pub optimal_request_bytes: Option<u64>,
+    /// Whether sysfs shows it, or a disk under it, to be a virtual or a cloud disk.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_virtual: bool,
     /// What seqscan's cgroup was allowed on this disk, if it had any limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cgroup_limits: Option<IoLimits>,

@@ -8,6 +8,7 @@ mod checkup;
 mod damage;
 mod derived;
 mod file;
+mod first_reads;
 mod foreground;
 mod headline;
 mod identity;
@@ -17,6 +18,7 @@ mod probe;
 mod role;
 mod saved;
 mod server;
+mod soak;
 mod trial;
 mod upgrade;
 mod waits;
@@ -32,6 +34,7 @@ pub use derived::{
 #[cfg(feature = "fuzz")]
 pub use file::parse;
 pub use file::{load, read_text};
+pub use first_reads::FirstReads;
 pub use foreground::{ForegroundPlan, Impact, KnownLatency, StreamSummary, StreamTrial, Streams};
 pub use headline::Figure;
 pub use identity::{Kind, Part};
@@ -41,6 +44,7 @@ pub use probe::{Change, Probe};
 pub use role::Role;
 pub use saved::SavedSettings;
 pub use server::{BuffersWritten, PlannerChoice, Relation, RelationKind, ServerFacts, ServerTrial, UpdateTrial};
+pub use soak::{SoakPlan, SoakResult};
 pub use trial::{CommitTrial, Counts, DataState, DeviceActivity, DeviceShare, Series, Steady, Trial};
 pub use waits::{DeviceWaits, Lookback, Wait};
 pub use write::{Cause, KernelState, Stall, WriteTrial, WritebackRules};
@@ -100,14 +104,20 @@ pub struct Record {
     pub impact: Option<Impact>,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "rederived")]
     pub checkup: Option<Checkup>,
+    /// For `soak` and `checkup --soak`: each load on each device, in the order that they ran in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "rederived")]
+    pub soak: Vec<SoakResult>,
+    /// The devices that were still loading, as after a restore from a snapshot.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub first_reads: Vec<FirstReads>,
     /// The forecast for `run.table_bytes`.
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "rederived")]
     pub scan_seconds: Option<ScanSeconds>,
     /// For `checkup`: the records of the experiments that it ran. Its own cases are copies of the chief ones in them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub parts: Vec<Record>,
-    /// For `checkup` and `commit`: when each disk finished nothing, whatever the cause. It lists every disk that was
-    /// watched.
+    /// For `checkup`, `commit` and `soak`: when each disk finished nothing, whatever the cause. It lists every disk
+    /// that was watched.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub waits: Vec<DeviceWaits>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -168,6 +178,12 @@ pub struct Run {
     /// Whether commits are judged by paced ones too. They were not in an older record.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub paces_commits: bool,
+    /// For `soak` and `checkup --soak`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub soak: Option<SoakPlan>,
+    /// For `checkup`: its PATH.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
 }
 
 impl Default for Run {
@@ -193,6 +209,8 @@ impl Default for Run {
             data_devices: Vec::new(),
             asked_sample_bytes: None,
             paces_commits: false,
+            soak: None,
+            path: None,
         }
     }
 }
@@ -264,6 +282,11 @@ impl Record {
     /// The records of one part, finished or not. A part that runs for each device has several.
     pub fn parts_that_are(&self, part: Part) -> impl Iterator<Item = &Record> {
         self.parts.iter().filter(move |record| record.part == Some(part))
+    }
+
+    /// The record of the soak that this run was, or that it had as a part.
+    pub fn soak_record(&self) -> Option<&Record> {
+        if self.kind() == Kind::Soak { Some(self) } else { self.parts_that_are(Part::Soak).next() }
     }
 
     /// Whether this checkup held each load for a stretch on each device, and watched for stalls.

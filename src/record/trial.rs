@@ -54,6 +54,9 @@ pub struct Trial {
     /// The mean number of requests in flight per thread.
     pub achieved_depth: Option<f64>,
     pub series: Option<Series>,
+    /// For a soak: the bytes that the disks read and wrote for every process, in the intervals of `series`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub device_series: Option<Series>,
     /// The part that the rate is taken from, if not the whole.
     pub steady: Option<Steady>,
     /// For a stretch of a checkup: its parts of about a second, each with a whole number of a limiter's bursts.
@@ -99,6 +102,11 @@ pub struct DeviceShare {
 }
 
 impl DeviceShare {
+    /// It stands for a device in a trial that has not ended, whose shares are not known yet.
+    pub fn named(name: &str) -> Self {
+        Self { name: name.into(), bytes: 0, seconds: 0.0, steady: None, depth: 0, filled: None }
+    }
+
     pub fn mb_per_s(&self) -> Option<f64> {
         rate(self.steady, self.bytes, self.seconds)
     }
@@ -248,6 +256,21 @@ impl DeviceActivity {
 pub struct Series {
     pub interval_seconds: f64,
     pub bytes: Vec<u64>,
+}
+
+impl Series {
+    /// The bytes of each interval but the last.
+    pub fn whole_intervals(&self) -> &[u64] {
+        &self.bytes[..self.bytes.len().saturating_sub(1)]
+    }
+
+    /// Leaves so many whole intervals. Whatever came after them goes into the partial one.
+    pub fn end_after(&mut self, intervals: usize) {
+        if intervals < self.bytes.len() {
+            let rest = self.bytes.drain(intervals..).sum();
+            self.bytes.push(rest);
+        }
+    }
 }
 
 /// The evidence of whether a trial's flushes reached the medium.

@@ -44,6 +44,17 @@ pub enum Block {
     Chart(Chart),
     /// Values over time, drawn with characters where there are no charts.
     Strip(Vec<f64>),
+    /// The same for rates, which are drawn across the whole width and by their means.
+    Course {
+        rates: Vec<f64>,
+        mark: Option<Mark>,
+    },
+}
+
+/// A moment to point at, as a share of the whole time.
+pub struct Mark {
+    pub share: f64,
+    pub label: String,
 }
 
 /// The first column names the rows.

@@ -4,6 +4,7 @@
 
 mod clock;
 mod effort;
+mod hold;
 mod length;
 mod observer;
 #[cfg(test)]
@@ -11,6 +12,7 @@ mod simulation;
 
 pub use clock::Clock;
 pub use effort::{Effort, Looks};
+pub use hold::{Hold, hold_each};
 pub use observer::Observer;
 
 use crate::analysis::labels::full_label;

@@ -26,6 +26,7 @@ choice!(Io { Buffered, Direct, Dontcache });
 choice!(Hint { Normal, Sequential, Random });
 choice!(Pattern { Sequential, Random });
 choice!(Forks { Main, All });
+choice!(SoakLoad { Scan, Random, Write });
 choice!(Work { None, Checksum, Count });
 choice!(SyncMethod {
     Fdatasync,

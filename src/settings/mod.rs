@@ -11,7 +11,7 @@ mod read;
 mod requirement;
 
 pub use axes::{CASES, ReadAxes, ReadaheadFlags, WriteAxes, cross};
-pub use choices::{Cache, Flush, Forks, Hint, Io, IoMethod, Pattern, SyncMethod, Work};
+pub use choices::{Cache, Flush, Forks, Hint, Io, IoMethod, Pattern, SoakLoad, SyncMethod, Work};
 pub use commit::{CommitAxes, CommitSettings};
 pub use engine::Engine;
 pub use expansion::Expansion;

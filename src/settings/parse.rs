@@ -81,6 +81,10 @@ pub fn table_size(text: &str) -> Parsed<u64> {
     size_within(text, crate::page::DEFAULT_SIZE, u64::MAX)
 }
 
+pub fn write_limit(text: &str) -> Parsed<u64> {
+    size_within(text, limits::LEAST_WRITE_LIMIT, limits::DATA_BYTES)
+}
+
 pub fn window(text: &str) -> Parsed<u64> {
     size_within(text, 0, limits::WINDOW)
 }

@@ -7,8 +7,6 @@ use super::Dice;
 use super::limiter::{Limiter, Shape};
 use crate::units::MB;
 
-/// The speed of a device changes this often, in seconds, by its noise.
-const MOOD_SECONDS: f64 = 0.05;
 /// What a slow flush takes, in seconds.
 const SLOW_FLUSH: f64 = 0.03;
 const NEVER: f64 = f64::INFINITY;
@@ -33,12 +31,16 @@ pub struct Figures {
     pub slow_flushes: f64,
     /// The standard deviation of its speed from one moment to the next, as a share. The mean stays as stated.
     pub noise: f64,
+    /// How long such a moment is, in seconds.
+    pub mood_seconds: f64,
     /// It stands still for the first of these seconds, once in every so many as the second.
     pub stalls: Option<(f64, f64)>,
     /// It stands still once, from the first of these seconds for as many as the second.
     pub stop: Option<(f64, f64)>,
     /// From the first of these seconds on, its caps are the second as a share of what they were.
     pub fall: Option<(f64, f64)>,
+    /// Its caps at any second, as a share of the stated ones.
+    pub share_at: fn(f64) -> f64,
     /// From this second on, every request fails.
     pub fails_at: f64,
 }
@@ -57,9 +59,11 @@ impl Figures {
         flush_ms: 1.0,
         slow_flushes: 0.0,
         noise: 0.0,
+        mood_seconds: 0.05,
         stalls: None,
         stop: None,
         fall: None,
+        share_at: |_| 1.0,
         fails_at: NEVER,
     };
 
@@ -124,7 +128,7 @@ impl Device {
             // The sum of twelve even draws is close to a normal one.
             let normal = (0..12).map(|_| self.dice.0.f64()).sum::<f64>() - 6.0;
             self.slowness = 1.0 / (1.0 + self.figures.noise * normal).max(0.2);
-            self.slowness_until = now + MOOD_SECONDS;
+            self.slowness_until = now + self.figures.mood_seconds;
         }
     }
 
@@ -145,7 +149,7 @@ impl Device {
         let figures = &self.figures;
         let slowness = match figures.fall {
             Some((from, share)) if now >= from => self.slowness / share,
-            _ => self.slowness,
+            _ => self.slowness / (figures.share_at)(now),
         };
         let shape = figures.shape;
         let mut at = self.requests.admit(shape, now, slowness / figures.iops);

@@ -9,6 +9,7 @@ use crate::record::{Case, CommitTrial, Counts, DeviceShare, DeviceWaits, Role, T
 use crate::schedule::{Clock, Turn};
 use crate::settings::{Bounds, ReadSettings, Settings, WriteSettings};
 use crate::units::MIB;
+use crate::workload::followed::Follower;
 use crate::workload::paced::{self, PacedWriter};
 use anyhow::Result;
 use std::cell::{Cell, RefCell};
@@ -115,6 +116,53 @@ impl Disk {
         })
     }
 
+    /// Holds a load of a soak on one device, and shows it to the follower each second. It writes `most_bytes` at most.
+    pub fn hold(
+        &self,
+        device: usize,
+        case: &Case,
+        time: Duration,
+        most_bytes: u64,
+        follower: &mut Follower,
+    ) -> Result<Trial> {
+        let (request, block_size, in_flight, counts) = match &case.settings {
+            Settings::Read(read) => {
+                let devices = vec![DeviceShare::named(&Self::name(device))];
+                let counts = Counts::Read { data: Default::default(), pages: Default::default(), devices };
+                (Request::Read, read.block_size, read.depth, counts)
+            }
+            Settings::Write(write) => {
+                let counts = Counts::Write { write: WriteTrial::default(), stalls: Vec::new() };
+                (Request::Overwrite, write.block_size, write.depth, counts)
+            }
+            Settings::Commit(_) | Settings::Query(_) | Settings::Idle => unreachable!("a soak only reads and writes"),
+        };
+        let load = Queued { request, block_size, in_flight, threads: 1 };
+        let totals = |lane: &Lane| Trial {
+            bytes: lane.meter.bytes(),
+            requests: Some(lane.meter.latency.count()),
+            seconds: lane.seconds,
+            device_bytes: Some(if request == Request::Read { lane.meter.bytes() } else { 0 }),
+            counts: counts.clone(),
+            ..Trial::default()
+        };
+        self.timed(|start| {
+            let mut due = 1.0;
+            let lane = self.keep_full(device, &load, start, time, |lane| {
+                if request != Request::Read && lane.meter.bytes() + u64::from(in_flight) * block_size > most_bytes {
+                    return false;
+                }
+                if lane.seconds < due {
+                    return true;
+                }
+                due = lane.seconds.floor() + 1.0;
+                self.now.set(start + lane.seconds);
+                follower(totals(lane))
+            })?;
+            Ok(Trial { latency: lane.meter.latency.summary(), histogram: lane.meter.latency.packed(), ..totals(&lane) })
+        })
+    }
+
     /// Gives `run` the time at which its trial starts, and moves the clock to the end of that.
     fn timed(&self, run: impl FnOnce(f64) -> Result<Trial>) -> Result<Trial> {
         let start = self.now.get() + SETTING_UP;
@@ -138,7 +186,7 @@ impl Disk {
                 in_flight: depth * read.threads,
                 threads: read.threads,
             };
-            let Lane { meter, steady, seconds } = self.keep_full(index, &load, start, time)?;
+            let Lane { meter, steady, seconds } = self.keep_full(index, &load, start, time, |_| true)?;
             let name = Self::name(index);
             devices.push(DeviceShare {
                 name,
@@ -166,18 +214,25 @@ impl Disk {
     fn overwrite(&self, write: &WriteSettings, start: f64, time: Duration) -> Result<Trial> {
         let load =
             Queued { request: Request::Overwrite, block_size: write.block_size, in_flight: write.depth, threads: 1 };
-        let Lane { meter, seconds, .. } = self.keep_full(0, &load, start, time)?;
+        let Lane { meter, seconds, .. } = self.keep_full(0, &load, start, time, |_| true)?;
         let final_sync_seconds = self.devices.borrow_mut()[0].flush(start + seconds)? - start - seconds;
         let counts =
             Counts::Write { write: WriteTrial { final_sync_seconds, ..WriteTrial::default() }, stalls: Vec::new() };
         Ok(Trial { slices: meter.slices(), ..counted(&meter, seconds, counts) })
     }
 
-    /// Keeps one device's queue full from `start` for `time`, and then lets it drain.
-    fn keep_full(&self, index: usize, load: &Queued, start: f64, time: Duration) -> Result<Lane> {
+    /// Keeps one device's queue full from `start` for `time`, or for as long as `goes_on` says, and then lets it drain.
+    fn keep_full(
+        &self,
+        index: usize,
+        load: &Queued,
+        start: f64,
+        time: Duration,
+        mut goes_on: impl FnMut(&Lane) -> bool,
+    ) -> Result<Lane> {
         let watched = &mut self.devices.borrow_mut()[index];
         let cpu_seconds = load.block_size as f64 / 1e6 / (self.thread_mb_per_s * f64::from(load.threads));
-        let end = start + time.as_secs_f64();
+        let mut end = start + time.as_secs_f64();
         let mut lane = Lane { meter: Meter::default(), steady: SteadyPart::new(Some(time)), seconds: 0.0 };
         // Each entry is when a request was issued and when it finishes. They finish in order.
         let mut in_flight = VecDeque::new();
@@ -192,6 +247,9 @@ impl Disk {
             lane.seconds = now - start;
             lane.meter.record(load.block_size as usize, nanoseconds(issued - start), nanoseconds(lane.seconds));
             lane.steady.observe(&lane.meter, nanoseconds(lane.seconds));
+            if !goes_on(&lane) {
+                end = now;
+            }
         }
     }
 

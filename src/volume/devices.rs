@@ -3,6 +3,7 @@
 use super::Volume;
 use crate::dataset::{Dataset, Span};
 use crate::host::storage::Filesystem;
+use crate::plan::extents;
 use crate::record::{self, DiskFacts};
 use crate::settings::{ReadSettings, Tuned};
 use crate::units::{KIB, MIB};
@@ -47,6 +48,15 @@ impl Volume {
         self.dataset.spans = self.devices.iter().flat_map(|own| own.spans.clone()).collect();
         let all = self.specimens.into_iter().zip(self.filesystems);
         (self.specimens, self.filesystems) = all.filter(|(_, filesystem)| filesystem.device_name() == device).unzip();
+        self
+    }
+
+    /// The start of each device's data.
+    pub fn first_bytes(mut self, bytes: u64) -> Self {
+        for device in &mut self.devices {
+            device.spans = extents::prefix(&device.spans, bytes);
+        }
+        self.dataset.spans = self.devices.iter().flat_map(|own| own.spans.clone()).collect();
         self
     }
 

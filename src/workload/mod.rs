@@ -1,6 +1,8 @@
 //! One trial of each kind of case.
 
 pub mod commit;
+pub mod first_reads;
+pub mod followed;
 pub mod foreground;
 pub mod own_file;
 pub mod paced;

@@ -7,7 +7,7 @@ use crate::engine::clock;
 use crate::growth::{self, PIECE, Step};
 use crate::host::counters::{Counters, thread_cpu_seconds};
 use crate::interrupt;
-use crate::meter::Meter;
+use crate::meter::{Gauge, Meter};
 use crate::record::{Counts, Steady, Trial, WriteTrial};
 use crate::settings::{Bounds, WriteSettings};
 use anyhow::Result;
@@ -78,6 +78,13 @@ impl OwnFile {
         Ok(Self { place, file: Arc::new(file) })
     }
 
+    /// The file has its size at once, with nothing written. So making it spends none of a volume's credit.
+    pub fn unwritten(place: Place, bytes: u64) -> Result<Self> {
+        let own = Self::new(place)?;
+        own.file.set_len(bytes).map_err(|error| own.place.explain(error.into()))?;
+        Ok(own)
+    }
+
     pub fn bytes(&self) -> Result<u64> {
         Ok(self.file.metadata()?.len())
     }
@@ -95,11 +102,18 @@ impl OwnFile {
     }
 
     /// Measures how fast what has been written is overwritten.
-    pub fn overwrite(&self, settings: &WriteSettings, bounds: Bounds, seed: u64) -> Result<Trial> {
+    pub fn overwrite(
+        &self,
+        settings: &WriteSettings,
+        bounds: Bounds,
+        seed: u64,
+        gauge: Option<Arc<Gauge>>,
+    ) -> Result<Trial> {
         let workload = Workload { file_bytes: self.bytes()?, ..NO_TIMELINE };
         let settings = settings.clone();
-        let mut trial =
-            self.run(move |place, file| write::overwrite(place, file, &settings, workload, bounds, seed))?;
+        let mut trial = self.run(move |place, file| {
+            write::overwrite(place, file, &settings, workload, bounds, seed, gauge.as_deref())
+        })?;
         // Direct writes leave nothing dirty, so the kernel's states would only make the record large.
         if let Counts::Write { write, .. } = &mut trial.counts {
             write.states.clear();

@@ -11,6 +11,7 @@ use crate::host::cache;
 use crate::host::counters::Counters;
 use crate::host::readahead::{self, Claim};
 use crate::interrupt;
+use crate::meter::Gauge;
 use crate::plan::{Blocks, extents};
 use crate::record::{Counts, DataState, Trial};
 use crate::settings::{Bounds, Io, Pattern, ReadSettings, Readahead, Settings};
@@ -37,6 +38,8 @@ pub struct Scanner {
     pub coverage: Coverage,
     /// What runs beside each trial.
     pub foreground: Option<Arc<Foreground>>,
+    /// Through this another thread follows each trial.
+    pub gauge: Option<Arc<Gauge>>,
     claims: Vec<Claim>,
     rates: Vec<BestRates>,
 }
@@ -68,7 +71,7 @@ impl Scanner {
                 claims.push(Claim::new(&setting, &readahead::state_directory())?);
             }
         }
-        Ok(Self { volume: Arc::new(volume), coverage, foreground: None, claims, rates: Vec::new() })
+        Ok(Self { volume: Arc::new(volume), coverage, foreground: None, gauge: None, claims, rates: Vec::new() })
     }
 
     pub fn set_readahead(&mut self, readahead: Readahead) -> Result<()> {
@@ -99,8 +102,10 @@ impl Scanner {
         let volume = Arc::clone(&self.volume);
         let case = settings.clone();
         let foreground = self.foreground.clone();
-        let trial =
-            interrupt::abandonable(move || run(&volume, &portions, &case, bounds, seed, foreground.as_deref()))?;
+        let gauge = self.gauge.clone();
+        let trial = interrupt::abandonable(move || {
+            run(&volume, &portions, &case, bounds, seed, foreground.as_deref(), gauge.as_deref())
+        })?;
         self.rates[known].learn(&trial);
         interrupt::sleep(readahead_in_flight(&trial, settings))?;
         Ok(trial)
@@ -138,6 +143,7 @@ fn run(
     bounds: Bounds,
     seed: u64,
     foreground: Option<&Foreground>,
+    gauge: Option<&Gauge>,
 ) -> Result<Trial> {
     let dataset = &volume.dataset;
     let direct = settings.io == Io::Direct;
@@ -174,6 +180,7 @@ fn run(
         prefetch_step: volume.prefetch_step(),
         file_slots: file_slots(portions, settings)?,
         pages: volume.pages.as_ref(),
+        gauge,
         #[cfg(test)]
         tamper: None,
     };

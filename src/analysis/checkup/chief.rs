@@ -3,6 +3,7 @@
 use super::standing::{Standing, of_all_devices, standings};
 use crate::analysis::impact::harshest;
 use crate::analysis::rules::Load;
+use crate::analysis::stretch::FALL;
 use crate::analysis::summary::read_from_storage;
 use crate::record::{Cap, Case, Counts, Part, Record, Role, Steady, Trial, WriteTrial};
 use crate::stats::Estimate;
@@ -30,18 +31,20 @@ fn slice_as_trial(slice: Steady, whole: &Trial) -> Trial {
     }
 }
 
-/// The case of a stretch, with the slices that count in place of its trials, and with the rate that was judged.
-fn of_stretch(load: Load, standing: &Standing) -> Case {
-    let mut case = in_role(load.role(), standing.case);
-    let held = &standing.judged.held;
-    let Some(whole) = standing.case.trials.iter().find(|trial| trial.bytes > 0) else { return case };
-    if !held.slices.is_empty() {
-        case.trials = held.slices.iter().map(|&slice| slice_as_trial(slice, whole)).collect();
+/// The MB of one of a trial's requests.
+fn request_mb(trial: &Trial) -> f64 {
+    trial.bytes as f64 / MB / trial.requests.unwrap_or(1).max(1) as f64
+}
+
+/// A load's case, with the `slices` that count in place of its trials, and with the `rate` that was judged.
+fn at_rate(load: Load, measured: &Case, rate: Estimate, slices: &[Steady]) -> Case {
+    let mut case = in_role(load.role(), measured);
+    let Some(whole) = measured.trials.iter().find(|trial| trial.bytes > 0) else { return case };
+    if !slices.is_empty() {
+        case.trials = slices.iter().map(|&slice| slice_as_trial(slice, whole)).collect();
     }
-    let request_mb = whole.bytes as f64 / MB / whole.requests.unwrap_or(1).max(1) as f64;
-    let unit_mb = if load.counts_requests() { request_mb } else { 1.0 };
-    let in_mb = |rate: f64| rate * unit_mb;
-    let rate = Estimate { mean: in_mb(held.rate.mean), low: held.rate.low.map(in_mb), high: held.rate.high.map(in_mb) };
+    let request_mb = request_mb(whole);
+    let rate = rate.times(if load.counts_requests() { request_mb } else { 1.0 });
 
     let summary = &mut case.summary;
     // Whatever was worked out from the rate of the whole trials moves with it.
@@ -63,10 +66,23 @@ fn of_stretch(load: Load, standing: &Standing) -> Case {
 /// The case that stands for a load on the whole volume.
 fn of_load(record: &Record, load: Load) -> Option<Case> {
     let on_one_device = record.run.data_devices.len() == 1 || load.writes();
-    if on_one_device && let Some(standing) = standings(record, load).first() {
-        return Some(of_stretch(load, standing));
+    let standings = standings(record, load);
+    if on_one_device && let Some(Standing { case, judged, .. }) = standings.first() {
+        return Some(at_rate(load, case, judged.held.rate, &judged.held.slices));
     }
-    of_all_devices(record, load).map(|(case, _)| in_role(load.role(), case))
+    let (together, _) = of_all_devices(record, load)?;
+    // The devices were read together only in the middle of the run, so a later fall shows only in their own rates.
+    let apart: f64 = standings.iter().map(|standing| standing.judged.held.rate.mean).sum();
+    let has_all = record.judges_each_device() && standings.len() == record.run.data_devices.len();
+    let share_that_counts = if record.soak_record().is_some() { 1.0 } else { FALL };
+    if has_all && let (Some(trial), Some(mb_per_s)) = (together.trials.first(), together.rate()) {
+        let apart_mb = if load.counts_requests() { apart * request_mb(trial) } else { apart };
+        if apart_mb < share_that_counts * mb_per_s {
+            let second = Steady { bytes: (apart_mb * MB) as u64, seconds: 1.0 };
+            return Some(at_rate(load, together, Estimate::exact(apart), &[second]));
+        }
+    }
+    Some(in_role(load.role(), together))
 }
 
 pub fn gather_cases(record: &mut Record) {

@@ -54,6 +54,10 @@ pub fn deepest_dip(record: &Record, load: Load) -> Option<Dip> {
     // With several devices, the other parts read them all at once, so their rates are not those of any one.
     let [standing] = &standings(record, load)[..] else { return None };
     let held = standing.judged.held.rate.mean;
+    // Once a soak has found the rate that lasts, a dip is only the end of the credit showing earlier.
+    if record.run.soak.is_some() && standing.judged.held.fell_from.is_some() {
+        return None;
+    }
     // Behind a limiter that works in bursts, short trials can show any rate.
     let standstills = standstills::of(record, standing.device.as_deref());
     if standstills.was_watched && standstills.are_hidden() {

@@ -12,11 +12,9 @@ pub use rulings::{Rule, Ruling, devices, is_hopeless, rulings};
 pub use standing::{holds_data, standings};
 
 use super::rules::{Answer, Load};
-use super::stretch::FALL;
-use super::{price, standstills};
+use super::{forecast, price, standstills};
 use crate::record::{Case, Checkup, Record, Role, RuleResult, Trial};
 use crate::stats::Estimate;
-use crate::units::MB;
 
 /// A load's figure for the whole volume, in the load's own unit.
 pub fn figure(record: &Record, load: Load) -> Option<Estimate> {
@@ -27,11 +25,7 @@ pub fn figure(record: &Record, load: Load) -> Option<Estimate> {
         return Some(only.judged.held.rate);
     }
     let case = record.case(load.role())?;
-    let together = if load.counts_requests() { case.estimate(Trial::requests_per_s)? } else { case.summary.mb_per_s? };
-    // The devices were read together only in the middle of the run, so a later fall shows only in their own rates.
-    let apart: f64 = standings.iter().map(|standing| standing.judged.held.rate.mean).sum();
-    let has_all = record.judges_each_device() && standings.len() == record.run.data_devices.len();
-    Some(if has_all && apart < FALL * together.mean { Estimate::exact(apart) } else { together })
+    if load.counts_requests() { case.estimate(Trial::requests_per_s) } else { case.summary.mb_per_s }
 }
 
 /// Whether a limiter's waits have filled so much of the run that a stall may have passed for one of them.
@@ -90,7 +84,7 @@ pub fn of(record: &Record) -> Checkup {
     if let (Some(bytes), Some(growth)) = (record.run.table_bytes, grow_mb_per_s)
         && standings(record, Load::Growth).iter().all(|standing| holds_data(record, standing))
     {
-        checkup.load_seconds = Some(bytes as f64 / MB / growth.mean);
+        checkup.load_seconds = Some(forecast::load_seconds(record, bytes, growth.mean));
     }
     for Ruling { rule, device, measured, answer } in rulings {
         checkup.rules.push(RuleResult { name: rule.name(), met: answer.met(), measured, device });

@@ -34,6 +34,10 @@ fn rate(record: &Record, load: Load) -> Known {
     if let Some(dip) = deepest_dip(record, load) {
         return Known::plain(Some(rate.mean * dip.to / dip.from));
     }
+    let is_not_lasting = |answer: &Answer| matches!(answer, Answer::CannotTell(Doubt::NotSoaked | Doubt::Unsettled));
+    if standings.iter().any(|standing| is_not_lasting(&standing.judged.answer)) {
+        return Known { value: Some(rate.mean), bounds: Some(Interval { low: None, high: rate.high }) };
+    }
     // A stretch that was too short for slices may have been flattered by a limiter.
     let is_short =
         record.judges_each_device() && matches!(&standings[..], [only] if only.judged.held.slices.is_empty());

@@ -1,10 +1,10 @@
-//! Where each device stands under one load, given the whole run: its first stretch, and the one at the end.
+//! Where each device stands under one load, given the whole run: its first stretch, the one at the end, and any soak.
 
-use crate::analysis::disturbance;
 use crate::analysis::ranking::best_of;
 use crate::analysis::recommendation::smallest_good;
 use crate::analysis::rules::{Answer, Doubt, Load};
 use crate::analysis::stretch::{self, FALL, Held, Judged};
+use crate::analysis::{disturbance, soak};
 use crate::record::{Case, Part, Record, Role};
 use crate::stats::{Comparison, Estimate, Verdict};
 
@@ -13,7 +13,7 @@ pub struct Standing<'a> {
     pub device: Option<String>,
     /// The result that counts. Where the volume fell, that is the lower one, and `fell_from` has the higher.
     pub judged: Judged,
-    /// The case that gave that result, and the part that holds it.
+    /// The stretch that gave that result, or that a soak went on from, and the part that holds it.
     pub case: &'a Case,
     pub part: &'a Record,
 }
@@ -61,7 +61,35 @@ pub fn standings(record: &Record, load: Load) -> Vec<Standing<'_>> {
         }
         standings.push(first);
     }
+    if record.run.soak.is_some() && soak::name_of(load).is_some() {
+        for standing in &mut standings {
+            let soaked = soak::find(record, load, standing.device.as_deref());
+            standing.judged = after_soak(standing.judged.clone(), soaked.map(|soaked| soaked.judged()));
+        }
+    }
     standings
+}
+
+/// The lasting rate counts, unless the volume was shown to be slower still before the soak.
+fn after_soak(mut before: Judged, soaked: Option<Judged>) -> Judged {
+    let Some(mut soaked) = soaked.filter(|soaked| !soaked.held.slices.is_empty()) else {
+        if before.answer == Answer::Met {
+            before.answer = Answer::CannotTell(Doubt::NotSoaked);
+        }
+        return before;
+    };
+    let was_slower = before.answer.met().is_some() && stretch::looks_lower(&before.held, &soaked.held);
+    let only_it_failed = before.answer == Answer::Failed && soaked.answer != Answer::Failed;
+    if only_it_failed || (was_slower && soaked.answer == Answer::Met) {
+        return before;
+    }
+    // The credit may have ended before the soak began, which then saw no fall of its own.
+    let highest = before.held.fell_from.unwrap_or(before.held.rate.mean);
+    let was_seen_higher = before.held.fell_from.is_some() || !before.held.slices.is_empty();
+    if soaked.held.fell_from.is_none() && was_seen_higher && soaked.held.rate.mean < FALL * highest {
+        soaked.held.fell_from = Some(highest);
+    }
+    soaked
 }
 
 fn the_one_that_counts<'a>(load: Load, mut first: Standing<'a>, mut again: Standing<'a>) -> Standing<'a> {

@@ -6,6 +6,7 @@ use crate::analysis::ranking::{against, challenger, pairs, rivals, shared_means_
 use crate::analysis::words::{capital, roughly, some_of, times};
 use crate::analysis::{doubt, price};
 use crate::record::{Advice, Bottleneck, Cap, Case, Change, Figure, Finding, Record};
+use crate::settings::SoakLoad;
 use crate::stats::{Comparison, Verdict};
 use crate::units::{Price, figure, listed, percent, seconds_text, size_text};
 use std::ops::Range;
@@ -311,6 +312,15 @@ pub fn forecast(record: &Record) -> Option<Finding> {
         size_text(bytes)
     };
     let now = seconds.present.map(|present| format!("{} now, and ", seconds_text(present))).unwrap_or_default();
-    let text = format!("A scan of {table} takes {now}{} at best, for the reading alone.", seconds_text(seconds.best));
+    let mut text =
+        format!("A scan of {table} takes {now}{} at best, for the reading alone.", seconds_text(seconds.best));
+    if let Some(burst) = record.soak.iter().find(|result| result.load == SoakLoad::Scan && result.fell) {
+        let outlasts = burst.burst_seconds < Some(seconds.best);
+        text += if outlasts {
+            " That is one burst, and the rest at the lasting rate."
+        } else {
+            " That needs a burst's credit."
+        };
+    }
     Some(Finding::new("forecast", text).with("table_bytes", bytes).with("scan_seconds", seconds))
 }

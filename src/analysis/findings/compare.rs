@@ -7,7 +7,7 @@ use crate::analysis::candidates::{
 use crate::analysis::measures::{self, Measure};
 use crate::analysis::rules::Load;
 use crate::analysis::words::{roughly, some_of, times};
-use crate::analysis::{checkup, doubt, forecast, price};
+use crate::analysis::{checkup, doubt, fairness, forecast, price};
 use crate::record::{Candidate, Case, Finding, Record, Role};
 use crate::stats::{Comparison, Verdict};
 use crate::units::{MB, figure, listed, money, percent, seconds_text, size_text};
@@ -16,6 +16,13 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     let all = &record.candidates;
     answer.say(regressions(record));
     answer.say(fallen(record));
+    if let Some([soaked, unsoaked]) = fairness::soaked_and_not(all) {
+        let text = format!(
+            "This is not like with like: the rates of {soaked} are those that lasted in a soak, and those of {unsoaked} \
+             may be only a burst's."
+        );
+        answer.say(Finding::new("not-all-soaked", text));
+    }
     if measures::apply_to(all) {
         purchases(all, answer);
     } else {

@@ -33,6 +33,8 @@ pub fn cause(doubt: &Doubt, subjects: &str) -> String {
             format!("the volume stood still for long enough to make {subjects} too slow, if that comes again")
         }
         Doubt::NotRepeated => format!("{subjects} were not measured again at the end of the run"),
+        Doubt::NotSoaked => format!("{subjects} were not soaked for long enough to show a lasting rate"),
+        Doubt::Unsettled => format!("{subjects} fell too late in the soak to know which rate lasts"),
         Doubt::Elsewhere => format!("{subjects} were not measured, since only another device was written to"),
         Doubt::LeftOut(why) => format!("{subjects} were not measured, because {why}"),
         Doubt::Unfinished => format!("the run ended before {subjects} were measured"),
@@ -54,6 +56,7 @@ pub fn remedy(doubt: &Doubt) -> Option<&'static str> {
             "Run it with the default --budget or more, and without --time or --count."
         }
         Doubt::TooClose | Doubt::Dipped | Doubt::Paused => "Run it again with a longer --budget.",
+        Doubt::NotSoaked | Doubt::Unsettled => "Run it again with a longer --soak, and let it finish.",
         Doubt::Elsewhere => "Run a checkup in an empty directory on each device.",
         Doubt::CacheAnswers | Doubt::LeftOut(_) | Doubt::Unfinished => return None,
     })

@@ -11,11 +11,14 @@ mod common;
 mod compare;
 mod doubts;
 mod impact;
+mod loading;
 mod page_cost;
 mod pages;
 mod pg;
 mod planner;
 mod scan;
+mod soak;
+mod standstills;
 mod tune;
 mod updates;
 mod write;
@@ -29,13 +32,21 @@ pub fn of(record: &Record) -> (Vec<Finding>, Vec<Advice>) {
         let why = record.error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default();
         let trials = record.trial_count();
         let finished = if trials == 0 { "no trial".into() } else { format!("only {}", counted(trials, "trial")) };
-        let text = format!("This run is incomplete{why}: {finished} finished.");
+        let text = match record.soak_record() {
+            Some(soak) if soak.trial_count() > 0 => format!("This run is incomplete{why}: the soak was cut short."),
+            _ => format!("This run is incomplete{why}: {finished} finished."),
+        };
         answer.say(Finding::new("incomplete", text).with("trials", trials));
     }
     answer.say(pages::damage(record));
     answer.say(pages::unknown_layout(record));
+    // A checkup has its verdict first.
+    if record.kind() != Kind::Checkup {
+        answer.findings.extend(loading::findings(record));
+    }
     match record.kind() {
         Kind::Checkup => checkup::answer(record, &mut answer),
+        Kind::Soak => soak::answer(record, &mut answer),
         Kind::Bench => bench::answer(record, &mut answer),
         Kind::Tune => tune::answer(record, &mut answer),
         Kind::Planner => planner::answer(record, &mut answer),
@@ -54,6 +65,7 @@ pub fn of(record: &Record) -> (Vec<Finding>, Vec<Advice>) {
     if record.kind() != Kind::Checkup {
         answer.say(common::forecast(record));
     }
+    loading::advise(record, &mut answer);
     answer.say(pages::soundness(record));
     answer.say(unpooled(record));
     (answer.findings, answer.advice)

@@ -57,6 +57,7 @@ fn searches_readahead(kind: Kind) -> bool {
         | Kind::Scan
         | Kind::RandomReads
         | Kind::Stretches
+        | Kind::Soak
         | Kind::PacedCommits
         | Kind::PageCost
         | Kind::Planner
@@ -90,6 +91,7 @@ fn look_alike(one: &Case, other: &Case) -> bool {
 pub fn ignored_flags(record: &Record, warner: &mut Warner) {
     for name in &record.run.ignored {
         let (why, remedy) = match name.as_str() {
+            _ if record.kind() == Kind::Soak => ("each load is one unbroken trial", Remedy::plain("leave it out")),
             "depth" => ("the sync engine has one request in flight", Flag::Engine.set("uring")),
             "precision" => ("--repeat fixes the number of trials", Remedy::plain("leave one of the two out")),
             "sqpoll" => ("only io_uring has it", Flag::Engine.set("uring")),

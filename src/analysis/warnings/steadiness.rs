@@ -26,8 +26,8 @@ fn when_quiet() -> Remedy {
 
 pub fn check(case: &Case, record: &Record, warner: &mut Warner) {
     noisy(case, warner);
-    // A checkup tells of a fall within a stretch by itself, and of a stall as a stall.
-    if record.kind() != Kind::Stretches {
+    // A checkup and a soak tell of a fall by themselves, and of a stall as a stall.
+    if !matches!(record.kind(), Kind::Stretches | Kind::Soak) {
         unsteady(case, warner);
     }
     busy(case, record, warner);
@@ -59,8 +59,14 @@ fn unsteady(case: &Case, warner: &mut Warner) {
     } else {
         format!("rose {} {when}", times(shift.ratio()))
     };
-    // Writes have no warm-up, but a longer trial gives the later rate more weight.
-    let remedy = if writes { Flag::Time.raise() } else { Flag::Warmup.raise() };
+    let remedy = if shift.is_fall() {
+        Remedy::plain("find the rate that lasts with `seqscan soak`")
+    } else if writes {
+        // Writes have no warm-up, but a longer trial gives the later rate more weight.
+        Flag::Time.raise()
+    } else {
+        Flag::Warmup.raise()
+    };
     warner.warn(Code::Unsteady, format!("The mean may mislead: the rate {change}"), &[remedy]);
 }
 

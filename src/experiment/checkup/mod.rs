@@ -8,14 +8,17 @@ mod tests;
 mod timetable;
 
 use super::lab::{Experiment, Lab};
-use super::options::{ForkChoice, TableSize};
+use super::options::{DataChoice, TableSize};
+use super::soak::WriteLimit;
+use crate::exit::refuse;
 use crate::record::Kind;
-use crate::settings::Requirement;
+use crate::settings::{Requirement, parse};
 use crate::units::DataSize;
 use anyhow::Result;
 use real::RealVolume;
 use site::Site;
 use std::path::PathBuf;
+use std::time::Duration;
 
 #[derive(clap::Args)]
 pub struct Checkup {
@@ -28,13 +31,18 @@ pub struct Checkup {
     #[command(flatten)]
     forecast: TableSize,
     #[command(flatten)]
-    forks: ForkChoice,
+    forks: DataChoice,
     /// Where to measure commits, and also writes if PATH is only read [default: PATH]
     #[arg(long, value_name = "DIR")]
     commit_dir: Option<PathBuf>,
     /// Do not try other values of the device's readahead
     #[arg(long)]
     keep_readahead: bool,
+    /// Then hold each load for up to this long, such as 40m, and go by the rates that last
+    #[arg(long, value_name = "DURATION", value_parser = parse::positive_duration)]
+    soak: Option<Duration>,
+    #[command(flatten)]
+    write_limit: WriteLimit,
     /// Exit 3 unless this holds, as in 'fit' or 'commit-p99<10ms'; may be repeated. The names are mb-per-s, iops,
     /// write-mb-per-s, write-iops, grow-mb-per-s, commits-per-s, read-p99, commit-p99, stall and scan-time
     #[arg(long, value_name = "RULE", value_parser = Requirement::parse)]
@@ -48,6 +56,10 @@ impl Experiment for Checkup {
 
     fn measure(&self, lab: &mut Lab) -> Result<()> {
         lab.record.run.requirements = self.require.iter().map(|requirement| requirement.text.clone()).collect();
+        if self.write_limit.is_given() && self.soak.is_none() {
+            refuse!("--write-limit bounds only a soak; add --soak 40m, or leave it out");
+        }
+        lab.record.run.path = Some(std::path::absolute(&self.path).unwrap_or(self.path.clone()).display().to_string());
         lab.record.run.paces_commits = true;
         let site = Site::prepare(lab, self)?;
         plan::run(lab, &mut RealVolume::new(self, site))

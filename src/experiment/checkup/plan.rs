@@ -4,16 +4,18 @@
 //! again last, so that a volume which fell meanwhile is seen to. The parts that only describe the volume run between.
 
 use super::timetable::Timetable;
-use crate::analysis::checkup::{is_hopeless, stalls_are_hidden};
+use crate::analysis::checkup::{is_hopeless, stalls_are_hidden, standings};
 use crate::analysis::rules::Load;
 use crate::analysis::wal;
 use crate::exit::{refusal, refuse};
 use crate::experiment::lab::Lab;
+use crate::experiment::parts::Slot;
 use crate::experiment::stretches::{self, Rig};
-use crate::experiment::{commit, paced, parts};
+use crate::experiment::{commit, paced, parts, soak};
 use crate::record::{Case, Kind, Part, Record, Role};
-use crate::schedule::Measure;
+use crate::schedule::{Hold, Measure};
 use anyhow::Result;
+use std::time::Duration;
 
 /// The volume that a checkup runs on: a real one, or a simulated one in the tests. Each method describes what it works
 /// on in the lab's record, and puts its cases there.
@@ -24,6 +26,7 @@ pub trait Subject {
     fn writes(&mut self, lab: &mut Lab) -> Result<Rig>;
     /// Commits are made flat out, or else at `pace` a second.
     fn commits(&mut self, lab: &mut Lab, pace: Option<f64>) -> Result<Box<Measure<'static>>>;
+    fn soak(&mut self, lab: &mut Lab) -> Result<Box<Hold<'static>>>;
     /// Runs one of the parts that the verdict does not rest on.
     fn describe(&mut self, lab: &mut Lab, part: Part) -> Result<()>;
 }
@@ -50,6 +53,7 @@ fn kind_of(part: Part) -> Kind {
         Part::Readahead => Kind::Tune,
         Part::ReadRates | Part::WriteRates | Part::ReadsAgain | Part::WritesAgain => Kind::Stretches,
         Part::PacedCommits => Kind::PacedCommits,
+        Part::Soak => Kind::Soak,
     }
 }
 
@@ -86,7 +90,7 @@ pub fn run(lab: &mut Lab, subject: &mut dyn Subject) -> Result<()> {
     }
     for (index, &part) in parts.iter().enumerate() {
         if !matches!(part, Part::Commits | Part::ReadRates | Part::WriteRates) && is_hopeless(&lab.record) {
-            lab.leave_out(part.name(), &refusal!("the volume is so slow that the rest of the run was skipped"));
+            lab.leave_out(part.name(), &too_slow());
             continue;
         }
         let earlier = earlier_record(&lab.record, part, &devices[index]).cloned();
@@ -99,7 +103,43 @@ pub fn run(lab: &mut Lab, subject: &mut dyn Subject) -> Result<()> {
     {
         refuse!("{why}");
     }
-    Ok(())
+    soak_if_asked(lab, subject)
+}
+
+/// The soak comes last, and on top of the budget, since it leaves the volume without credit for any other part.
+fn soak_if_asked(lab: &mut Lab, subject: &mut dyn Subject) -> Result<()> {
+    if lab.record.run.soak.is_none() {
+        return Ok(());
+    }
+    if is_hopeless(&lab.record) {
+        lab.leave_out(Part::Soak.name(), &too_slow());
+        return Ok(());
+    }
+    let whole = lab.record.clone();
+    let slot = Slot { allowance: Duration::ZERO, deadline: None, progress: (0.0, 1.0) };
+    parts::run(lab, (Part::Soak, kind_of(Part::Soak)), slot, |lab| {
+        lab.record.run.soak = whole.run.soak;
+        let mut hold = subject.soak(lab)?;
+        take_settings_of_stretches(&mut lab.record, &whole);
+        soak::hold_each(lab, &mut *hold)
+    })
+}
+
+/// The searches of the stretches know better than a soak what fills a fast device.
+fn take_settings_of_stretches(soak: &mut Record, whole: &Record) {
+    for load in [Load::Scan, Load::RandomReads] {
+        let standings = standings(whole, load);
+        let cases = soak.cases.iter_mut().filter(|case| case.is(load.role()));
+        for (case, device) in cases.zip(&whole.run.data_devices) {
+            if let Some(first) = standings.iter().find(|standing| standing.device.as_ref() == Some(device)) {
+                case.settings = first.case.settings.clone();
+            }
+        }
+    }
+}
+
+fn too_slow() -> anyhow::Error {
+    refusal!("the volume is so slow that the rest of the run was skipped")
 }
 
 /// The record of the part that a later one builds on.
@@ -111,7 +151,7 @@ fn earlier_record<'a>(record: &'a Record, part: Part, device: &str) -> Option<&'
             .parts_that_are(Part::ReadRates)
             .find(|first| first.cases.iter().any(|case| first.device_of(case).as_deref() == Some(device))),
         Part::Commits | Part::ReadRates | Part::WriteRates => None,
-        Part::Scans | Part::RandomReads | Part::DuringScan | Part::Readahead => None,
+        Part::Scans | Part::RandomReads | Part::DuringScan | Part::Readahead | Part::Soak => None,
     }
 }
 
@@ -142,6 +182,7 @@ fn measure(lab: &mut Lab, subject: &mut dyn Subject, part: Part, device: &str, e
             let rig = subject.reads(lab, device)?;
             hold_again(lab, rig, first)
         }
+        Part::Soak => unreachable!("it has no place in the budget"),
     }
 }
 

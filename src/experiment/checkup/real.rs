@@ -2,39 +2,31 @@
 
 use super::Checkup;
 use super::plan::Subject;
-use super::site::{Site, USUAL_SAMPLE};
+use super::site::Site;
 use crate::exit::refuse;
 use crate::experiment::bench::Bench;
 use crate::experiment::impact::Impact;
 use crate::experiment::lab::{Experiment, Lab};
 use crate::experiment::random::{self, RandomReads};
+use crate::experiment::site::{self, USUAL_SAMPLE};
+use crate::experiment::soak::real::{RealLoads, Targets};
 use crate::experiment::stretches::Rig;
 use crate::experiment::tune::Tune;
-use crate::experiment::{commit, paced, reading};
+use crate::experiment::{commit, loads, paced, reading};
 use crate::host::{machine, storage};
 use crate::record::{Case, DatasetFacts, Part, Role};
-use crate::schedule::{Measure, Turn};
-use crate::settings::{Auto, Bounds, CommitSettings, Engine, Flush, Io, Pattern, ReadSettings, WriteSettings};
-use crate::units::MIB;
-use crate::volume::Volume;
+use crate::schedule::{Hold, Measure, Turn};
+use crate::settings::{Bounds, CommitSettings, SoakLoad};
+use crate::workload;
 use crate::workload::commit::{Log, WAL_SEGMENT};
 use crate::workload::own_file::OwnFile;
-use crate::workload::place::Place;
 use crate::workload::read::{Coverage, Sparseness};
-use crate::{engine, growth, page, record, workload};
 use anyhow::Result;
 use std::rc::Rc;
 use std::sync::Arc;
 
-/// The file that is written takes at most this share of the free space, so that the filesystem never fills up.
-const FILE_SHARE_OF_SPACE: f64 = 0.6;
-/// A smaller file would be full too soon for its growth to be judged, so a small `--size` does not go below this.
-const LEAST_FILE: u64 = 512 * MIB;
 /// Writing the log may take this share of the time for commits.
 const LOG_SHARE: f64 = 0.25;
-/// The first depth of random writes, as for random reads.
-const FIRST_RANDOM_DEPTH: u32 = 32;
-
 pub struct RealVolume<'a> {
     args: &'a Checkup,
     site: Site,
@@ -47,65 +39,9 @@ fn stretch_bounds(lab: &Lab) -> Bounds {
     Bounds { starts_again: true, sliced: true, ..lab.options.bounds() }
 }
 
-/// The fastest scan, or large reads from as many threads as help where there is no queue.
-fn fastest_scan(lab: &mut Lab, volume: &Volume) -> ReadSettings {
-    if let Some((_, read)) = reading::asynchronous(lab, volume) {
-        return read;
-    }
-    ReadSettings {
-        io: if volume.supports(Io::Direct).is_ok() { Io::Direct } else { Io::Buffered },
-        block_size: volume.tuned().block_size,
-        auto: Auto { threads: true, ..Auto::default() },
-        ..ReadSettings::default()
-    }
-}
-
-/// The growth of a new file, and then large and small overwrites of it, where the filesystem does direct I/O.
-fn write_cases(lab: &mut Lab, place: &Place) -> Vec<Case> {
-    let growth = WriteSettings {
-        engine: Engine::Sync,
-        io: Io::Buffered,
-        block_size: growth::PIECE,
-        depth: 1,
-        pattern: Pattern::Sequential,
-        run_length: 1,
-        flush: Flush::After(growth::PIECE),
-        directory: place.name(),
-    };
-    let mut cases = vec![Case::new(Role::Growth, growth.clone())];
-    // Some filesystems have blocks that are larger than a page, and take no smaller direct write.
-    let page_size = page::DEFAULT_SIZE.max(place.direct_alignment().unwrap_or(0));
-    if let Err(why) = place.admit_direct(page_size) {
-        lab.leave_out(Part::OVERWRITES, &why);
-        return cases;
-    }
-    let queue = [Engine::Uring, Engine::Libaio].into_iter().find(|&engine| engine::probe(engine, false).is_ok());
-    let tuned = record::tuned(&place.facts().devices);
-    let overwrites = [
-        (Role::LargeWrites, Pattern::Sequential, tuned.block_size, tuned.depth),
-        (Role::RandomWrites, Pattern::Random, page_size, FIRST_RANDOM_DEPTH),
-    ];
-    for (role, pattern, block_size, depth) in overwrites {
-        let (engine, depth) = queue.map_or((Engine::Sync, 1), |engine| (engine, depth));
-        let settings =
-            WriteSettings { engine, io: Io::Direct, block_size, depth, pattern, flush: Flush::None, ..growth.clone() };
-        cases.push(Case::new(role, settings));
-    }
-    cases
-}
-
 impl<'a> RealVolume<'a> {
     pub fn new(args: &'a Checkup, site: Site) -> Self {
         Self { args, site, log: None, file: None }
-    }
-
-    fn most_file_bytes(&self, place: &Place) -> Result<u64> {
-        let wanted = match self.args.size {
-            Some(size) => size.bytes(machine::memory()?.mem_total).clamp(LEAST_FILE, USUAL_SAMPLE),
-            None => USUAL_SAMPLE,
-        };
-        let room = (FILE_SHARE_OF_SPACE * storage::free_bytes(&place.directory)? as f64) as u64;
-        Ok(wanted.min(room - room % MIB))
     }
 }
 
@@ -115,16 +51,18 @@ impl Subject for RealVolume<'_> {
             Part::Commits | Part::PacedCommits => self.site.commits.as_ref().err(),
             Part::WriteRates | Part::WritesAgain => self.site.writes.as_ref().err(),
             Part::Readahead => self.site.may_tune.as_ref().err(),
-            Part::ReadRates | Part::ReadsAgain | Part::Scans | Part::RandomReads | Part::DuringScan => None,
+            Part::ReadRates | Part::ReadsAgain | Part::Scans | Part::RandomReads | Part::DuringScan | Part::Soak => {
+                None
+            }
         }
     }
 
     fn reads(&mut self, lab: &mut Lab, device: &str) -> Result<Rig> {
-        let volume = self.args.forks.volume(std::slice::from_ref(&self.site.path))?.only(device);
+        let volume = self.site.readied.choice.volume(std::slice::from_ref(&self.site.path))?.only(device);
         if volume.devices.is_empty() {
             refuse!("the data on {device} has gone");
         }
-        let scan = Case::new(Role::ScanAtBest, fastest_scan(lab, &volume));
+        let scan = Case::new(Role::ScanAtBest, loads::fastest_scan(lab, &volume));
         let random = Case::new(Role::ManyReads, random::many_at_once(lab, &volume));
         let sparse = Sparseness::of(&volume);
         let mut scanner = reading::scanner(lab, volume, vec![scan, random], Coverage::Spread, lab.options.allow_live)?;
@@ -141,7 +79,7 @@ impl Subject for RealVolume<'_> {
 
     fn writes(&mut self, lab: &mut Lab) -> Result<Rig> {
         let place = self.site.writes.as_ref().expect("a part with an obstacle does not run").clone();
-        let most_bytes = self.most_file_bytes(&place)?;
+        let most_bytes = site::file_bytes(self.args.size, &place)?.min(USUAL_SAMPLE);
         let file = match &self.file {
             Some(file) => Rc::clone(file),
             None if most_bytes == 0 => refuse!("{} is full; free some space there", place.directory.display()),
@@ -150,14 +88,14 @@ impl Subject for RealVolume<'_> {
         lab.record.machine = machine::describe(std::slice::from_ref(&place.filesystem));
         lab.record.machine.filesystems = vec![place.facts()];
         lab.record.dataset = DatasetFacts { files: 1, bytes: file.bytes()?, ..DatasetFacts::default() };
-        lab.record.cases = write_cases(lab, &place);
+        lab.record.cases = loads::write_cases(lab, &place);
         let usual = stretch_bounds(lab);
         let measure = move |case: &Case, turn: Turn| {
             let bounds = turn.within(usual);
             if case.is(Role::Growth) {
                 file.grow(most_bytes, bounds.time.expect("a stretch has a time"), turn.seed)
             } else {
-                file.overwrite(case.settings.write().expect("every case here writes"), bounds, turn.seed)
+                file.overwrite(case.settings.write().expect("every case here writes"), bounds, turn.seed, None)
             }
         };
         Ok(Rig { measure: Box::new(measure), room: None })
@@ -184,9 +122,21 @@ impl Subject for RealVolume<'_> {
         })
     }
 
+    fn soak(&mut self, lab: &mut Lab) -> Result<Box<Hold<'static>>> {
+        let mut loads = vec![SoakLoad::Scan, SoakLoad::Random];
+        // The file of the earlier parts gives up its room first.
+        self.file = None;
+        let place = self.site.writes.as_ref().ok();
+        if place.is_some() {
+            loads.push(SoakLoad::Write);
+        }
+        let data = Some((&self.site.path, &self.site.readied));
+        Ok(RealLoads::new(lab, &loads, &Targets { data, place, size: self.args.size })?.into_hold())
+    }
+
     fn describe(&mut self, lab: &mut Lab, part: Part) -> Result<()> {
         let paths = vec![self.site.path.clone()];
-        let forks = self.args.forks;
+        let forks = self.site.readied.choice;
         match part {
             Part::Scans => Bench::of(paths, forks).measure(lab),
             Part::RandomReads => RandomReads { paths, forks }.measure(lab),
@@ -197,7 +147,8 @@ impl Subject for RealVolume<'_> {
             | Part::ReadRates
             | Part::WriteRates
             | Part::ReadsAgain
-            | Part::WritesAgain => {
+            | Part::WritesAgain
+            | Part::Soak => {
                 unreachable!("the verdict rests on {part:?}, so the plan runs it")
             }
         }

@@ -1,33 +1,33 @@
 //! What a checkup may do at its PATH: what it reads, where it writes and commits, and whether it tries the readahead.
 
 use super::{Checkup, plan};
-use crate::exit::{self, refusal, refuse};
+use crate::exit::{refusal, refuse};
 use crate::experiment::lab::Lab;
-use crate::experiment::{guard, reading, scratch};
+use crate::experiment::loading::{self, Data, Readied};
+use crate::experiment::site::{self, Found};
+use crate::experiment::{guard, reading, scratch, soak};
 use crate::host::leftovers::Temporary;
-use crate::host::storage::{self, Filesystem};
+use crate::host::storage::Filesystem;
 use crate::host::{machine, readahead};
-use crate::limits;
+use crate::record::SoakPlan;
 use crate::settings::{ReadSettings, Settings};
-use crate::units::{DataSize, GIB, MIB, listed, size_text};
+use crate::units::{DataSize, listed, size_text};
 use crate::volume::Volume;
 use crate::workload::commit::WAL_SEGMENT;
-use crate::workload::place::{Place, is_postgres_own};
+use crate::workload::place::Place;
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 
-/// A sample of this size is larger than the cache of a drive or a controller.
-pub const USUAL_SAMPLE: u64 = 2 * GIB;
-/// Without `--size`, the sample takes at most this share of the free space. The file that is written needs room too,
-/// and so does whatever else uses the filesystem.
-const SAMPLE_SHARE_OF_SPACE: f64 = 0.45;
 /// The sample may take this share of the budget to write.
 const SAMPLE_SHARE_OF_BUDGET: f64 = 0.125;
+/// Reading a volume that is still loading may take this share.
+const LOADING_SHARE_OF_BUDGET: f64 = 0.1;
 
 /// Each error is why a part has to be left out.
 pub struct Site {
     /// The data to read.
     pub path: PathBuf,
+    pub readied: Readied,
     pub writes: Result<Place>,
     pub commits: Result<Place>,
     pub may_tune: Result<()>,
@@ -48,40 +48,9 @@ fn announce_tuning(lab: &mut Lab, args: &Checkup, filesystems: &[Filesystem]) ->
     Ok(())
 }
 
-/// What is at PATH.
-enum Found {
-    /// A directory in which a sample can be made.
-    Room(Place),
-    /// Data that can only be read, with the reason why.
-    Data(Box<Volume>, String),
-}
-
-fn look_at(args: &Checkup) -> Result<Found> {
-    let path = &args.path;
-    let list = || args.forks.volume(std::slice::from_ref(path)).map(Box::new);
-    if !path.is_dir() || is_postgres_own(&path.canonicalize()?) || is_postgres_own(&std::path::absolute(path)?) {
-        return Ok(Found::Data(list()?, "seqscan never writes inside a data directory, or to a file or device".into()));
-    }
-    match Place::new(path, 0) {
-        Ok(place) => Ok(Found::Room(place)),
-        Err(error) if exit::is_device_error(&error) => Err(error),
-        // Where no sample can be made, the files that are there will do.
-        Err(why) => match list() {
-            Ok(volume) => Ok(Found::Data(volume, why.to_string())),
-            Err(_) => Err(why),
-        },
-    }
-}
-
 fn make_sample(lab: &mut Lab, args: &Checkup, directory: &Path) -> Result<Temporary> {
     let timetable = plan::timetable(lab);
-    let bytes = match args.size {
-        Some(size) => size.bytes(machine::memory()?.mem_total),
-        None => {
-            let room = (SAMPLE_SHARE_OF_SPACE * storage::free_bytes(directory)? as f64) as u64;
-            USUAL_SAMPLE.min(room - room % MIB).max(MIB)
-        }
-    };
+    let bytes = site::sample_bytes(args.size, directory)?;
     if args.size.is_some() {
         lab.record.run.asked_sample_bytes = Some(bytes);
     }
@@ -110,13 +79,8 @@ impl Site {
         if let Some(directory) = &args.commit_dir {
             commit_place = Some(Place::new(directory, WAL_SEGMENT)?);
         }
-        let found = look_at(args)?;
-        let (filesystems, devices) = match &found {
-            Found::Room(place) => (vec![place.filesystem.clone()], vec![place.filesystem.device_name()]),
-            Found::Data(volume, _) => {
-                (volume.filesystems.clone(), volume.devices.iter().map(|device| device.name.clone()).collect())
-            }
-        };
+        let found = site::look_at(&args.path, args.forks)?;
+        let filesystems = found.filesystems();
         let mut loaded = filesystems.clone();
         if let Some(place) = &commit_place {
             loaded.push(place.filesystem.clone());
@@ -125,17 +89,16 @@ impl Site {
         if let Found::Data(volume, _) = &found {
             volume.admit([Settings::from(ReadSettings::default())].iter(), lab.options.allow_live)?;
         }
-        if devices.is_empty() {
-            refuse!("{} holds no data to read; name a directory in which a sample can be made", args.path.display());
-        }
-        if devices.len() > limits::DEVICES {
-            refuse!(
-                "the data lies on more than the limit of {} devices; name one tablespace at a time",
-                limits::DEVICES
-            );
+        lab.record.run.data_devices = found.devices(&args.path)?;
+        if let Some(time) = args.soak {
+            let writes = matches!(found, Found::Room(_)) || commit_place.is_some();
+            let loads = 2 * lab.record.run.data_devices.len() + usize::from(writes);
+            let write_bytes = if writes { args.write_limit.bytes() } else { 0 };
+            lab.record.run.soak = Some(SoakPlan { seconds: time.as_secs_f64(), write_bytes, sample_seconds: None });
+            lab.observer.note(&format!("after the checkup, {}", soak::announcement(time, loads, write_bytes)));
         }
         let may_tune = announce_tuning(lab, args, &filesystems);
-        lab.record.run.data_devices = devices;
+        let patience = plan::timetable(lab).budget.mul_f64(LOADING_SHARE_OF_BUDGET);
         lab.watch(&loaded)?;
 
         match found {
@@ -147,15 +110,25 @@ impl Site {
                 // Nobody named the sample's files, so there is nothing to tell about them.
                 volume.dataset.notes.clear();
                 adopt(lab, args, &volume)?;
+                let readied = loading::ready(lab, &path, Data::Sample, args.forks, patience)?;
                 let commits = Ok(commit_place.unwrap_or(place.clone()));
-                Ok(Self { path, writes: Ok(place), commits, may_tune, _sample: Some(sample) })
+                Ok(Self { path, readied, writes: Ok(place), commits, may_tune, _sample: Some(sample) })
             }
             Found::Data(volume, why) => {
                 adopt(lab, args, &volume)?;
+                let data = Data::Named(std::slice::from_ref(&args.path));
+                let readied = loading::ready(lab, &args.path, data, args.forks, patience)?;
                 let place = || {
                     commit_place.clone().ok_or_else(|| refusal!("{why}; name a directory for them with --commit-dir"))
                 };
-                Ok(Self { path: args.path.clone(), writes: place(), commits: place(), may_tune, _sample: None })
+                Ok(Self {
+                    path: args.path.clone(),
+                    readied,
+                    writes: place(),
+                    commits: place(),
+                    may_tune,
+                    _sample: None,
+                })
             }
         }
     }

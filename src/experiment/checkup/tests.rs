@@ -2,23 +2,21 @@
 
 use super::plan::{self, Subject};
 use crate::exit::refusal;
-use crate::experiment::Options;
 use crate::experiment::fit::Fitting;
 use crate::experiment::lab::{Lab, WARMUP};
+use crate::experiment::soak::tests::{DIRECTORY, describe_machine, options, simulated_loads};
 use crate::experiment::stretches::Rig;
-use crate::record::{Case, Checkup, DiskFacts, FilesystemFacts, Kind, Part, Record, Role};
+use crate::record::{Case, Checkup, Kind, Part, Record, Role, SoakPlan};
 use crate::schedule::tests::Nobody;
-use crate::schedule::{Effort, Measure, Turn};
-use crate::settings::{CommitSettings, Engine, Flush, Io, Pattern, ReadSettings, Tuned, WriteSettings};
+use crate::schedule::{Effort, Hold, Measure, Turn};
+use crate::settings::{CommitSettings, Engine, Flush, Io, Pattern, ReadSettings, SoakLoad, Tuned, WriteSettings};
 use crate::simulated::{Devices, Dice, Disk, Figures, Shape};
 use crate::units::{GIB, KIB};
 use anyhow::Result;
-use clap::{Args, FromArgMatches};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-const DIRECTORY: &str = "/simulated";
 const LONG: Duration = Duration::from_secs(3600);
 const LARGE: Tuned = Tuned { block_size: 512 * KIB, depth: 8 };
 const SMALL: Tuned = Tuned { block_size: 8 * KIB, depth: 32 };
@@ -26,14 +24,6 @@ const SMALL: Tuned = Tuned { block_size: 8 * KIB, depth: 32 };
 struct SimulatedVolume {
     disk: Rc<Disk>,
     no_readahead: anyhow::Error,
-}
-
-fn describe_machine(lab: &mut Lab) {
-    let devices = vec![DiskFacts { name: Disk::name(0), ..DiskFacts::default() }];
-    lab.record.machine.cpus = Some(2);
-    lab.record.machine.filesystems =
-        vec![FilesystemFacts { devices, directories: vec![DIRECTORY.into()], ..Default::default() }];
-    lab.record.dataset.bytes = GIB;
 }
 
 impl Subject for SimulatedVolume {
@@ -84,6 +74,10 @@ impl Subject for SimulatedVolume {
         }))
     }
 
+    fn soak(&mut self, lab: &mut Lab) -> Result<Box<Hold<'static>>> {
+        Ok(simulated_loads(lab, Rc::clone(&self.disk), &[SoakLoad::Scan, SoakLoad::Random, SoakLoad::Write]))
+    }
+
     /// One case stands in for each part, and takes all of the part's time.
     fn describe(&mut self, lab: &mut Lab, part: Part) -> Result<()> {
         describe_machine(lab);
@@ -103,14 +97,20 @@ impl Subject for SimulatedVolume {
 }
 
 fn run(disk: Disk, budget_seconds: u64) -> Record {
-    let flags = ["checkup".to_string(), "--seed=1".into(), format!("--budget={budget_seconds}s")];
-    let options =
-        Options::from_arg_matches(&Options::augment_args(clap::Command::new("")).get_matches_from(flags)).unwrap();
+    run_and_soak(disk, budget_seconds, None)
+}
+
+fn run_and_soak(disk: Disk, budget_seconds: u64, soak_seconds: Option<f64>) -> Record {
+    let options = options(&["--seed=1".into(), format!("--budget={budget_seconds}s"), "--price=1000".into()]);
     let disk = Rc::new(disk);
     let mut nobody = Nobody;
     let mut lab = Lab::new(Kind::Checkup, &options, &mut nobody, disk.clone());
     describe_machine(&mut lab);
     lab.record.run.data_devices = disk.all_devices().0.map(Disk::name).collect();
+    lab.record.run.table_bytes = Some(100 * GIB);
+    lab.record.run.requirements = vec!["iops>=2500".into()];
+    lab.record.run.soak =
+        soak_seconds.map(|seconds| SoakPlan { seconds, write_bytes: 500 * GIB, sample_seconds: None });
     let ended = plan::run(&mut lab, &mut SimulatedVolume { disk, no_readahead: refusal!("it is not simulated") });
     lab.finish(ended).record
 }
@@ -311,4 +311,61 @@ fn any_budget_is_kept_on_any_disk_and_a_short_one_never_gives_a_wrong_verdict() 
         }
     }
     assert!(run(Disk::new(&[crawling], 1), 300).run.measuring_seconds < Some(60.0), "a very slow disk is judged early");
+}
+
+/// It is sound for five minutes of each load, and then has a tenth of that.
+const BURSTING: Figures = Figures {
+    read_mb_per_s: 20.0,
+    write_mb_per_s: 20.0,
+    iops: 400.0,
+    shape: Shape::Bucket { seconds: 300.0, factor: 10.0 },
+    ..SOUND
+};
+
+fn says(record: &Record, code: &str) -> bool {
+    record.findings.iter().any(|finding| finding.code == code)
+}
+
+#[test]
+fn with_a_soak_the_verdict_the_prices_and_the_forecasts_go_by_the_lasting_rates() {
+    let unsoaked = run(Disk::new(&[BURSTING], 1), 90);
+    assert!(unsoaked.checkup.as_ref().unwrap().fit == Some(true) && says(&unsoaked, "bursts-untested"));
+
+    let record = run_and_soak(Disk::new(&[BURSTING], 1), 90, Some(900.0));
+    assert!(says(&record, "rate-fell") && !says(&record, "bursts-untested") && !says(&record, "stall"));
+    let checkup = record.checkup.unwrap();
+    let rates = [checkup.mb_per_s, checkup.iops, checkup.write_mb_per_s].map(|rate| rate.unwrap().mean.round());
+    assert_eq!((checkup.fit, rates, checkup.requirements[0].met), (Some(false), [20.0, 400.0, 20.0], false));
+    assert_eq!(checkup.price_per_mb_per_s.map(f64::round), Some(50.0));
+    // An earlier load may have spent a little of the credit, which makes a forecast longer.
+    let mb = 100.0 * GIB as f64 / 1e6;
+    let with_all_credit = 300.0 + (mb - 200.0 * 300.0) / 20.0;
+    for seconds in [checkup.scan_seconds.unwrap().best, checkup.load_seconds.unwrap()] {
+        assert!(
+            (0.99 * with_all_credit..1.25 * with_all_credit).contains(&seconds),
+            "{seconds} against {with_all_credit}"
+        );
+    }
+}
+
+#[test]
+fn a_soak_leaves_a_steady_volume_fit_under_any_limiter() {
+    for shape in [Shape::Even, Shape::Window(1.0), Shape::Window(0.4), Shape::Bucket { seconds: 2.0, factor: 3.0 }] {
+        let record = run_and_soak(Disk::new(&[Figures { shape, noise: 0.1, ..SOUND }], 1), 90, Some(300.0));
+        let checkup = record.checkup.as_ref().unwrap();
+        assert!(
+            checkup.fit == Some(true) && (checkup.iops.unwrap().mean / 4000.0 - 1.0).abs() < 0.02,
+            "{shape:?}: {}",
+            verdict(&record)
+        );
+    }
+}
+
+#[test]
+fn a_stop_a_dip_or_a_late_fall_in_the_soak_is_never_called_fit() {
+    let fit = |figures| run_and_soak(Disk::new(&[figures], 1), 90, Some(300.0)).checkup.unwrap().fit;
+    assert_eq!(fit(Figures { stop: Some((500.0, 3.0)), ..SOUND }), Some(false));
+    assert_eq!(fit(Figures { share_at: |at| if (200.0..220.0).contains(&at) { 0.1 } else { 1.0 }, ..SOUND }), None);
+    let began = run(Disk::new(&[SOUND], 1), 90).run.measuring_seconds.unwrap();
+    assert_eq!(fit(Figures { fall: Some((began + 890.0, 0.1)), ..SOUND }), None);
 }

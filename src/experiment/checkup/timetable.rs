@@ -33,6 +33,8 @@ fn usual_seconds(part: Part) -> (f64, f64) {
         Part::Readahead => (5.0, 34.0),
         Part::PacedCommits => (9.5, 12.0),
         Part::WritesAgain | Part::ReadsAgain => (4.0, 7.0),
+        // It comes on top of the budget.
+        Part::Soak => (0.0, 0.0),
     }
 }
 
@@ -44,7 +46,8 @@ fn decides(part: Part) -> bool {
         | Part::WriteRates
         | Part::PacedCommits
         | Part::WritesAgain
-        | Part::ReadsAgain => true,
+        | Part::ReadsAgain
+        | Part::Soak => true,
         Part::RandomReads | Part::Scans | Part::DuringScan | Part::Readahead => false,
     }
 }

@@ -4,7 +4,7 @@ mod drain;
 mod search;
 
 use super::lab::{Experiment, Lab, WARMUP};
-use super::options::ForkChoice;
+use super::options::DataChoice;
 use crate::command::Command;
 use crate::exit::refuse;
 use crate::experiment::{guard, reading};
@@ -56,7 +56,7 @@ pub struct Impact {
     #[arg(value_name = "PATH", required = true)]
     pub paths: Vec<PathBuf>,
     #[command(flatten)]
-    pub forks: ForkChoice,
+    pub forks: DataChoice,
     /// Random 8 KiB reads a second [default: 200, or a third of what the disk can do]
     #[arg(long, value_name = "N", help_heading = FOREGROUND, allow_negative_numbers = true, value_parser = parse::per_second)]
     pub read_rate: Option<u64>,

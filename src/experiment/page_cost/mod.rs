@@ -4,7 +4,7 @@ mod planner;
 mod sizing;
 
 use super::lab::{Experiment, Lab};
-use super::options::ForkChoice;
+use super::options::DataChoice;
 use crate::analysis::page_cost::DEFAULT_CACHED;
 use crate::exit::refuse;
 use crate::experiment::reading;
@@ -32,7 +32,7 @@ pub struct PageCost {
     #[arg(long, value_name = "FRACTION", default_value_t = DEFAULT_CACHED, value_parser = parse_share)]
     cached: f64,
     #[command(flatten)]
-    pub forks: ForkChoice,
+    pub forks: DataChoice,
     /// Try the values on a throwaway PostgreSQL cluster, made in this directory and removed afterwards
     #[arg(long, value_name = "DIR", help_heading = SCRATCH, conflicts_with = "paths")]
     scratch: Option<PathBuf>,

@@ -6,7 +6,7 @@ mod stages;
 mod tests;
 
 use super::lab::{Experiment, Lab, WARMUP};
-use super::options::ForkChoice;
+use super::options::DataChoice;
 use crate::command::Command;
 use crate::exit::refuse;
 use crate::experiment::reading;
@@ -32,7 +32,7 @@ pub struct Tune {
     #[arg(value_name = "PATH", required = true)]
     pub paths: Vec<PathBuf>,
     #[command(flatten)]
-    pub forks: ForkChoice,
+    pub forks: DataChoice,
     /// Whether to leave out the block size and depth.
     #[arg(skip)]
     pub readahead_only: bool,

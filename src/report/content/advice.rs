@@ -12,6 +12,7 @@ fn section(advice: &Advice) -> Section {
     let setting = &advice.setting;
     let value = advice.value.as_deref().unwrap_or_default();
     let heading = match advice.effect {
+        _ if setting == Advice::FIRST_READS => "To read it all once".into(),
         Some(effect) => format!("To set {setting} to {value} (tried here: {} as fast)", words::times(effect.ratio)),
         None => format!("To set {setting} to {value} (an estimate, not tried)"),
     };

@@ -1,7 +1,7 @@
-//! The evidence of `checkup`: its rules, and the charts that its parts supply. The terminal shows none of it.
+//! The evidence of `checkup`: its rules, and the charts that its parts supply. The terminal shows only a soak.
 
 use super::evidence::Rows;
-use super::{curves, rules, stretches};
+use super::{curves, rules, soak, stretches};
 use crate::record::{Case, Part, Record, Role};
 use crate::report::document::{Block, Section};
 
@@ -24,13 +24,14 @@ pub fn sections(record: &Record) -> Vec<Section> {
 /// Where a part comes on the page. The rates that the rules go by come first.
 fn place(part: Part) -> u8 {
     match part {
-        Part::ReadRates | Part::ReadsAgain => 0,
-        Part::WriteRates | Part::WritesAgain => 1,
-        Part::Commits | Part::PacedCommits => 2,
-        Part::Scans => 3,
-        Part::Readahead => 4,
-        Part::RandomReads => 5,
-        Part::DuringScan => 6,
+        Part::Soak => 0,
+        Part::ReadRates | Part::ReadsAgain => 1,
+        Part::WriteRates | Part::WritesAgain => 2,
+        Part::Commits | Part::PacedCommits => 3,
+        Part::Scans => 4,
+        Part::Readahead => 5,
+        Part::RandomReads => 6,
+        Part::DuringScan => 7,
     }
 }
 
@@ -40,6 +41,7 @@ fn of_part(part: Part, own: &Record, checkup: &Record) -> Vec<Section> {
         // A stretch that was cut short still counts for the verdict, so it is shown too.
         Part::ReadRates => return stretches::sections(own, Part::ReadsAgain, checkup),
         Part::WriteRates => return stretches::sections(own, Part::WritesAgain, checkup),
+        Part::Soak => return soak::sections(checkup),
         // Each of these is drawn in the chart of an earlier part.
         Part::ReadsAgain | Part::WritesAgain | Part::PacedCommits => return Vec::new(),
         Part::Scans => Section::detail("Table scans, by each way of reading", [Rows::new(&own.cases).rate_bars()]),

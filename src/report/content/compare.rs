@@ -6,8 +6,9 @@ use crate::analysis::candidates::{self, headline_case};
 use crate::analysis::{forecast, labels, price, words};
 use crate::record::{Candidate, Case, Checkup, Figure, Kind, KnownLatency, Ranks, Record};
 use crate::report::document::{Block, Chart, Section, Table};
+use crate::settings::SoakLoad;
 use crate::stats::Estimate;
-use crate::units::{MB, figure, money, seconds_text};
+use crate::units::{figure, money, seconds_text};
 
 const MB_PER_TB: f64 = 1e6;
 
@@ -55,10 +56,10 @@ pub fn sections(record: &Record) -> Vec<Section> {
     sections
 }
 
-/// Only the cases of `bench` have names that mean the same in every record.
+/// Only the cases of `bench` and `soak` have names that mean the same in every record.
 fn case_label(record: &Record, case: &Case) -> String {
     let name = match record.kind() {
-        Kind::Bench => case.name.as_ref(),
+        Kind::Bench | Kind::Soak => case.name.as_ref(),
         Kind::Scan
         | Kind::RandomReads
         | Kind::Stretches
@@ -103,8 +104,17 @@ fn best_scan_time(record: Option<&Record>, table_bytes: Option<u64>) -> Option<S
     Some(seconds_text(forecast::of(record?, table_bytes?)?.best))
 }
 
-fn least_load_time(growth: Option<Estimate>, table_bytes: Option<u64>) -> Option<String> {
-    Some(seconds_text(table_bytes? as f64 / MB / growth?.mean))
+fn least_load_time(record: Option<&Record>, growth: Option<Estimate>, table_bytes: Option<u64>) -> Option<String> {
+    Some(seconds_text(forecast::load_seconds(record?, table_bytes?, growth?.mean)))
+}
+
+/// The first rate of a load that fell in a soak, and how long it lasted.
+fn burst(record: Option<&Record>, load: SoakLoad) -> Option<String> {
+    let result = record?.soak.iter().find(|result| result.load == load)?;
+    Some(match result.burst_seconds {
+        Some(seconds) => format!("{} for {}", figure(result.first), seconds_text(seconds)),
+        None => format!("none in {}", seconds_text(result.seconds)),
+    })
 }
 
 impl Field<'_> {
@@ -162,15 +172,18 @@ impl Field<'_> {
             [
                 ("scans now, MB/s", candidate.read_mb_per_s.map(words::estimate)),
                 ("scans at best, MB/s", candidate.mb_per_s.map(words::estimate)),
+                ("a burst of scans", burst(record, SoakLoad::Scan)),
                 ("the table's scan at best", best_scan_time(record, table_bytes)),
                 ("IOPS", checkup.iops.map(words::estimate)),
+                ("a burst of IOPS", burst(record, SoakLoad::Random)),
                 ("random read, p50", p50(checkup.read_latency)),
                 ("random read, p99", p99(checkup.read_latency)),
                 ("the same during a scan", p99(checkup.read_latency_during_scan)),
                 ("large writes, MB/s", checkup.write_mb_per_s.map(words::estimate)),
+                ("a burst of writes", burst(record, SoakLoad::Write)),
                 ("random writes, IOPS", checkup.write_iops.map(words::estimate)),
                 ("a new file, MB/s", checkup.grow_mb_per_s.map(words::estimate)),
-                ("the table's load at best", least_load_time(checkup.grow_mb_per_s, table_bytes)),
+                ("the table's load at best", least_load_time(record, checkup.grow_mb_per_s, table_bytes)),
                 ("commits a second", checkup.commits_per_s.map(words::estimate)),
                 ("commit, p99", p99(checkup.commit_latency)),
                 ("paced commit, p99", p99(checkup.paced_commit_latency)),

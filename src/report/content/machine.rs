@@ -32,7 +32,7 @@ pub fn context(record: &Record) -> String {
             format!("prices over a lifetime of {}", seconds_text(record.run.lifetime_seconds)),
         ],
         Kind::Write | Kind::Commit => context_of_writes(record),
-        Kind::Checkup => {
+        Kind::Checkup | Kind::Soak => {
             let mut parts = context_of_reads(record);
             if let Some(seconds) = record.run.measuring_seconds {
                 parts.push(seconds_text(seconds));
@@ -123,7 +123,7 @@ pub fn facts(record: &Record) -> Vec<(&'static str, Option<String>)> {
 pub fn sections(record: &Record) -> Vec<Section> {
     let mut sections = Vec::new();
     let has_interval = |case: &Case| case.summary.headline.is_some_and(|rate| rate.high.is_some());
-    if record.cases.iter().any(has_interval) {
+    if record.cases.iter().any(has_interval) && record.kind() != Kind::Soak {
         let text = "A figure such as 200 ±5 is a mean of repeated trials: the true one lies within that margin 19 times out of 20. \
                     With ±?, there were too few trials to know the margin. \
                     Two cases are the same if they were shown to lie within 5% of each other.";
@@ -145,6 +145,7 @@ pub fn sections(record: &Record) -> Vec<Section> {
         | Kind::Updates
         | Kind::Commit
         | Kind::Impact
+        | Kind::Soak
         | Kind::Checkup => sections.push(machine_section(record)),
     }
     sections.push(Section::detail("To repeat this run", [Block::Code(vec![command_line(record)])]));

@@ -12,6 +12,7 @@ mod page_cost;
 mod planner;
 mod reads;
 mod rules;
+mod soak;
 mod stretches;
 mod tune;
 mod updates;
@@ -24,6 +25,7 @@ use crate::record::{Case, Finding, Kind, Record, Warning};
 pub fn document(record: &Record) -> Document {
     let evidence = match record.kind() {
         Kind::Checkup => checkup::sections(record),
+        Kind::Soak => soak::sections(record),
         Kind::Bench => reads::ladder(record),
         Kind::Updates => updates::sections(record),
         Kind::Planner => planner::sections(record),

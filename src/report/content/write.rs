@@ -105,8 +105,7 @@ fn timeline(case: &Case, label: &str) -> Option<Section> {
 
 /// The MB/s of each interval but the last, which is partial.
 fn rates(series: &Series) -> Vec<f64> {
-    let whole = &series.bytes[..series.bytes.len().saturating_sub(1)];
-    whole.iter().map(|&bytes| bytes as f64 / MB / series.interval_seconds).collect()
+    series.whole_intervals().iter().map(|&bytes| bytes as f64 / MB / series.interval_seconds).collect()
 }
 
 fn by_the_clock(series: &Series) -> Vec<Block> {

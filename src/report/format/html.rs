@@ -30,6 +30,8 @@ fn element(block: &Block) -> Result<Option<Element<'_>>> {
         }
         Block::Table(table) => Some(Element::Table(table)),
         Block::Chart(chart) => svg::draw(chart)?.map(Element::Figure),
+        // The chart beside it shows the same.
+        Block::Course { .. } => None,
         Block::Strip(values) => Some(Element::Code(super::terminal::strip(values))),
     })
 }

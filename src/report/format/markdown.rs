@@ -46,6 +46,7 @@ pub fn render(document: &Document) -> String {
                 Block::Code(lines) => parts.push(code(lines)),
                 Block::Table(content) => parts.push(table(content)),
                 Block::Strip(values) => parts.push(code(&[super::terminal::strip(values)])),
+                Block::Course { rates, mark } => parts.push(code(&super::terminal::course(rates, mark.as_ref()))),
                 Block::Chart(_) => {}
             }
         }

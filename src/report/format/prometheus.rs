@@ -2,7 +2,8 @@
 
 use crate::analysis::candidates;
 use crate::analysis::labels::full_label;
-use crate::record::{Checkup, Kind, KnownLatency, Record, RuleResult};
+use crate::record::{Checkup, Kind, KnownLatency, Record, RuleResult, SoakResult};
+use crate::settings::SoakLoad;
 use crate::stats::Estimate;
 use crate::units::MB;
 use std::collections::{BTreeMap, BTreeSet};
@@ -79,6 +80,12 @@ impl Metrics {
             &[],
             record.page_cost.as_ref().and_then(|cost| cost.suggested),
         );
+        for result in &record.soak {
+            self.add_soak(result);
+        }
+        for loading in &record.first_reads {
+            self.add("still_loading", "1 if first reads are slow.", &[("device", &loading.device)], Some(1.0));
+        }
         match record.kind() {
             Kind::Checkup => {
                 if let Some(checkup) = &record.checkup {
@@ -87,6 +94,8 @@ impl Metrics {
             }
             // It has no cases. `render` adds the records that it compares.
             Kind::Compare => {}
+            // Its loads have been added above.
+            Kind::Soak => {}
             Kind::Bench
             | Kind::Scan
             | Kind::RandomReads
@@ -101,6 +110,22 @@ impl Metrics {
             | Kind::Commit
             | Kind::Impact => self.add_cases(record),
         }
+    }
+
+    fn add_soak(&mut self, result: &SoakResult) {
+        let load = result.load.to_string();
+        let own = [("load", load.as_str()), ("device", result.device.as_deref().unwrap_or_default())];
+        for (which, rate) in [("first", result.first), ("lasting", result.lasting)] {
+            let own = [own[0], own[1], ("rate", which)];
+            if result.load == SoakLoad::Random {
+                self.add("soak_requests_per_second", "The random reads of a soak.", &own, Some(rate));
+            } else {
+                self.add("soak_bytes_per_second", "The throughput of a load in a soak.", &own, Some(rate * MB));
+            }
+        }
+        self.add("soak_fell", "1 if the load's rate fell.", &own, Some(result.fell.into()));
+        self.add("soak_burst_seconds", "When the load's rate fell.", &own, result.burst_seconds);
+        self.add("soak_seconds", "How long the load was held.", &own, Some(result.seconds));
     }
 
     fn add_cases(&mut self, record: &Record) {

@@ -39,6 +39,8 @@ const MOST_FOR_A_CEILING: f64 = 4.0;
 /// An axis stays within these lengths whatever a record holds, since plotters cannot draw an empty or endless one.
 const SHORTEST_AXIS: f64 = 1e-9;
 const LONGEST_AXIS: f64 = 1e18;
+/// A longer timeline is numbered in minutes.
+const MOST_SECONDS: f64 = 300.0;
 
 type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 type Plot<'a, 'b, Y> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64, Y>>;
@@ -115,8 +117,12 @@ pub fn draw(chart: &Chart) -> Result<Option<Figure>> {
             (PLOT_HEIGHT, legend_of_curves(curves))
         }
         Chart::Heat { rows, .. } => (rows.ticks.len() as u32 * 30 + 70, vec![key(BLUE, "■", "MB/s; darker is faster")]),
-        Chart::Timeline { line, names, .. } if !line.is_empty() => {
-            (240, vec![key(BLUE, "━", names[1]), key(RED, "▮", names[2])])
+        Chart::Timeline { line, names, spans, .. } if !line.is_empty() => {
+            let mut legend = vec![key(BLUE, "━", names[1])];
+            if !spans.is_empty() {
+                legend.push(key(RED, "▮", names[2]));
+            }
+            (240, legend)
         }
         Chart::Scatter { points, limit, .. } if !points.is_empty() => (PLOT_HEIGHT, legend_of_scatter(points, *limit)),
         Chart::Prices { points, .. } if !points.is_empty() => {
@@ -326,9 +332,10 @@ fn heat(area: &Area, columns: &Axis, rows: &Axis, cells: &[Vec<Option<f64>>]) ->
 fn timeline(area: &Area, seconds: f64, unit: &str, line: &[(f64, f64)], spans: &[(f64, f64)]) -> Result<()> {
     let top = line.iter().map(|point| point.1).fold(1.0, f64::max) * 1.15;
     let end = seconds.clamp(1e-3, 1e9);
-    let mut plot = plot(area, 0.0..end, 0.0..top, ["seconds", unit], true)?;
+    let (time_unit, unit_seconds) = if end > MOST_SECONDS { ("minutes", 60.0) } else { ("seconds", 1.0) };
+    let mut plot = plot(area, 0.0..end / unit_seconds, 0.0..top, [time_unit, unit], true)?;
     // plotters overflows on a point far outside its axes.
-    let x = |at: f64| at.clamp(0.0, end);
+    let x = |at: f64| at.clamp(0.0, end) / unit_seconds;
     // A short span is widened until it can be seen.
     plot.draw_series(spans.iter().map(|&(at, length)| {
         Rectangle::new(

@@ -1,6 +1,6 @@
 //! One screen of 80 columns.
 
-use crate::report::document::{Block, Document, Table};
+use crate::report::document::{Block, Document, Mark, Table};
 use crate::report::printable;
 use anstyle::{AnsiColor, Style};
 use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, presets};
@@ -75,6 +75,7 @@ fn block(block: &Block) -> Option<String> {
         }
         Block::Table(content) => Some(split(content).iter().map(table).collect::<Vec<_>>().join("\n\n")),
         Block::Strip(values) => Some(strip(values)),
+        Block::Course { rates, mark } => Some(course(rates, mark.as_ref()).join("\n")),
         Block::Chart(_) => None,
     }
 }
@@ -86,6 +87,27 @@ pub fn strip(values: &[f64]) -> String {
     let top = highest(values);
     let level = |column: &[f64]| ((highest(column) / top * LEVELS.len() as f64) as usize).min(LEVELS.len() - 1);
     values.chunks(values.len().div_ceil(WIDTH).max(1)).map(|column| LEVELS[level(column)]).collect()
+}
+
+/// A strip of rates, and under it a line that points at the mark.
+pub fn course(rates: &[f64], mark: Option<&Mark>) -> Vec<String> {
+    let mut columns = Vec::new();
+    for column in 0..WIDTH {
+        let start = column * rates.len() / WIDTH;
+        let own = &rates[start..((column + 1) * rates.len() / WIDTH).max(start + 1)];
+        columns.push(own.iter().sum::<f64>() / own.len() as f64);
+    }
+    let mut lines = vec![strip(&columns)];
+    if let Some(Mark { share, label }) = mark {
+        let column = ((share * WIDTH as f64) as usize).min(WIDTH - 1);
+        let fits_after = column + 2 + display_width(label) <= WIDTH;
+        lines.push(if fits_after {
+            format!("{:column$}↑ {label}", "")
+        } else {
+            format!("{:>column$}↑", format!("{label} "))
+        });
+    }
+    lines
 }
 
 /// The least room that a column needs, with its gap, when its heading and any words in it are wrapped.

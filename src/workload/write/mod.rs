@@ -12,6 +12,7 @@ pub(super) use writer::stamp;
 use super::place::Place;
 use crate::host::counters::{Counters, thread_cpu_seconds};
 use crate::host::sentry::sync_bulk;
+use crate::meter::Gauge;
 use crate::record::{Counts, Trial, WriteTrial};
 use crate::settings::{Bounds, Io, WriteSettings};
 use crate::sys::Features;
@@ -40,10 +41,10 @@ pub fn measure(
 fn run(place: &Place, settings: &WriteSettings, workload: Workload, bounds: Bounds, seed: u64) -> Result<Trial> {
     let bytes = workload.file_bytes - workload.file_bytes % settings.block_size;
     let file = place.filled_file(bytes, settings.block_size, seed)?;
-    overwrite(place, &file, settings, workload, bounds, seed)
+    overwrite(place, &file, settings, workload, bounds, seed, None)
 }
 
-/// Overwrites a file that has been written and synced, and then syncs it again.
+/// Overwrites a file that has been synced, and then syncs it again.
 pub(super) fn overwrite(
     place: &Place,
     file: &File,
@@ -51,6 +52,7 @@ pub(super) fn overwrite(
     workload: Workload,
     bounds: Bounds,
     seed: u64,
+    gauge: Option<&Gauge>,
 ) -> Result<Trial> {
     // The last write is a short one only in a file that is smaller than a block.
     let bytes = workload.file_bytes - workload.file_bytes % settings.block_size.min(workload.file_bytes);
@@ -66,7 +68,7 @@ pub(super) fn overwrite(
     let mut writer = Writer::new(file, settings, seed, &mut features)?;
     let counters = Counters::new(std::slice::from_ref(&place.filesystem));
     let monitor = Monitor::new(file, &counters, workload.stall);
-    let mut timeline = Timeline::new(workload, &monitor);
+    let mut timeline = Timeline::new(workload, &monitor, gauge);
 
     std::thread::scope(|scope| {
         let snapshot = counters.start();

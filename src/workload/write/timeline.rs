@@ -2,7 +2,7 @@
 
 use super::monitor::Monitor;
 use super::silences::Silences;
-use crate::meter::Meter;
+use crate::meter::{Gauge, Meter};
 use crate::record::{Stall, WriteTrial};
 use std::time::Duration;
 
@@ -24,6 +24,8 @@ pub struct Workload {
 
 pub struct Timeline<'a> {
     monitor: &'a Monitor<'a>,
+    /// Through this another thread follows the trial, and may end it.
+    pub gauge: Option<&'a Gauge>,
     silences: Silences,
     meter: Meter,
     stalls: Vec<Stall>,
@@ -38,9 +40,10 @@ fn seconds(ns: u64) -> f64 {
 }
 
 impl<'a> Timeline<'a> {
-    pub fn new(workload: Workload, monitor: &'a Monitor<'a>) -> Self {
+    pub fn new(workload: Workload, monitor: &'a Monitor<'a>, gauge: Option<&'a Gauge>) -> Self {
         Self {
             monitor,
+            gauge,
             silences: Silences::new(workload.stall.as_nanos() as u64),
             meter: Meter::default(),
             stalls: Vec::new(),
@@ -65,6 +68,9 @@ impl<'a> Timeline<'a> {
     pub fn record(&mut self, bytes: usize, issued: u64, written: u64, now: u64) {
         self.monitor.set_waiting(None);
         self.meter.record(bytes, issued, now);
+        if let Some(gauge) = self.gauge {
+            gauge.count(bytes, now);
+        }
         if let Some(from) = self.silences.long_since(issued, now) {
             self.suspect(bytes, from, written, now);
         }

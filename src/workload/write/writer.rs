@@ -6,6 +6,7 @@ use crate::dataset::Span;
 use crate::engine::clock;
 use crate::exit::refuse;
 use crate::interrupt;
+use crate::meter::Gauge;
 use crate::plan::{Blocks, Plan, Request};
 use crate::settings::{Bounds, Engine, Io, WriteSettings};
 use crate::sys::{Aio, Buffers, Direction, Features, Queue, Ring, Transfer};
@@ -114,11 +115,13 @@ impl<'a> Writer<'a> {
         let passes = (0u64..).flat_map(|pass| Plan::new(&blocks, settings.order(), None, seed.wrapping_add(pass), 0));
         let mut requests = (0..bounds.count.unwrap_or(u64::MAX)).zip(passes);
         let deadline = bounds.time.map_or(u64::MAX, |time| time.as_nanos() as u64);
+        let gauge = timeline.gauge;
         let mut next = |now: u64| {
             let (number, request) = requests.next()?;
             // The deadline waits for one write, so that even the shortest trial measures something.
             let timed_out = now >= deadline && number > 0;
-            if timed_out || interrupt::received().is_some() { None } else { Some((number, request)) }
+            let stopped = gauge.is_some_and(Gauge::is_stopped);
+            if timed_out || stopped || interrupt::received().is_some() { None } else { Some((number, request)) }
         };
         match &mut self.route {
             Route::Sync(buffers) => {

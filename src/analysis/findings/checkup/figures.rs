@@ -12,7 +12,7 @@ use crate::analysis::words::{microseconds, sentence, waits};
 use crate::record::{Bottleneck, Cap, Case, Checkup, Finding, KnownLatency, Part, Record, RequirementResult, Role};
 use crate::settings::{Required, Requirement};
 use crate::stats::{Comparison, Verdict};
-use crate::units::{figure, listed, money, seconds_text, size_text};
+use crate::units::{figure, listed, seconds_text, size_text};
 
 fn what_caps(case: &Case, record: &Record) -> &'static str {
     match (case.summary.cap, case.summary.bottleneck) {
@@ -193,19 +193,8 @@ pub fn smaller_sample(record: &Record) -> Option<Finding> {
 }
 
 pub fn price(record: &Record, checkup: &Checkup) -> Option<Finding> {
-    let given = record.price.as_ref()?;
-    let divisible = given.divisible();
-    let mut each = Vec::new();
-    for (rate, amount, unit) in [(checkup.mb_per_s, 1.0, "MB/s"), (checkup.iops, 1000.0, "1,000 IOPS")] {
-        if let Some(rate) = rate {
-            let cost = money(price::per(amount, divisible.amount, rate.mean), divisible.currency.as_deref());
-            each.push(format!("{cost} for each {unit}"));
-        }
-    }
-    if each.is_empty() {
-        return None;
-    }
-    let finding = Finding::new("price", format!("{}: {}.", given.text(), listed(each)));
+    let [mb_per_s, iops] = [checkup.mb_per_s, checkup.iops].map(|rate| rate.map(|rate| rate.mean));
+    let finding = Finding::new("price", format!("{}.", price::of_rates(record, mb_per_s, iops)?));
     Some(
         finding
             .with("price_per_mb_per_s", checkup.price_per_mb_per_s)

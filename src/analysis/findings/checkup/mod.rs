@@ -1,11 +1,12 @@
 //! `checkup`: one verdict, then a line or two on each part.
 
+mod falls;
 mod figures;
 mod readahead;
-mod troubles;
 mod verdict;
 
 use super::common::{self, Answer};
+use super::{loading, standstills};
 use crate::analysis::checkup::rulings;
 use crate::record::{Finding, Part, Record};
 
@@ -15,9 +16,8 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
         answer.advice = tune.advice.clone();
     }
     answer.say(verdict::of(record, checkup, &rulings(record), &answer.advice));
-    for fall in troubles::falls(record) {
-        answer.say(fall);
-    }
+    answer.findings.extend(loading::findings(record));
+    answer.findings.extend(falls::all(record));
 
     let mut topic = |name: &str, part: Option<Part>, findings: Vec<Option<Finding>>| {
         let mut findings: Vec<Finding> = findings.into_iter().flatten().collect();
@@ -35,7 +35,8 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     topic("Random reads", Some(Part::RandomReads), vec![figures::random_reads(record, checkup)]);
     topic("Writes", Some(Part::WriteRates), vec![figures::writes(record, checkup), figures::loading(record, checkup)]);
     topic("Commits", Some(Part::Commits), vec![figures::commits(checkup), figures::flushes(record)]);
-    topic("Stalls", None, troubles::stalls(record));
+    topic("Stalls", None, standstills::seen_or_none(record));
+    topic("Bursts", Some(Part::Soak), falls::bursts(record));
     topic("During a scan", Some(Part::DuringScan), vec![figures::during_a_scan(record)]);
     topic("Readahead", Some(Part::Readahead), readahead::findings(record));
     topic("Sample", None, vec![figures::smaller_sample(record)]);

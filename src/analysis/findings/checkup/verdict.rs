@@ -27,9 +27,11 @@ pub fn of(record: &Record, checkup: &Checkup, rulings: &[Ruling], advice: &[Advi
     if unmet.iter().any(|text| !text.eq_ignore_ascii_case("fit")) {
         sentences.push(format!("Fails what you require: {}. By the usual rules:", listed(unmet)));
     }
+    let fit =
+        if record.first_reads.is_empty() { "Fit for PostgreSQL" } else { "Fit for PostgreSQL once it has loaded" };
     sentences.push(match (checkup.fit, &change) {
-        (Some(true), Some(change)) => format!("Fit for PostgreSQL, with one change: {change}."),
-        (Some(true), None) => "Fit for PostgreSQL.".into(),
+        (Some(true), Some(change)) => format!("{fit}, with one change: {change}."),
+        (Some(true), None) => format!("{fit}."),
         (Some(false), _) => not_fit(record, rulings),
         (None, _) => cannot_tell(record, rulings),
     });
@@ -162,8 +164,19 @@ fn not_checked(record: &Record, checkup: &Checkup) -> Vec<String> {
     if warnings::may_be_unwritten(record) {
         unchecked.push("that this device's blocks were ever written".into());
     }
+    if !record.first_reads.is_empty() {
+        unchecked.push("whether a cache below the OS helped the second reads".into());
+    }
     if checkup.fit != Some(false) || unchecked.is_empty() {
-        unchecked.push("whether these rates last for hours".into());
+        let unfallen = record.soak.iter().filter(|result| !result.fell);
+        unchecked.push(match unfallen.map(|result| result.lasting_seconds).reduce(f64::min) {
+            Some(seconds) => format!("whether the rates that held last beyond {}", seconds_text(seconds)),
+            None if record.soak.is_empty() => "whether these rates last for hours".into(),
+            None => "whether the rates fall again later".into(),
+        });
+    }
+    if checkup.fit != Some(false) && !record.soak.is_empty() {
+        unchecked.push("whether random writes last".into());
     }
     unchecked
 }

@@ -1,18 +1,47 @@
-//! What went wrong during a checkup: rates that fell, and times in which the volume stood still.
+//! The rates that fell during a checkup or its soak, and what is known of the others.
 
 use crate::analysis::checkup::{Dip, deepest_dip, devices, standings};
 use crate::analysis::rules::Load;
-use crate::analysis::standstills;
 use crate::analysis::words::capital;
+use crate::analysis::{advice, findings, forecast, soak};
 use crate::record::{Finding, Record};
-use crate::units::{counted, figure, seconds_text};
+use crate::units::figure;
 
-pub fn falls(record: &Record) -> Vec<Finding> {
+/// The findings on the loads of the soak that `fell`, or on those that did not.
+fn of_soak(record: &Record, fell: bool) -> Vec<Finding> {
+    let all = soak::all(record);
+    let mut found = Vec::new();
+    for index in (0..all.len()).filter(|&index| all[index].course.fall.is_some() == fell) {
+        found.extend(findings::soak::of_load(record, &all, index));
+    }
+    found
+}
+
+/// The rates that held in the soak, or that there was none where one is called for.
+pub fn bursts(record: &Record) -> Vec<Option<Finding>> {
+    if forecast::is_unsoaked_virtual_disk(record) && !record.cases.is_empty() {
+        let command = format!("seqscan soak {}", advice::quoted(record.run.path.as_deref().unwrap_or(".")));
+        let text = format!("Bursts were not tested, and a virtual or cloud disk may slow down later: run `{command}`.");
+        return vec![Some(Finding::new("bursts-untested", text).with("command", command))];
+    }
+    of_soak(record, false).into_iter().map(Some).collect()
+}
+
+pub fn all(record: &Record) -> Vec<Finding> {
     let several = devices(record).len() > 1;
-    let mut findings = Vec::new();
+    let mut findings = of_soak(record, true);
+    if !findings.is_empty() {
+        findings.push(Finding::new(
+            "lasting-rates",
+            "The verdict, the prices and the forecasts go by the rates that last.",
+        ));
+    }
     for load in Load::ALL {
         for standing in standings(record, load) {
             let Some(from) = standing.judged.held.fell_from else { continue };
+            if soak::find(record, load, standing.device.as_deref()).is_some_and(|soaked| soaked.course.fall.is_some()) {
+                continue;
+            }
             let to = standing.judged.held.rate.mean;
             let on = standing.device.as_ref().filter(|_| several).map(|name| format!(" on {name}")).unwrap_or_default();
             let mut text = format!(
@@ -43,36 +72,4 @@ fn dip(record: &Record, load: Load) -> Option<Finding> {
     let text = format!("For a while in the middle of the run, {} fell {fall}.", load.subject());
     let finding = Finding::new("rate-fell", text).with("rule", load.rule_name()).with("part", part.name());
     Some(finding.with("from", from).with("to", to))
-}
-
-/// One finding for each device that stalled, or one that says that none did.
-pub fn stalls(record: &Record) -> Vec<Option<Finding>> {
-    let devices = devices(record);
-    let mut findings = Vec::new();
-    for device in &devices {
-        let standstills = standstills::of(record, device.as_deref());
-        let count = standstills.stalls();
-        let Some(longest) = standstills.longest() else { continue };
-        if count == 0 {
-            continue;
-        }
-        let subject = match device {
-            Some(name) if devices.len() > 1 => name.clone(),
-            _ => "The volume".into(),
-        };
-        let length = seconds_text(longest.seconds);
-        let how = match count {
-            1 => format!("once, for {length}"),
-            _ => format!("{}, the longest for {length}", counted(count, "time")),
-        };
-        let when = longest.at_seconds.map(|at| format!(", {} into the run", seconds_text(at))).unwrap_or_default();
-        let finding = Finding::new("stall", format!("{subject} stood still {how}{when}.")).with("device", device);
-        findings.push(Some(finding.with("count", count).with("longest_seconds", longest.seconds)));
-    }
-    if findings.is_empty() && record.judges_each_device() && !record.cases.is_empty() {
-        let all_watched = devices.iter().all(|device| standstills::of(record, device.as_deref()).was_watched);
-        let text = if all_watched { "None of half a second or more." } else { "None showed in the trials." };
-        findings.push(Some(Finding::new("no-stalls", text)));
-    }
-    findings
 }
