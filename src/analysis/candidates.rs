@@ -178,11 +178,6 @@ pub fn margin(leader: &Candidate, second: &Candidate, weight: impl Fn(&Candidate
     Some(by_trials)
 }
 
-/// Whether its rates are those that last.
-pub fn was_soaked(candidate: &Candidate) -> bool {
-    candidate.record.as_ref().is_some_and(|record| !record.soak.is_empty())
-}
-
 /// Why `--fail-slower` could pass these candidates without having tested them, if it could.
 pub fn untestable(all: &[Candidate]) -> Option<String> {
     let names = names(all);

@@ -13,6 +13,8 @@ const CLEAR_MARGIN: f64 = 0.05;
 const NOTABLE_PART: usize = 4;
 /// Next to a burst that is this many times as long, a first level is only what a limiter lets through at once.
 const MOMENT_PART: usize = 20;
+/// The first rate is taken from this many intervals or more, since requests that finish late make the next one high.
+const LEAST_OPENING: usize = 8;
 /// The lasting level is cut into this many slices, whose scatter gives its interval.
 const SLICES: usize = 10;
 /// The levels place a fall to within this many intervals.
@@ -172,7 +174,8 @@ impl Course {
         let mut level = inner(levels.last()?, all);
         let burst = kept.burst(&levels, kept.mean(&level));
         // A first level that is only a small part of the burst may be a mood.
-        let opening = burst.start..levels[0].end.max(burst.start + burst.len() / NOTABLE_PART);
+        let least = (burst.len() / NOTABLE_PART).max(LEAST_OPENING).min(burst.len());
+        let opening = burst.start..levels[0].end.max(burst.start + least);
         let first = kept.mean(&inner(&opening, all));
         let fall = kept.fall(burst, first, &level);
         let mut lasting_from = kept.starts[levels.last()?.start];

@@ -1,11 +1,11 @@
 //! Warns where the records in a comparison were not measured alike.
 
-use super::candidates::{activity, checkup_of, headline_index, names, was_soaked};
+use super::candidates::{activity, checkup_of, headline_index, names};
 use super::measures;
 use super::rules::Load;
 use super::warner::Warner;
 use super::words::some_of;
-use crate::record::{Candidate, Case, Code, Kind, Machine, Record};
+use crate::record::{Candidate, Case, Code, Kind, Machine, Record, SoakResult};
 use crate::remedy::Remedy;
 use crate::settings::Settings;
 use crate::units::{listed, pace_text, size_text};
@@ -46,9 +46,19 @@ pub fn check(candidates: &[Candidate], warner: &mut Warner) {
     }
     unmeasured_writes(&checkups, warner);
     if let Some([soaked, unsoaked]) = soaked_and_not(candidates) {
-        let cause = format!("A soak was run on {soaked}, but not on {unsoaked}");
+        let cause = format!("A full soak was run on {soaked}, but none or a short one on {unsoaked}");
         warn(warner, cause, "measure each with `seqscan checkup --soak 40m`");
     }
+}
+
+/// Whether a candidate was soaked to the end, and for long enough to have shown a burst like any of the others'.
+fn was_soaked(candidate: &Candidate, all: &[Candidate]) -> bool {
+    let Some(record) = candidate.record.as_deref() else { return false };
+    let mut others = all.iter().filter_map(|other| other.record.as_deref()).flat_map(|other| &other.soak);
+    let is_too_short = |theirs: &SoakResult| {
+        record.soak.iter().any(|own| own.load == theirs.load && !own.fell && Some(own.seconds) < theirs.burst_seconds)
+    };
+    record.soak_record().is_some_and(|soak| soak.complete) && !others.any(is_too_short)
 }
 
 /// The names of the candidates that were soaked and of those that were not, if there are some of each.
@@ -56,7 +66,7 @@ pub fn soaked_and_not(candidates: &[Candidate]) -> Option<[String; 2]> {
     let mut soaked = Vec::new();
     let mut unsoaked = Vec::new();
     for (name, candidate) in names(candidates).into_iter().zip(candidates) {
-        if was_soaked(candidate) { soaked.push(name) } else { unsoaked.push(name) }
+        if was_soaked(candidate, candidates) { soaked.push(name) } else { unsoaked.push(name) }
     }
     if soaked.is_empty() || unsoaked.is_empty() { None } else { Some([soaked, unsoaked].map(some_of)) }
 }

@@ -5,7 +5,7 @@ use super::ranking::best_of;
 use super::rules::Load;
 use super::soak::Together;
 use super::warner::Warner;
-use crate::record::{Case, Code, Kind, Record, ScanSeconds};
+use crate::record::{Case, Code, Kind, Part, Record, ScanSeconds};
 use crate::remedy::{Flag, Remedy};
 use crate::settings::{Pattern, SoakLoad};
 use crate::units::{GIB, MB, seconds_text, size_text};
@@ -18,11 +18,11 @@ const BURST_SECONDS: f64 = 1800.0;
 const FAIR_SAMPLE: f64 = 0.5;
 
 pub fn of(record: &Record, bytes: u64) -> Option<ScanSeconds> {
-    let present = plain_read(record).and_then(|case| case.rate());
     // A long scan has the burst's rate until the credit ends, and then the lasting one.
     if let Some(soaked) = Together::of(record, Load::Scan)
         && (soaked.surplus_mb > 0.0 || record.kind() == Kind::Soak)
     {
+        let present = record.finished(Part::Scans).and_then(plain_read).and_then(|case| case.rate());
         let seconds = |mb_per_s: f64| soaked.seconds_for(bytes, mb_per_s.min(soaked.first));
         return Some(ScanSeconds { present: present.map(seconds), best: seconds(soaked.first) });
     }
@@ -32,7 +32,8 @@ pub fn of(record: &Record, bytes: u64) -> Option<ScanSeconds> {
         Some(best) => best,
         None => best_of(record.cases.iter().filter(is_scan))?,
     };
-    let best = best.rate()?;
+    let best = best.rate().filter(|&rate| rate > 0.0)?;
+    let present = plain_read(record).and_then(|case| case.rate());
     // After a fall, read(2) is no faster than the best way is, whatever it got before.
     let present = if record.soak_record().is_some() { present.map(|rate| rate.min(best)) } else { present };
     Some(ScanSeconds { present: present.map(seconds), best: seconds(best) })

@@ -23,7 +23,7 @@ pub fn of_rates(record: &Record, mb_per_s: Option<f64>, iops: Option<f64>) -> Op
     let divisible = given.divisible();
     let mut each = Vec::new();
     for (rate, amount, unit) in [(mb_per_s, 1.0, "MB/s"), (iops, 1000.0, "1,000 IOPS")] {
-        if let Some(rate) = rate {
+        if let Some(rate) = rate.filter(|&rate| rate > 0.0) {
             let cost = money(per(amount, divisible.amount, rate), divisible.currency.as_deref());
             each.push(format!("{cost} for each {unit}"));
         }

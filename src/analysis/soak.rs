@@ -17,6 +17,8 @@ const PROOF_SHARE_OF_TIME: f64 = 0.05;
 const PRECISION: f64 = 0.03;
 /// A rate that may fall further still meets its rule while it is this many times as high.
 const SAFE_LEAD: f64 = 2.0;
+/// The end of a burst is known only roughly, so only this share of it is sure to have had the first rate.
+const SURELY_IN_BURST: f64 = 0.9;
 /// Writing the sample is worth a word once it took this share of the time that the burst then had.
 const SAMPLE_SHARE_OF_BURST: f64 = 0.05;
 
@@ -77,6 +79,29 @@ impl<'a> Soaked<'a> {
         series(self.load, self.trial)
     }
 
+    /// Whether it is the load that was running when the soak was interrupted, failed or was saved.
+    fn was_cut_short(&self) -> bool {
+        let latest = self.soak.trials().last();
+        !self.soak.complete && latest.is_some_and(|latest| latest.start_seconds == self.trial.start_seconds)
+    }
+
+    /// The lowest that its rate was, or may yet be. `None` if that is not known.
+    pub fn floor(&self) -> Option<f64> {
+        if self.was_cut_short() || self.course.may_fall_further() {
+            return None;
+        }
+        Some(self.course.dips.iter().map(|dip| dip.rate).fold(self.course.lasting.mean, f64::min))
+    }
+
+    /// The rate that the volume could give at this second of the run.
+    pub fn rate_at(&self, seconds: f64) -> f64 {
+        let since_start = seconds - self.trial.start_seconds.unwrap_or(0.0);
+        match self.course.fall {
+            Some(fall) if (0.0..SURELY_IN_BURST * fall.at_seconds).contains(&since_start) => self.course.first,
+            _ => self.course.lasting.mean,
+        }
+    }
+
     /// Whether `--write-limit` ended it.
     pub fn met_write_limit(&self) -> bool {
         let (Some(write), Some(plan)) = (self.case.settings.write(), self.soak.run.soak) else { return false };
@@ -109,6 +134,7 @@ impl<'a> Soaked<'a> {
         let mut judged = stretch::against_rule(self.load, held);
         let least = self.load.least();
         let doubt = match (&judged.answer, self.disturbance()) {
+            (Answer::Met, _) if self.was_cut_short() => Some(Doubt::NotSoaked),
             (Answer::Met, _) if course.may_fall_further() && course.lasting.mean < SAFE_LEAD * least => {
                 Some(Doubt::Unsettled)
             }
@@ -194,7 +220,8 @@ impl Together {
             sum.first += if course.fall.is_some() { course.first } else { course.lasting.mean };
             sum.surplus_mb += course.fall.map_or(0.0, |fall| fall.surplus);
         }
-        together
+        // A device that hung has no rate to divide by.
+        together.filter(|together| together.lasting > 0.0)
     }
 
     /// The seconds that work takes which would run at `mb_per_s` if the credit never ended.

@@ -4,12 +4,13 @@
 //! Both look like a stall. They differ from one in this: up to the end of the wait, the volume has done all that it
 //! can do in that time. So a wait is excused if the volume was as good as fully used in a window that ends with it.
 
+use super::disturbance;
 use super::rules::{
     Answer, BASELINE_IOPS, BASELINE_MB_PER_S, Disturbance, Doubt, LONG_STALL, Load, ONE_REQUEST, SHORT_STALL,
     WAL_P99_US,
 };
+use super::soak::{self, Soaked};
 use super::stretch::{self, Held};
-use super::{disturbance, soak};
 use crate::record::{Case, Kind, Lookback, Record, Role, Trial, Wait};
 use crate::units::MB;
 
@@ -115,14 +116,14 @@ impl Capacity {
         Self { reads, read_bytes: read_mb * MB, writes, written_bytes: written_mb * MB }
     }
 
-    /// What is left of it once a soak has spent the credit.
-    fn lasting(&self, record: &Record, device: Option<&str>) -> Self {
-        let lasting = |load| soak::find(record, load, device).map(|soaked| soaked.course.lasting.mean);
+    /// What is left of it at a second of a soak, which spends the credit.
+    fn in_soak(&self, loads: &[Soaked], seconds: f64) -> Self {
+        let rate = |load| loads.iter().find(|soaked| soaked.load == load).map(|soaked| soaked.rate_at(seconds));
         Self {
-            reads: lasting(Load::RandomReads).unwrap_or(self.reads),
-            read_bytes: lasting(Load::Scan).map_or(self.read_bytes, |mb_per_s| mb_per_s * MB),
+            reads: rate(Load::RandomReads).unwrap_or(self.reads),
+            read_bytes: rate(Load::Scan).map_or(self.read_bytes, |mb_per_s| mb_per_s * MB),
             writes: self.writes,
-            written_bytes: lasting(Load::LargeWrites).map_or(self.written_bytes, |mb_per_s| mb_per_s * MB),
+            written_bytes: rate(Load::LargeWrites).map_or(self.written_bytes, |mb_per_s| mb_per_s * MB),
         }
     }
 
@@ -233,9 +234,12 @@ pub fn of(record: &Record, device: Option<&str>) -> Standstills {
     let mut run_seconds = record.run.measuring_seconds.unwrap_or(f64::INFINITY);
     if let Some(soak) = record.soak_record() {
         run_seconds = soak.trials().find_map(|trial| trial.start_seconds).unwrap_or(run_seconds);
-        let capacity = capacity.lasting(record, device);
-        for wait in waits_of(soak, device).unwrap_or_default().iter().filter(|wait| !capacity.explains(wait)) {
-            all.push(Standstill { under_other_load: true, ..standstill_in(wait, &cases) });
+        let mut loads = soak::all(record);
+        loads.retain(|soaked| soaked.device.as_deref() == device);
+        for wait in waits_of(soak, device).unwrap_or_default() {
+            if !capacity.in_soak(&loads, wait.at_seconds + wait.seconds).explains(wait) {
+                all.push(Standstill { under_other_load: true, ..standstill_in(wait, &cases) });
+            }
         }
     }
     Standstills { all, excused_seconds, was_watched: own_waits.is_some(), run_seconds }

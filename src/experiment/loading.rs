@@ -8,12 +8,20 @@ use crate::exit;
 use crate::plan::extents::FOLIO;
 use crate::record::FirstReads;
 use crate::settings::{Auto, Bounds, Io, ReadSettings};
+use crate::units::MIB;
 use crate::volume::Volume;
 use crate::workload::first_reads;
 use crate::workload::read::{Coverage, Scanner};
 use anyhow::Result;
-use std::path::PathBuf;
+use std::collections::VecDeque;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
+
+/// The search for a file beside the sample looks at no more entries than this, since a directory may hold millions.
+const MOST_ENTRIES: usize = 2000;
+/// In a smaller file, the pages that are tried would lie in blocks that the ones before them have fetched.
+const LEAST_FILE: u64 = 64 * MIB;
 
 /// The data that a run was asked to read.
 #[derive(Clone, Copy)]
@@ -87,6 +95,50 @@ pub fn mention(lab: &mut Lab, scanner: &mut Scanner, data: Data) -> Result<()> {
         // A limit of the host is for the run's own trials to meet and explain.
         Err(error) if exit::is_foreseen(&error) => Ok(()),
         looked => looked.map(drop),
+    }
+}
+
+/// The largest file near the top of a directory, on its own filesystem and outside the sample.
+fn largest_file(directory: &Path, sample: &Path) -> Option<PathBuf> {
+    let device = directory.metadata().ok()?.dev();
+    let mut largest = None;
+    let mut most_bytes = LEAST_FILE;
+    let mut unlisted = VecDeque::from([directory.to_path_buf()]);
+    let mut entries_left = MOST_ENTRIES;
+    while let Some(directory) = unlisted.pop_front() {
+        for entry in directory.read_dir().into_iter().flatten().flatten().take(entries_left) {
+            entries_left -= 1;
+            let Ok(metadata) = entry.metadata() else { continue };
+            if metadata.dev() != device || Some(&*entry.file_name()) == sample.file_name() {
+                continue;
+            }
+            if metadata.is_dir() {
+                unlisted.push_back(entry.path());
+            } else if metadata.is_file() && metadata.len() > most_bytes {
+                most_bytes = metadata.len();
+                largest = Some(entry.path());
+            }
+        }
+    }
+    largest
+}
+
+/// A sample has just been written, so it is never slow to load. A file that was there before it shows what the rest is.
+pub fn look_beside_sample(lab: &mut Lab, directory: &Path, sample: &Path, choice: DataChoice) -> Result<()> {
+    if !lab.record.first_reads.is_empty() {
+        return Ok(());
+    }
+    let Some(file) = largest_file(directory, sample) else { return Ok(()) };
+    let looked = choice
+        .volume(&[file])
+        .and_then(|volume| look(lab, &mut Scanner::new(volume, Coverage::Whole, false)?, Data::Sample));
+    for device in &mut lab.record.first_reads {
+        device.loaded_bytes = Some(0);
+    }
+    match looked {
+        Err(error) if exit::is_device_error(&error) => Err(error),
+        // Nobody named this file, so it is no reason to stop if it cannot be read. An interrupt is noticed again later.
+        _ => Ok(()),
     }
 }
 

@@ -100,11 +100,15 @@ fn check(record: &Record) -> Result<(), String> {
     }
     let impossible_slice =
         record.trials().flat_map(|trial| &trial.slices).any(|slice| slice.seconds < SHORTEST_SECONDS);
+    let mut all_series = record.trials().flat_map(|trial| [&trial.series, &trial.device_series]).flatten();
+    let impossible_series =
+        all_series.any(|series| series.interval_seconds < SHORTEST_SECONDS || series.bytes.len() > limits::INTERVALS);
     let impossible_trial =
         record.trials().any(|trial| trial.seconds < 0.0 || (trial.seconds < SHORTEST_SECONDS && trial.bytes > 0));
     let mut settings = record.cases.iter().map(|case| SavedSettings::of(&case.settings));
     if impossible_trial
         || impossible_slice
+        || impossible_series
         || settings.any(|settings| settings.block_size == 0 || settings.threads == 0 || settings.max_rate == Some(0))
     {
         return Err("is damaged: it holds a time, block size or thread count that cannot be; copy it again".into());

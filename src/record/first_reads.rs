@@ -22,6 +22,6 @@ pub struct FirstReads {
     pub bytes: Option<u64>,
     /// Whether those paths are the volume's devices, and not its files.
     pub are_devices: bool,
-    /// How much of the data the run read once, and then kept to. Null if it measured the data as it found it.
+    /// How much of the data the run read once, and then kept to; 0 if it kept to its own sample. Null if it measured the data as it found it.
     pub loaded_bytes: Option<u64>,
 }

@@ -6,7 +6,7 @@
 
 use super::read::Scanner;
 use crate::record::{PackedHistogram, Steady, Trial};
-use crate::settings::{Bounds, Io, Pattern, ReadSettings};
+use crate::settings::{Bounds, Cache, Io, Pattern, ReadSettings};
 use anyhow::Result;
 use std::time::Duration;
 
@@ -45,7 +45,14 @@ fn fresh_seed() -> u64 {
 /// The filesystems must do direct I/O.
 pub fn time_pages(scanner: &mut Scanner) -> Result<PageTimes> {
     let block_size = scanner.volume.smallest_read(Io::Direct);
-    let page = ReadSettings { io: Io::Direct, pattern: Pattern::Random, block_size, ..ReadSettings::default() }.into();
+    let page = ReadSettings {
+        io: Io::Direct,
+        pattern: Pattern::Random,
+        block_size,
+        cache: Cache::AsIs,
+        ..ReadSettings::default()
+    }
+    .into();
     let mut read = |count: u64, seed: u64| {
         scanner.probe(&page, Bounds { time: Some(TIME_FOR_PAGES), count: Some(count), ..Bounds::default() }, seed)
     };
@@ -65,7 +72,9 @@ pub fn time_pages(scanner: &mut Scanner) -> Result<PageTimes> {
 
 /// What `scan` reads in a while from all over the data, the first time and then the second.
 pub fn time_large_reads(scanner: &mut Scanner, scan: &ReadSettings) -> Result<[Steady; 2]> {
-    let runs = ReadSettings { pattern: Pattern::Random, run_length: BLOCKS_IN_A_RUN, ..scan.clone() }.into();
+    let runs =
+        ReadSettings { pattern: Pattern::Random, run_length: BLOCKS_IN_A_RUN, cache: Cache::AsIs, ..scan.clone() }
+            .into();
     let seed = fresh_seed();
     let bounds = Bounds { time: Some(TIME_FOR_RATE), ..Bounds::default() };
     let first = scanner.probe(&runs, bounds, seed)?;

@@ -50,3 +50,13 @@ fn a_volume_that_is_slow_on_every_read_is_not_said_to_be_loading() {
     let record = disk.run(&format!("scan {disk}/t --time 300ms --repeat 1")).record();
     assert!(finding(&record, "slow-first-reads").is_null() && items(&record["advice"]).is_empty());
 }
+
+#[test]
+fn in_a_directory_the_files_that_were_there_show_it_though_the_sample_is_new() {
+    let disk = need!(with_table(RESTORED));
+    let (record, report) = disk.run(&format!("soak {disk} --load random --size 16M --time 1s")).record_and_report();
+    assert_has(&report, "is still loading");
+    let command = record["advice"][0]["apply"][0].as_str().unwrap();
+    assert_has(command, "seqscan scan /dev/loop");
+    assert_eq!(names(disk.to_string()), ["t"]);
+}

@@ -84,7 +84,7 @@ fn bad_input_is_refused_with_its_remedy_and_leaves_nothing() {
     let disk = need!(Disk::with_table(32));
     let refuses = |flags: &str, cause| disk.run(&format!("soak {disk} {flags}")).refuses(cause);
     refuses("--time 0s", "--time");
-    refuses("--load scan,commits", "scan, random, write");
+    refuses("--load scan,commits", "scan, random and write");
     refuses("--size 64M --write-limit 64M", "raise --write-limit");
     refuses("--size 10G", "free");
     seqscan(&format!("checkup {disk} --keep-readahead --soak 0s")).refuses("--soak");
@@ -125,4 +125,12 @@ fn a_soaked_checkup_goes_by_the_lasting_rate_and_compare_says_when_only_one_was_
             "the rates of soaked are those that lasted in a soak, and those of short may be only a burst's",
         );
     });
+}
+
+#[test]
+fn a_record_whose_series_cannot_be_is_refused() {
+    let dir = Dir::new();
+    let mut record = seqscan(&format!("soak {dir} --load random --size 16M --time 1s")).record();
+    record["cases"][0]["trials"][0]["series"] = serde_json::json!({ "interval_seconds": 0, "bytes": [1, 2, 3, 4] });
+    seqscan(&format!("report {} --html -", dir.write("r.json", record.to_string()))).refuses("is damaged");
 }

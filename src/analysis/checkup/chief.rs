@@ -3,6 +3,7 @@
 use super::standing::{Standing, of_all_devices, standings};
 use crate::analysis::impact::harshest;
 use crate::analysis::rules::Load;
+use crate::analysis::soak::Together;
 use crate::analysis::stretch::FALL;
 use crate::analysis::summary::read_from_storage;
 use crate::record::{Cap, Case, Counts, Part, Record, Role, Steady, Trial, WriteTrial};
@@ -29,6 +30,10 @@ fn slice_as_trial(slice: Steady, whole: &Trial) -> Trial {
         counts,
         ..Trial::default()
     }
+}
+
+fn one_second(mb_per_s: f64) -> Steady {
+    Steady { bytes: (mb_per_s * MB) as u64, seconds: 1.0 }
 }
 
 /// The MB of one of a trial's requests.
@@ -78,17 +83,29 @@ fn of_load(record: &Record, load: Load) -> Option<Case> {
     if has_all && let (Some(trial), Some(mb_per_s)) = (together.trials.first(), together.rate()) {
         let apart_mb = if load.counts_requests() { apart * request_mb(trial) } else { apart };
         if apart_mb < share_that_counts * mb_per_s {
-            let second = Steady { bytes: (apart_mb * MB) as u64, seconds: 1.0 };
-            return Some(at_rate(load, together, Estimate::exact(apart), &[second]));
+            return Some(at_rate(load, together, Estimate::exact(apart), &[one_second(apart_mb)]));
         }
     }
     Some(in_role(load.role(), together))
 }
 
+/// Plain read(2). Its short trials may have had a burst, and it lasts no better than the fastest scan does.
+fn scan_now(record: &Record) -> Option<Case> {
+    let measured = record.finished(Part::Scans)?.case(Role::Read8k)?;
+    if let Some(soaked) = Together::of(record, Load::Scan)
+        && soaked.surplus_mb > 0.0
+        && measured.rate() > Some(soaked.lasting)
+    {
+        let lasting = at_rate(Load::Scan, measured, Estimate::exact(soaked.lasting), &[one_second(soaked.lasting)]);
+        return Some(in_role(Role::ScanNow, &lasting));
+    }
+    Some(in_role(Role::ScanNow, measured))
+}
+
 pub fn gather_cases(record: &mut Record) {
     let playing = |part, role, new_role| Some(in_role(new_role, record.finished(part)?.case(role)?));
     let chief = [
-        playing(Part::Scans, Role::Read8k, Role::ScanNow),
+        scan_now(record),
         of_load(record, Load::Scan),
         playing(Part::RandomReads, Role::OneRead, Role::OneRead),
         of_load(record, Load::RandomReads),

@@ -4,11 +4,12 @@ use super::dips::deepest_dip;
 use super::figure;
 use super::standing::{holds_data, standings};
 use crate::analysis::rules::{Answer, Doubt, Load, WAL_P99_US};
+use crate::analysis::soak::{self, Together};
 use crate::analysis::summary::read_from_storage;
 use crate::analysis::{standstills, wal};
 use crate::record::{Checkup, Code, Part, Record, RequirementResult, Role};
 use crate::settings::{Required, Requirement};
-use crate::stats::Interval;
+use crate::stats::{Estimate, Interval};
 
 /// What is known of a required figure. A time is in seconds.
 #[derive(Default)]
@@ -34,14 +35,31 @@ fn rate(record: &Record, load: Load) -> Known {
     if let Some(dip) = deepest_dip(record, load) {
         return Known::plain(Some(rate.mean * dip.to / dip.from));
     }
-    let is_not_lasting = |answer: &Answer| matches!(answer, Answer::CannotTell(Doubt::NotSoaked | Doubt::Unsettled));
-    if standings.iter().any(|standing| is_not_lasting(&standing.judged.answer)) {
-        return Known { value: Some(rate.mean), bounds: Some(Interval { low: None, high: rate.high }) };
+    if let Some(known) = after_soak(record, load, rate) {
+        return known;
     }
     // A stretch that was too short for slices may have been flattered by a limiter.
     let is_short =
         record.judges_each_device() && matches!(&standings[..], [only] if only.judged.held.slices.is_empty());
     Known { value: Some(rate.mean), bounds: is_short.then_some(Interval { low: rate.low, high: rate.high }) }
+}
+
+/// After a soak, a requirement has to hold down to the lowest rate that the load had there. `None` if it is not soaked.
+fn after_soak(record: &Record, load: Load, rate: Estimate) -> Option<Known> {
+    record.run.soak?;
+    if load == Load::Growth {
+        // A file grows no faster than large writes go on.
+        let writes = Together::of(record, Load::LargeWrites)?;
+        return Some(Known::plain(Some(rate.mean.min(writes.lasting))));
+    }
+    soak::name_of(load)?;
+    let mut low = Some(0.0);
+    for standing in standings(record, load) {
+        let floor = soak::find(record, load, standing.device.as_deref()).and_then(|soaked| soaked.floor());
+        low = low.zip(floor).map(|(sum, floor)| sum + floor);
+    }
+    let low = low.map(|low| low.min(rate.mean));
+    Some(Known { value: Some(rate.mean), bounds: Some(Interval { low, high: Some(rate.mean) }) })
 }
 
 fn commit_p99(record: &Record) -> Known {
@@ -74,6 +92,17 @@ fn commit_p99(record: &Record) -> Known {
     known
 }
 
+fn scan_time(record: &Record, checkup: &Checkup) -> Known {
+    let rate = rate(record, Load::Scan);
+    let (Some(mb_per_s), Some(seconds)) = (rate.value, checkup.scan_seconds) else { return Known::default() };
+    let mut known = Known::plain(Some(seconds.best));
+    if let (Some(_), Some(bounds)) = (record.run.soak, rate.bounds) {
+        let high = bounds.low.map(|low| seconds.best * mb_per_s / low);
+        known.bounds = Some(Interval { low: Some(seconds.best), high });
+    }
+    known
+}
+
 fn known(record: &Record, checkup: &Checkup, required: Required) -> Known {
     let drops_flushes = record.case(Role::Commits).is_some_and(|case| case.warns(Code::FlushIgnored));
     let reads_a_disk =
@@ -91,8 +120,7 @@ fn known(record: &Record, checkup: &Checkup, required: Required) -> Known {
         Required::CommitP99 => commit_p99(record),
         Required::ReadP99 if !reads_a_disk => Known::default(),
         Required::ReadP99 => Known::plain(checkup.read_latency.and_then(|latency| latency.p99_us).map(|us| us / 1e6)),
-        Required::ScanTime if rate(record, Load::Scan).value.is_none() => Known::default(),
-        Required::ScanTime => Known::plain(checkup.scan_seconds.map(|seconds| seconds.best)),
+        Required::ScanTime => scan_time(record, checkup),
     }
 }
 

@@ -15,7 +15,7 @@ pub fn findings(record: &Record) -> Vec<Finding> {
     for device in &record.first_reads {
         let subject = if record.run.data_devices.len() > 1 { &device.device } else { "This volume" };
         let figures = match device.loaded_bytes {
-            Some(_) => "The figures here are of second reads, so they hold only once all of it has been read.",
+            Some(_) => "The figures here are of data that has loaded, so they hold only once all of it has been read.",
             None => "The figures here mix the two, so go by the second, or read it all once and measure again.",
         };
         let [first, second] = [device.first, device.second].map(mb_per_s);

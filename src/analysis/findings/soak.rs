@@ -22,6 +22,7 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
             answer.say(finding);
         }
     }
+    answer.say(shared_cap(&all));
     for stall in standstills::seen(record) {
         answer.say(stall);
     }
@@ -77,6 +78,15 @@ pub fn of_load(record: &Record, all: &[Soaked], index: usize) -> Vec<Finding> {
     }
     findings.extend(spent_credit(record, all, index));
     findings.into_iter().map(|finding| finding.with("load", soaked.name()).with("device", &soaked.device)).collect()
+}
+
+/// The credit may be that of the instance, which all of its volumes share.
+pub fn shared_cap(all: &[Soaked]) -> Option<Finding> {
+    all.iter().find(|soaked| soaked.course.fall.is_some())?;
+    all.iter().find(|soaked| soaked.device != all[0].device)?;
+    let text = "The devices were soaked one at a time, and their rates are added up. If they share a cap, as the volumes \
+                of one instance do, they give less than that together.";
+    Some(Finding::new("soaked-apart", text))
 }
 
 fn held(soaked: &Soaked, subject: &str) -> Finding {
@@ -135,7 +145,8 @@ fn spent_credit(record: &Record, all: &[Soaked], index: usize) -> Option<Finding
     let mut spenders = Vec::new();
     if record.kind() == Kind::Checkup && soaked.course.fall.is_some() {
         spenders.push("the checkup".to_string());
-    } else if index == 0 && soaked.shares_credit_with_sample() {
+    } else if all[..index].iter().all(|earlier| earlier.load == Load::RandomReads) && soaked.shares_credit_with_sample()
+    {
         spenders.push("writing the sample".to_string());
     }
     for earlier in all[..index].iter().filter(|earlier| soaked.shares_credit_with(earlier)) {

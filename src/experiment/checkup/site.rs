@@ -111,6 +111,7 @@ impl Site {
                 volume.dataset.notes.clear();
                 adopt(lab, args, &volume)?;
                 let readied = loading::ready(lab, &path, Data::Sample, args.forks, patience)?;
+                loading::look_beside_sample(lab, &args.path, &path, args.forks)?;
                 let commits = Ok(commit_place.unwrap_or(place.clone()));
                 Ok(Self { path, readied, writes: Ok(place), commits, may_tune, _sample: Some(sample) })
             }

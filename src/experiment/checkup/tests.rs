@@ -369,3 +369,24 @@ fn a_stop_a_dip_or_a_late_fall_in_the_soak_is_never_called_fit() {
     let began = run(Disk::new(&[SOUND], 1), 90).run.measuring_seconds.unwrap();
     assert_eq!(fit(Figures { fall: Some((began + 890.0, 0.1)), ..SOUND }), None);
 }
+
+#[test]
+fn a_load_that_was_cut_short_meets_no_rule_and_no_requirement() {
+    let mut record = run_and_soak(Disk::new(&[SOUND], 1), 90, Some(60.0));
+    record.run.requirements = vec!["write-mb-per-s>100".into(), "scan-time<1h".into()];
+    let mut answers = Vec::new();
+    for is_complete in [true, false] {
+        record.parts.last_mut().unwrap().complete = is_complete;
+        crate::analysis::derive(&mut record);
+        let checkup = record.checkup.as_ref().unwrap();
+        answers.push((checkup.fit, checkup.requirements[0].met, checkup.requirements[1].met));
+    }
+    assert_eq!(answers, [(Some(true), true, true), (None, false, true)]);
+}
+
+#[test]
+fn a_requirement_has_to_hold_in_a_dip_of_the_soak_too() {
+    let dipping = Figures { share_at: |at| if (450.0..480.0).contains(&at) { 0.5 } else { 1.0 }, ..SOUND };
+    let checkup = run_and_soak(Disk::new(&[dipping], 1), 90, Some(300.0)).checkup.unwrap();
+    assert!(checkup.iops.unwrap().mean > 3900.0 && !checkup.requirements[0].met, "{:?}", checkup.requirements);
+}

@@ -206,6 +206,7 @@ impl Experiment for Soak {
             sample = self.make_sample(lab, sample_bytes, &mut plan)?;
             let path = sample.path().to_path_buf();
             data = Some((loading::ready(lab, &path, Data::Sample, self.forks, PATIENCE)?, path));
+            loading::look_beside_sample(lab, &self.path, sample.path(), self.forks)?;
         } else if place.is_none() {
             let named = Data::Named(std::slice::from_ref(&self.path));
             data = Some((loading::ready(lab, &self.path, named, self.forks, PATIENCE)?, self.path.clone()));

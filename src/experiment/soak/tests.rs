@@ -150,12 +150,12 @@ fn of_200_steady_volumes_with_15_percent_of_noise_at_most_two_are_said_to_fall()
     for seed in 0..200 {
         // The noise is anything from a flicker to moods of half a minute.
         let mood_seconds = Dice::new(seed).between(0.05, 30.0);
-        let record = scan(Figures { read_mb_per_s: 30.0, noise: 0.15, mood_seconds, ..FAST }, seed);
+        let record = scan(Figures { read_mb_per_s: 100.0, noise: 0.15, mood_seconds, ..FAST }, seed);
         let result = &record.soak[0];
         if result.fell {
             fallen.push(format!("seed {seed}, moods of {mood_seconds}: {}", said(&record)));
         } else {
-            assert!(is_near(result.lasting, 30.0, 0.1) && result.seconds >= 2400.0, "seed {seed}: {result:?}");
+            assert!(is_near(result.lasting, 100.0, 0.1) && result.seconds >= 2400.0, "seed {seed}: {result:?}");
         }
     }
     println!("{} of 200 were said to fall: {fallen:#?}", fallen.len());
@@ -224,14 +224,21 @@ fn it_says_which_earlier_load_may_have_spent_the_credit() {
 }
 
 #[test]
-fn a_day_keeps_no_more_than_an_hour_does() {
+fn the_record_of_a_day_is_no_larger_than_that_of_an_hour() {
     // Frequent short stops make the list of waits as long as it can get.
-    let figures = Figures { read_mb_per_s: 10.0, stalls: Some((0.3, 5.0)), ..FAST };
-    let [hour, day] = [HOUR, 24.0 * HOUR].map(|seconds| {
+    let figures = Figures { read_mb_per_s: 60.0, stalls: Some((0.3, 5.0)), ..FAST };
+    let hours: f64 = std::env::var("SEQSCAN_SOAK_HOURS").map_or(24.0, |hours| hours.parse().unwrap());
+    let [hour, day] = [HOUR, hours * HOUR].map(|seconds| {
         let record = run(figures, 1, &[SoakLoad::Scan], seconds);
         assert!(record.soak[0].seconds >= seconds && !record.soak[0].fell, "{:?}", record.soak);
         report::render(&record, Format::Json).unwrap().len()
     });
     println!("the record of an hour has {hour} bytes, and that of a day {day}");
     assert!(day < 1_000_000 && day < hour + hour / 10, "{hour} and {day} bytes");
+}
+
+#[test]
+fn a_stop_during_the_burst_is_not_excused_by_the_lasting_rate() {
+    let record = scan(Figures { stop: Some((100.0, 1.0)), ..bursting(SoakLoad::Scan, 1000.0, 200.0, 300.0) }, 1);
+    assert!(said(&record).contains("The volume stood still once"), "{}", said(&record));
 }

@@ -330,7 +330,7 @@ fn heat(area: &Area, columns: &Axis, rows: &Axis, cells: &[Vec<Option<f64>>]) ->
 }
 
 fn timeline(area: &Area, seconds: f64, unit: &str, line: &[(f64, f64)], spans: &[(f64, f64)]) -> Result<()> {
-    let top = line.iter().map(|point| point.1).fold(1.0, f64::max) * 1.15;
+    let top = line.iter().map(|point| point.1).fold(1.0, f64::max).min(LONGEST_AXIS) * 1.15;
     let end = seconds.clamp(1e-3, 1e9);
     let (time_unit, unit_seconds) = if end > MOST_SECONDS { ("minutes", 60.0) } else { ("seconds", 1.0) };
     let mut plot = plot(area, 0.0..end / unit_seconds, 0.0..top, [time_unit, unit], true)?;
@@ -343,7 +343,7 @@ fn timeline(area: &Area, seconds: f64, unit: &str, line: &[(f64, f64)], spans: &
             RED.mix(if length > end / 20.0 { 0.2 } else { 0.5 }).filled(),
         )
     }))?;
-    plot.draw_series(LineSeries::new(line.iter().map(|&(at, y)| (x(at), y.max(0.0))), BLUE.stroke_width(2)))?;
+    plot.draw_series(LineSeries::new(line.iter().map(|&(at, y)| (x(at), y.clamp(0.0, top))), BLUE.stroke_width(2)))?;
     Ok(())
 }
 

@@ -33,9 +33,10 @@ pub fn all(record: &Record) -> Vec<Finding> {
     if !findings.is_empty() {
         findings.push(Finding::new(
             "lasting-rates",
-            "The verdict, the prices and the forecasts go by the rates that last.",
+            "For these, the verdict, the prices and the forecasts go by the lower rate.",
         ));
     }
+    findings.extend(findings::soak::shared_cap(&soak::all(record)));
     for load in Load::ALL {
         for standing in standings(record, load) {
             let Some(from) = standing.judged.held.fell_from else { continue };

@@ -176,7 +176,7 @@ fn not_checked(record: &Record, checkup: &Checkup) -> Vec<String> {
         });
     }
     if checkup.fit != Some(false) && !record.soak.is_empty() {
-        unchecked.push("whether random writes last".into());
+        unchecked.push("random writes and commits without credit".into());
     }
     unchecked
 }
