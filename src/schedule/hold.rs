@@ -66,6 +66,7 @@ pub fn hold_each(
         let mut curves = Curves::default();
         let mut asked_at = 0.0;
         let mut saved_at = 0.0;
+        let mut stopped_at = time.as_secs_f64();
         let ended = hold(index, &case, time, &mut |so_far| {
             let seconds = so_far.seconds;
             let done = (index as f64 + (seconds / time.as_secs_f64()).min(1.0)) / loads as f64;
@@ -80,12 +81,15 @@ pub fn hold_each(
                 return true;
             }
             asked_at = curves.own.whole_seconds();
-            !is_over(&record.cases[index], record)
+            if is_over(&record.cases[index], record) {
+                stopped_at = stopped_at.min(seconds);
+            }
+            seconds < stopped_at
         });
         record.cases[index].trials = vec![match (ended?, record.cases[index].trials.pop()) {
-            // The last looks may have come after the trial's end, while it was being synced or taken down.
+            // The last looks may have come while the queue drained, or while the file was synced.
             (trial, Some(mut seen)) => {
-                let whole_intervals = |interval: f64| (trial.seconds.min(time.as_secs_f64()) / interval) as usize;
+                let whole_intervals = |interval: f64| (trial.seconds.min(stopped_at) / interval) as usize;
                 for series in [&mut seen.series, &mut seen.device_series].into_iter().flatten() {
                     series.end_after(whole_intervals(series.interval_seconds));
                 }
@@ -97,4 +101,27 @@ pub fn hold_each(
         observer.grew(record);
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::Role;
+    use crate::schedule::tests::Nobody;
+    use crate::settings::ReadSettings;
+    use std::time::Instant;
+
+    #[test]
+    fn what_finishes_while_the_queue_drains_is_in_no_whole_interval() {
+        let mut record =
+            Record { cases: vec![Case::new(Role::ScanAtBest, ReadSettings::default())], ..Record::default() };
+        let after = |seconds: u64, bytes| Trial { bytes, seconds: seconds as f64, ..Trial::default() };
+        let hold: &mut Hold = &mut |_, _, _, follower| {
+            let stopped = (1..).find(|&second| !follower(after(second, 100 * second))).unwrap();
+            follower(after(stopped + 1, 100 * stopped + 250));
+            Ok(after(stopped + 1, 100 * stopped + 250))
+        };
+        hold_each(&mut record, &mut Nobody, &Instant::now(), Duration::from_secs(60), hold, |_, _| true).unwrap();
+        assert_eq!(record.cases[0].trials[0].series.as_ref().unwrap().bytes, [100, 100, 100, 100, 100, 250]);
+    }
 }

@@ -156,12 +156,11 @@ fn spent_credit(record: &Record, all: &[Soaked], index: usize) -> Option<Finding
         return None;
     }
     let spenders = capital(&listed(spenders));
-    let mut text = match soaked.course.fall {
-        Some(_) => format!("{spenders} may have spent some of their credit, so a full burst may be longer."),
-        None => format!("{spenders} may have spent their credit, so they may be faster after a rest."),
-    };
+    let effect = if soaked.course.fall.is_some() { "a longer burst" } else { "a burst" };
+    let subject = soaked.load.subject();
+    let mut text = format!("{spenders} may have spent credit first, so after a rest {subject} may get {effect}.");
     if index > 0 && record.kind() == Kind::Soak {
-        text += &format!(" To see, soak with --load {} once it is back.", soaked.name());
+        text += &format!(" To see, soak with --load {} alone.", soaked.name());
     }
     Some(Finding::new("credit-spent", text))
 }

@@ -220,7 +220,7 @@ fn it_says_which_earlier_load_may_have_spent_the_credit() {
     let record = run(figures, 1, &[SoakLoad::Scan, SoakLoad::Random, SoakLoad::Write], 200.0);
     let spenders: Vec<_> = record.soak.iter().map(|result| result.credit_spent_by.clone()).collect();
     assert_eq!(spenders, [vec![], vec![], vec![SoakLoad::Scan]]);
-    assert!(said(&record).contains("The table scans may have spent some of their credit"), "{}", said(&record));
+    assert!(said(&record).contains("The table scans may have spent credit first"), "{}", said(&record));
 }
 
 #[test]

@@ -3,6 +3,8 @@
 use super::machine;
 use super::rules::stall_text;
 use crate::analysis::candidates::{self, headline_case};
+use crate::analysis::rules::Load;
+use crate::analysis::soak::Together;
 use crate::analysis::{forecast, labels, price, words};
 use crate::record::{Candidate, Case, Checkup, Figure, Kind, KnownLatency, Ranks, Record};
 use crate::report::document::{Block, Chart, Section, Table};
@@ -166,6 +168,8 @@ impl Field<'_> {
         let cells = |candidate: &Candidate| {
             let record = candidate.record.as_deref();
             let checkup: Checkup = record.and_then(|record| record.checkup.clone()).unwrap_or_default();
+            let lasting = |load| Some(Estimate::exact(Together::of(record?, load)?.lasting));
+            let iops = checkup.iops.or(lasting(Load::RandomReads));
             let cost = |per: Option<Estimate>, amount: f64| {
                 Some(money(price::per(amount, candidate.price?, per?.mean), self.currency))
             };
@@ -174,12 +178,12 @@ impl Field<'_> {
                 ("scans at best, MB/s", candidate.mb_per_s.map(words::estimate)),
                 ("a burst of scans", burst(record, SoakLoad::Scan)),
                 ("the table's scan at best", best_scan_time(record, table_bytes)),
-                ("IOPS", checkup.iops.map(words::estimate)),
+                ("IOPS", iops.map(words::estimate)),
                 ("a burst of IOPS", burst(record, SoakLoad::Random)),
                 ("random read, p50", p50(checkup.read_latency)),
                 ("random read, p99", p99(checkup.read_latency)),
                 ("the same during a scan", p99(checkup.read_latency_during_scan)),
-                ("large writes, MB/s", checkup.write_mb_per_s.map(words::estimate)),
+                ("large writes, MB/s", checkup.write_mb_per_s.or(lasting(Load::LargeWrites)).map(words::estimate)),
                 ("a burst of writes", burst(record, SoakLoad::Write)),
                 ("random writes, IOPS", checkup.write_iops.map(words::estimate)),
                 ("a new file, MB/s", checkup.grow_mb_per_s.map(words::estimate)),
@@ -189,7 +193,7 @@ impl Field<'_> {
                 ("paced commit, p99", p99(checkup.paced_commit_latency)),
                 ("worst stall", checkup.worst_stall_seconds.map(stall_text)),
                 ("price per MB/s", cost(candidate.mb_per_s, 1.0)),
-                ("price per 1,000 IOPS", cost(checkup.iops, 1000.0)),
+                ("price per 1,000 IOPS", cost(iops, 1000.0)),
             ]
         };
         let all: Vec<_> = self.all.iter().map(cells).collect();
