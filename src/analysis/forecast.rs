@@ -66,10 +66,6 @@ pub(super) fn check(record: &Record, warner: &mut Warner) {
         );
         warner.warn(Code::ShortSample, cause, &[Flag::Size.raise(), Remedy::plain("measure on the real data")]);
     }
-    // A checkup of a virtual disk has a sentence of its own on bursts.
-    if is_unsoaked_virtual_disk(record) {
-        return;
-    }
     for (source, forecast) in forecasts {
         let held = match source.soak.iter().find(|result| result.load == SoakLoad::Scan) {
             Some(result) if result.fell => continue,
@@ -81,13 +77,8 @@ pub(super) fn check(record: &Record, warner: &mut Warner) {
                 "The forecast may be too good: {} is too short to use up a cloud volume's burst allowance",
                 seconds_text(held)
             );
-            warner.warn(Code::ShortSample, cause, &[Remedy::plain("check with `seqscan soak`, at its usual length")]);
+            warner.warn(Code::ShortSample, cause, &[Remedy::plain("check with `seqscan soak`")]);
             return;
         }
     }
-}
-
-pub fn is_unsoaked_virtual_disk(record: &Record) -> bool {
-    let mut disks = record.machine.filesystems.iter().flat_map(|filesystem| &filesystem.devices);
-    record.kind() == Kind::Checkup && record.run.soak.is_none() && disks.any(|disk| disk.is_virtual)
 }

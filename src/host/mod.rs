@@ -37,3 +37,9 @@ fn read_selected(path: impl AsRef<Path>) -> Option<String> {
     let list: String = read_value(path)?;
     Some(list.split(['[', ']']).nth(1).unwrap_or(&list).to_string())
 }
+
+/// The whole disk, since a partition shares its queue and its readahead.
+fn whole_disk(device: &Path) -> Option<PathBuf> {
+    let device = device.canonicalize().ok()?;
+    if device.join("partition").exists() { device.parent().map(Into::into) } else { Some(device) }
+}

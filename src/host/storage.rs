@@ -2,7 +2,7 @@
 
 use super::cgroup::Throttle;
 use super::mounts::Mount;
-use super::{paths_in, read_selected, read_value, virtual_disks};
+use super::{paths_in, read_selected, read_value, virtual_disks, whole_disk};
 use crate::exit::{refusal, refused};
 use crate::record::{DiskFacts, FilesystemFacts, IoLimits};
 use crate::remedy::{Flag, Remedy};
@@ -244,12 +244,6 @@ fn cgroup_limit(disk: &Path, throttle: Throttle) -> Option<u64> {
         together = together.saturating_add(limit);
     }
     Some(together.min(own.unwrap_or(u64::MAX)))
-}
-
-/// The whole disk, since a partition shares its queue and its readahead.
-pub(super) fn whole_disk(device: &Path) -> Option<PathBuf> {
-    let device = device.canonicalize().ok()?;
-    if device.join("partition").exists() { device.parent().map(Into::into) } else { Some(device) }
 }
 
 /// The directories in `sys` of a filesystem's backing device info, and of its whole disks.

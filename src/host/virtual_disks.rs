@@ -1,7 +1,6 @@
 //! Tells from sysfs whether a disk is virtual or a cloud's. Such a disk may be fast only while it has credit.
 
-use super::storage::whole_disk;
-use super::{paths_in, read_value};
+use super::{paths_in, read_value, whole_disk};
 use std::path::Path;
 
 /// The starts of names in a disk's path: the buses of hypervisors, the transports of networks, and virtual drivers.

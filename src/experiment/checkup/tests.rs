@@ -108,7 +108,9 @@ fn run_and_soak(disk: Disk, budget_seconds: u64, soak_seconds: Option<f64>) -> R
     describe_machine(&mut lab);
     lab.record.run.data_devices = disk.all_devices().0.map(Disk::name).collect();
     lab.record.run.table_bytes = Some(100 * GIB);
-    lab.record.run.requirements = vec!["iops>=2500".into()];
+    if soak_seconds.is_some() {
+        lab.record.run.requirements = vec!["iops>=2500".into()];
+    }
     lab.record.run.soak =
         soak_seconds.map(|seconds| SoakPlan { seconds, write_bytes: 500 * GIB, sample_seconds: None });
     let ended = plan::run(&mut lab, &mut SimulatedVolume { disk, no_readahead: refusal!("it is not simulated") });

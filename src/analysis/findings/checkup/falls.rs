@@ -3,7 +3,7 @@
 use crate::analysis::checkup::{Dip, deepest_dip, devices, standings};
 use crate::analysis::rules::Load;
 use crate::analysis::words::capital;
-use crate::analysis::{advice, findings, forecast, soak};
+use crate::analysis::{advice, findings, soak};
 use crate::record::{Finding, Record};
 use crate::units::figure;
 
@@ -19,7 +19,8 @@ fn of_soak(record: &Record, fell: bool) -> Vec<Finding> {
 
 /// The rates that held in the soak, or that there was none where one is called for.
 pub fn bursts(record: &Record) -> Vec<Option<Finding>> {
-    if forecast::is_unsoaked_virtual_disk(record) && !record.cases.is_empty() {
+    let mut disks = record.machine.filesystems.iter().flat_map(|filesystem| &filesystem.devices);
+    if record.run.soak.is_none() && disks.any(|disk| disk.is_virtual) && !record.cases.is_empty() {
         let command = format!("seqscan soak {}", advice::quoted(record.run.path.as_deref().unwrap_or(".")));
         let text = format!("Bursts were not tested, and a virtual or cloud disk may slow down later: run `{command}`.");
         return vec![Some(Finding::new("bursts-untested", text).with("command", command))];
