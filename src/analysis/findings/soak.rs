@@ -13,6 +13,8 @@ use crate::units::{figure, listed, seconds_text};
 /// A fall that takes more than this share of the time before it, and more than these seconds, is not one step.
 const GRADUAL_SHARE: f64 = 0.1;
 const GRADUAL_SECONDS: f64 = 5.0;
+/// If one load ran this many times as long as another, a single time in the headline would be wrong for one of them.
+const UNEQUAL_TIMES: f64 = 1.1;
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     let all = soak::all(record);
@@ -35,12 +37,16 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
 
 fn headline(all: &[Soaked]) -> Option<Finding> {
     let shortest = all.iter().map(|soaked| soaked.course.seconds).reduce(f64::min)?;
+    let longest = all.iter().map(|soaked| soaked.course.seconds).reduce(f64::max)?;
     let fallen: Vec<&Soaked> = all.iter().filter(|soaked| soaked.course.fall.is_some()).collect();
     let is_sure = |soaked: &&Soaked| !soaked.course.may_be_a_dip() && other_cause(soaked).is_none();
     let text = if fallen.iter().any(is_sure) {
         "This volume does not keep its first speed. Plan by the rates that last.".into()
     } else if !fallen.is_empty() {
         "Cannot tell whether this volume keeps its first speed.".into()
+    } else if longest > UNEQUAL_TIMES * shortest {
+        let times = format!("{} to {}", seconds_text(shortest), seconds_text(longest));
+        format!("No rate fell, in loads of {times}. A burst that outlasts its load would not have shown.")
     } else {
         format!("No rate fell in {}. A burst that lasts longer than that would not have shown.", seconds_text(shortest))
     };

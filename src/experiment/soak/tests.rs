@@ -173,6 +173,13 @@ fn with_no_fall_it_says_how_long_the_rate_held_and_claims_no_more() {
     );
 }
 
+#[test]
+fn a_load_that_ended_early_does_not_make_the_whole_soak_look_short() {
+    let figures = Figures { read_mb_per_s: 100.0, write_mb_per_s: 500.0, noise: 0.0, ..FAST };
+    let record = run(figures, 1, &[SoakLoad::Scan, SoakLoad::Write], 2400.0);
+    assert!(said(&record).starts_with("No rate fell, in loads of 17.9 min to 40 min. "), "{}", said(&record));
+}
+
 fn shaped(share_at: fn(f64) -> f64) -> Record {
     scan(Figures { read_mb_per_s: 200.0, noise: 0.05, share_at, ..FAST }, 1)
 }
