@@ -1,5 +1,5 @@
 PREFIX ?= /usr/local
-# PostgreSQL 18 and fio, from conda-forge. The server's user must be able to reach this directory.
+# PostgreSQL 17, 18 and fio, from conda-forge. The server's user must be able to reach this directory.
 export SEQSCAN_TOOLS ?= $(if $(filter 0,$(shell id -u)),/opt/seqscan-tools,$(HOME)/.cache/seqscan-tools)
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release/seqscan
 

@@ -20,6 +20,7 @@ pub enum Command {
     Impact,
     Checkup,
     Soak,
+    Advise,
     Compare,
 }
 
@@ -36,6 +37,7 @@ impl Command {
             Self::Tune | Self::Write => 120,
             Self::Pg => 180,
             Self::Checkup => 300,
+            Self::Advise => 600,
             Self::Soak => 3 * 40 * 60,
             Self::Commit => 30,
             Self::Impact => 80,
@@ -53,7 +55,7 @@ impl Command {
             }
             Self::Write => &[Engine, Io, BlockSize, Depth, Pattern, Size],
             Self::Bench => &[Threads, Work, Size],
-            Self::Pg | Self::PageCost | Self::Checkup => &[Size],
+            Self::Pg | Self::PageCost | Self::Checkup | Self::Advise => &[Size],
             Self::Tune => &[],
         };
         own.contains(&flag) || [Repeat, Warmup, Time, Count, Budget].contains(&flag)

@@ -24,6 +24,8 @@ pub const CONFIG_BYTES: u64 = MIB;
 pub const GROUPS: usize = 100;
 pub const RECORD_BYTES: u64 = 256 * MIB;
 pub const CANDIDATES: usize = 1000;
+/// The versions that `pg --bindir` compares. Each has a cluster of its own.
+pub const SERVERS: usize = 8;
 /// The devices that one checkup judges.
 pub const DEVICES: usize = 100;
 /// A record keeps this many of a device's longest waits, and this many of a trial's latest slices.

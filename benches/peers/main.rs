@@ -2,11 +2,12 @@
 //!
 //! Words after `--` choose the pairs whose names contain them. `SEQSCAN_BENCH_ROUNDS` sets the rounds, and
 //! `SEQSCAN_BINARY` names another build to measure, such as a released one. `SEQSCAN_RUNS` sets how often each
-//! `verdict:` row runs.
+//! `verdict:`, `ceiling:` and `advise:` row runs.
 //!
 //! It fails if a figure misses its known truth. A missed target of speed depends on the machine, and is only reported.
 
 mod pairs;
+mod servers;
 mod setup;
 #[allow(unused, reason = "the tests use the rest of it")]
 #[path = "../../tests/cli/support/mod.rs"]
@@ -20,6 +21,12 @@ use pairs::{Pair, Target};
 use statrs::distribution::{Binomial, DiscreteCDF};
 use support::known_volumes;
 use tools::Outcome;
+
+const OF_SERVERS: [(&str, truths::Measure); 3] = [
+    ("ceiling: a checkup's forecast on the local disk", servers::ceiling),
+    ("advise: 4 ms and 400 MB/s", servers::advice_helps),
+    ("advise: a disk that suits the defaults", servers::no_advice),
+];
 
 /// The median, and the order statistics that hold it with at least 95% confidence.
 fn median_with_interval(mut values: Vec<f64>) -> Result<[f64; 3]> {
@@ -78,7 +85,17 @@ fn main() -> Result<()> {
     ensure!(runs >= 1, "SEQSCAN_RUNS must be 1 or more");
     let chosen = |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word));
     let volumes: Vec<_> = known_volumes::ALL.iter().filter(|volume| chosen(&verdicts::name(volume))).collect();
+    let mut tables = Vec::new();
+    for table_mib in servers::TABLES_MIB {
+        for version in servers::VERSIONS {
+            if chosen(&servers::name(version, table_mib)) {
+                tables.push((version, table_mib));
+            }
+        }
+    }
     let any_chosen = !volumes.is_empty()
+        || !tables.is_empty()
+        || OF_SERVERS.iter().any(|(name, _)| chosen(name))
         || pairs::ALL.iter().any(|(name, _)| chosen(name))
         || truths::ALL.iter().any(|(name, _)| chosen(name));
     ensure!(any_chosen, "no row has any of these words in its name: {}", words.join(" "));
@@ -105,6 +122,24 @@ fn main() -> Result<()> {
     for (name, measure) in truths::ALL.into_iter().filter(|(name, _)| chosen(name)) {
         println!("\n{name}");
         note(name, measure(&bench)?);
+    }
+    let mut errors = Vec::new();
+    for (version, table_mib) in tables {
+        let name = servers::name(version, table_mib);
+        println!("\n{name}");
+        let measured = servers::measure(&bench, version, table_mib)?;
+        errors.extend(measured.iter().map(|row| row.value));
+        note(&name, measured);
+    }
+    if !errors.is_empty() {
+        let [median, ..] = median_with_interval(errors)?;
+        note("server: all these cases", vec![truths::truth("the median, % off", median, 0.0..=5.0)]);
+    }
+    for (name, measure) in OF_SERVERS.into_iter().filter(|(name, _)| chosen(name)) {
+        println!("\n{name}");
+        for _ in 0..runs {
+            note(name, measure(&bench)?);
+        }
     }
     for _ in 0..runs {
         for volume in &volumes {

@@ -8,8 +8,8 @@ use serde_json::Value;
 use std::ops::RangeInclusive;
 use std::time::Instant;
 
-type Rows = Result<Vec<Row>>;
-type Measure = fn(&Bench) -> Rows;
+pub type Rows = Result<Vec<Row>>;
+pub type Measure = fn(&Bench) -> Rows;
 
 pub const ALL: [(&str, Measure); 16] = [
     ("model: 20 ms, 256 channels, 450 MB/s", |bench| fills(bench, &[Model::FAR], true, 0.95)),
@@ -73,7 +73,7 @@ pub const ALL: [(&str, Measure); 16] = [
 
 pub struct Row {
     figure: String,
-    value: f64,
+    pub value: f64,
     wanted: RangeInclusive<f64>,
     /// Whether the range follows from how the disk was made. Otherwise it is a goal, which a slow machine may miss.
     is_truth: bool,

@@ -7,7 +7,7 @@ use crate::truths::{Row, goal, truth};
 use anyhow::{Context, Result};
 
 /// What a checkup of a steady disk should take with no flags.
-const DEFAULT_RUN_SECONDS: f64 = 150.0;
+const DEFAULT_RUN_SECONDS: f64 = 180.0;
 
 pub fn name(volume: &KnownVolume) -> String {
     format!("verdict: {}", volume.name)

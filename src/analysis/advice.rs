@@ -1,11 +1,23 @@
 //! Advice on a setting, with the lines that apply and undo it.
 
 use crate::record::{Advice, DiskFacts, FilesystemFacts};
+use crate::settings::COMBINE_CAP;
 use crate::stats::Comparison;
 use crate::units::{KIB, size_text};
+use std::collections::BTreeMap;
 
 /// `blockdev` counts in sectors of this size, whatever the disk's own.
 const SECTOR_BYTES: u64 = 512;
+
+/// Settings that the server reads only when it starts.
+const NEED_RESTART: [&str; 7] =
+    ["wal_level", "wal_buffers", "max_connections", "io_method", COMBINE_CAP, "shared_buffers", "debug_io_direct"];
+pub const AT_RESTART: &str = "It takes effect when the server restarts.";
+pub const RELOAD: &str = "SELECT pg_reload_conf();";
+
+pub fn needs_restart(setting: &str) -> bool {
+    NEED_RESTART.contains(&setting)
+}
 
 /// Advises `value` only if it beat the present one; otherwise, to keep that.
 pub fn weigh(setting: &str, present: Option<String>, value: String, gain: Option<Comparison>) -> Advice {
@@ -91,12 +103,24 @@ fn keep_readahead(filesystem: &FilesystemFacts, bytes: u64) -> Vec<String> {
 /// Adds the statements for a PostgreSQL setting. `literal` is the value as SQL.
 pub fn with_sql(advice: Advice, literal: &str) -> Advice {
     let name = &advice.setting;
-    let reloaded = |statement: String| vec![statement, "SELECT pg_reload_conf();".into()];
+    let reloaded = |statement: String| vec![statement, RELOAD.into()];
     let undo = match &advice.present {
         Some(present) => format!("ALTER SYSTEM SET {name} = {};", sql_text(present)),
         None => format!("ALTER SYSTEM RESET {name};"),
     };
     Advice { apply: reloaded(format!("ALTER SYSTEM SET {name} = {literal};")), undo: reloaded(undo), ..advice }
+}
+
+/// Adds the statements for the cap that `io_combine_limit` needs raised, if the `tried` settings raised it.
+pub fn with_combine_cap(mut advice: Advice, tried: &BTreeMap<String, String>) -> Advice {
+    if advice.setting == "io_combine_limit"
+        && let Some(cap) = tried.get(COMBINE_CAP)
+    {
+        advice.apply.insert(0, format!("ALTER SYSTEM SET {COMBINE_CAP} = {};", sql_text(cap)));
+        advice.undo.insert(0, format!("ALTER SYSTEM RESET {COMBINE_CAP};"));
+        advice.note = Some(AT_RESTART.into());
+    }
+    advice
 }
 
 pub fn sql_text(value: &str) -> String {

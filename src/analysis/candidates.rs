@@ -39,6 +39,7 @@ pub fn plain_read(record: &Record) -> Option<&Case> {
                 io: Io::Buffered,
                 pattern: Pattern::Sequential,
                 block_size: 8192,
+                postgres: None,
                 ..
             })
         )
@@ -286,6 +287,10 @@ fn names_its_cases(kind: Kind) -> bool {
         | Kind::Write
         | Kind::ServerScan
         | Kind::Updates
+        | Kind::ServerReads
+        | Kind::ServerCpu
+        | Kind::Advise
+        | Kind::Changes
         | Kind::Commit
         | Kind::Impact
         | Kind::Compare => false,

@@ -5,7 +5,7 @@ use super::ranking::best_of;
 use super::rules::Load;
 use super::soak::Together;
 use super::warner::Warner;
-use crate::record::{Case, Code, Kind, Part, Record, ScanSeconds};
+use crate::record::{Case, Code, Kind, Part, Record, Role, ScanSeconds};
 use crate::remedy::{Flag, Remedy};
 use crate::settings::{Pattern, SoakLoad};
 use crate::units::{GIB, MB, seconds_text, size_text};
@@ -37,6 +37,19 @@ pub fn of(record: &Record, bytes: u64) -> Option<ScanSeconds> {
     // After a fall, read(2) is no faster than the best way is, whatever it got before.
     let present = if record.soak_record().is_some() { present.map(|rate| rate.min(best)) } else { present };
     Some(ScanSeconds { present: present.map(seconds), best: seconds(best) })
+}
+
+/// The seconds that a scan of so many bytes takes, if nothing but the volume keeps it below `mb_per_s`.
+pub fn scan_seconds(record: &Record, bytes: u64, mb_per_s: f64) -> f64 {
+    match Together::of(record, Load::Scan) {
+        Some(soaked) if soaked.surplus_mb > 0.0 => soaked.seconds_for(bytes, mb_per_s.min(soaked.first)),
+        _ => bytes as f64 / MB / mb_per_s.min(best_mb_per_s(record)),
+    }
+}
+
+/// No scan lasts at more than a checkup's fastest, whatever a short trial got.
+pub fn best_mb_per_s(record: &Record) -> f64 {
+    record.case(Role::ScanAtBest).and_then(Case::rate).unwrap_or(f64::INFINITY)
 }
 
 /// The least seconds that writing so many bytes to a new file takes, where that grows at `mb_per_s` at first.

@@ -2,7 +2,8 @@
 
 use crate::record::{Case, Role};
 use crate::settings::{
-    Cache, Engine, Flush, Hint, KeyRange, Pattern, ReadSettings, Readahead, Settings, Task, Work, WriteSettings,
+    Cache, Engine, Flush, Hint, KeyRange, Pattern, PostgresReads, ReadSettings, Readahead, Settings, Task, Work,
+    WriteSettings,
 };
 use crate::units::{counted, pace_text, readahead_text, size_text};
 use std::collections::{BTreeMap, BTreeSet};
@@ -62,9 +63,30 @@ fn requests(engine: Engine, block_size: u64, depth: u32, pattern: Pattern, run_l
     ]
 }
 
+fn cache(cache: Cache) -> (Place, Part) {
+    let text = if let Cache::Share(_) = cache { format!("{cache} cached") } else { cache.to_string() };
+    (Place::Cache, part(text, cache == Cache::Cold))
+}
+
+fn of_postgres_reads(read: &ReadSettings, server: PostgresReads) -> Parts {
+    let workers = match server.parallel_workers {
+        0 => "serial".into(),
+        count => format!("with {}", counted(count.into(), "parallel worker")),
+    };
+    let is_bitmap = read.pattern == Pattern::Random;
+    Parts::from([
+        (Place::Engine, part(format!("PostgreSQL {}", server.version), false)),
+        (Place::Method, only_if(is_bitmap, "bitmap scan")),
+        (Place::Threads, only_if(!is_bitmap, workers)),
+        cache(read.cache),
+        readahead(read.readahead),
+    ])
+}
+
 fn of_read(read: &ReadSettings) -> Parts {
-    let cache =
-        if let Cache::Share(_) = read.cache { format!("{} cached", read.cache) } else { read.cache.to_string() };
+    if let Some(server) = read.postgres {
+        return of_postgres_reads(read, server);
+    }
     let prefetch =
         if read.prefetch > 0 { format!("prefetch {}", size_text(read.prefetch)) } else { "no prefetch".into() };
     let work = if read.work == Work::None { "no page work".into() } else { read.work.to_string() };
@@ -74,7 +96,7 @@ fn of_read(read: &ReadSettings) -> Parts {
         (Place::Engine, part(read.engine.abilities().label, false)),
         (Place::Io, part(read.io, false)),
         (Place::Threads, part(threads, read.threads == 1)),
-        (Place::Cache, part(cache, read.cache == Cache::Cold)),
+        cache(read.cache),
         readahead(read.readahead),
         (Place::Hint, part(format!("advice {}", read.hint), read.hint == Hint::Normal)),
         (Place::Prefetch, part(prefetch, read.prefetch == 0)),
@@ -124,12 +146,14 @@ fn parts(settings: &Settings) -> Parts {
         Settings::Idle => Parts::from([(Place::Engine, part("no scan", false))]),
         Settings::Query(query) => {
             let chosen: Vec<String> = query.server.iter().map(|(name, value)| format!("{name}={value}")).collect();
+            let server = query.version.as_ref().map_or("PostgreSQL".into(), |version| format!("PostgreSQL {version}"));
             let task = match query.task {
                 Task::Range { rows, plan } => format!("{plan} scan of {}", key_range(rows)),
+                Task::CachedCount => "scan of a cached table".into(),
                 Task::Count | Task::Updates { .. } => String::new(),
             };
             Parts::from([
-                (Place::Engine, part("PostgreSQL", false)),
+                (Place::Engine, part(server, false)),
                 (Place::Pattern, part(task, false)),
                 (Place::Io, only_if(!settings.uses_page_cache(), query.io)),
                 readahead(query.readahead),

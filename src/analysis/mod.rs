@@ -2,8 +2,10 @@
 //! record alone. A saved record goes through the same steps as a live one.
 
 pub mod advice;
+pub mod advise;
 mod bottleneck;
 pub mod candidates;
+pub mod changes;
 pub mod checkup;
 pub mod course;
 mod disturbance;
@@ -26,6 +28,7 @@ pub mod recommendation;
 pub mod rules;
 mod select;
 mod server;
+pub mod server_scan;
 mod shifts;
 pub mod soak;
 pub mod stalls;
@@ -61,6 +64,10 @@ pub fn derive(record: &mut Record) {
     forecast::check(record, &mut warner);
     match record.kind() {
         Kind::Checkup => record.checkup = Some(checkup::of(record)),
+        Kind::Advise => {
+            record.advise = Some(advise::of(record));
+            advise::pass_on_warnings(record, &mut warner);
+        }
         Kind::Impact => record.impact = Some(impact::of(record)),
         Kind::Tune => record.recommendation = Some(recommendation::of(record)),
         Kind::PageCost | Kind::Planner => record.page_cost = Some(page_cost::of(record)),
@@ -77,7 +84,10 @@ pub fn derive(record: &mut Record) {
         | Kind::Commit
         | Kind::Stretches
         | Kind::PacedCommits
-        | Kind::Soak => {}
+        | Kind::Soak
+        | Kind::ServerReads
+        | Kind::ServerCpu
+        | Kind::Changes => {}
     }
     record.warnings = warner.warnings;
     (record.findings, record.advice) = findings::of(record);
@@ -148,6 +158,10 @@ fn compares_servers(kind: Kind) -> bool {
         | Kind::Compare
         | Kind::Stretches
         | Kind::PacedCommits
-        | Kind::Soak => false,
+        | Kind::Soak
+        | Kind::ServerReads
+        | Kind::ServerCpu
+        | Kind::Advise
+        | Kind::Changes => false,
     }
 }

@@ -1,7 +1,7 @@
 //! Which cases need more trials: those in a comparison that is undecided, or not known closely enough.
 
 use super::ranking::{against, best_among, challenger, challenger_by, rivals, versus};
-use super::{impact, select, server, wal};
+use super::{changes, impact, select, server, wal};
 use crate::record::{Case, Figure, Kind, KnownLatency, Record, Role};
 use crate::stats::Comparison;
 use std::collections::BTreeSet;
@@ -104,10 +104,18 @@ pub fn open_cases(record: &Record, precision: f64) -> Vec<usize> {
         Kind::ServerScan | Kind::Updates => ask_of_server(record, &all, &mut open),
         Kind::Write => ask_of_write(record, &all, &mut open),
         Kind::Impact => ask_of_impact(record, &mut open),
+        Kind::ServerReads => open.alone(0),
+        Kind::Changes => {
+            for tried in changes::tried(record) {
+                if tried.is_open() {
+                    open.indexes.extend([tried.case, tried.baseline]);
+                }
+            }
+        }
         // These choose their own rounds, by questions of their own.
-        Kind::Tune | Kind::Planner | Kind::Stretches | Kind::PacedCommits | Kind::Soak => {}
+        Kind::Tune | Kind::Planner | Kind::Stretches | Kind::PacedCommits | Kind::Soak | Kind::ServerCpu => {}
         // These have no trials of their own.
-        Kind::Checkup | Kind::Compare => {}
+        Kind::Checkup | Kind::Compare | Kind::Advise => {}
     }
     for (index, case) in record.cases.iter().enumerate() {
         let needs_p99 = case.settings.commit().is_some() || case.is(Role::OneRead);

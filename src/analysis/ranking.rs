@@ -121,7 +121,7 @@ pub fn best_among(cases: &[Case], among: &[usize]) -> Option<usize> {
 pub fn best(record: &Record) -> Option<usize> {
     let counts = |case: &Case| match case.settings.task() {
         Some(Task::Updates { .. }) => true,
-        Some(Task::Range { .. }) => false,
+        Some(Task::Range { .. } | Task::CachedCount) => false,
         Some(Task::Count) | None => !case.is_screening() && (case.settings.writes() || read_from_storage(case)),
     };
     best_among(&record.cases, &select::those(&record.cases, counts))
@@ -131,7 +131,7 @@ pub fn best(record: &Record) -> Option<usize> {
 pub fn plain_read_ceiling(cases: &[&Case]) -> Option<(u64, f64)> {
     let size = |case: &Case| {
         let read = case.settings.read()?;
-        (!read.engine.is_queued() && read.uses_page_cache()).then_some(read.block_size)
+        (!read.engine.is_queued() && read.uses_page_cache() && read.postgres.is_none()).then_some(read.block_size)
     };
     let smallest = cases.iter().filter_map(|case| size(case)).min()?;
     let best = best_of(cases.iter().copied().filter(|case| size(case) == Some(smallest)))?;

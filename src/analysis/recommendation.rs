@@ -3,11 +3,14 @@
 use super::ranking::{against, cautious_score};
 use super::summary::read_from_storage;
 use crate::record::{Case, Code, Recommendation, Record, Role};
+use crate::settings::Readahead;
 use crate::stats::{self, Comparison};
 use crate::units::MB;
 
 /// The share of the best rate that a smaller setting must reach.
 pub const GOOD_ENOUGH: f64 = 0.95;
+/// A gain below this is hardly worth a change.
+pub const SMALL_GAIN: f64 = 1.1;
 /// A trial that reads fewer windows of readahead than this measures little but the ramp and one burst.
 pub const FEWEST_WINDOWS: f64 = 6.0;
 /// One trial may take this share of a search's budget, since a verdict needs several trials of two cases.
@@ -40,21 +43,42 @@ pub fn fastest(cases: &[Case], race: Role) -> Option<&Case> {
     Some(&cases[index])
 }
 
-/// The index of the finalist with the smallest settings among those that are nearly as fast as any.
-pub fn smallest_good_index(cases: &[Case], race: Role) -> Option<usize> {
-    let finalists = finalists(cases, race);
-    let (fastest, best_score) = leader(&finalists)?;
-    let mut good = Vec::new();
-    for (index, score) in finalists {
-        // A setting must clear the bar by half its standard error, or noise would too often let a slow one through.
-        let case = &cases[index];
-        let error = stats::variation(&case.scores()).unwrap_or(0.0) / (case.trials.len() as f64).sqrt();
-        if score * (1.0 - error / 2.0) >= GOOD_ENOUGH * best_score {
-            good.push(index);
-        }
+/// The case of a race that had this readahead.
+fn with_readahead(cases: &[Case], race: Role, readahead: Readahead) -> Option<usize> {
+    cases.iter().position(|case| case.is(race) && case.settings.readahead() == readahead)
+}
+
+/// A finalist's score as a share of the best in its race, less half its standard error. Without that, noise would too
+/// often let a slow one through.
+fn share_of_best(cases: &[Case], race: Role, index: usize) -> Option<f64> {
+    let (fastest, best_score) = leader(&finalists(cases, race))?;
+    if index == fastest {
+        return Some(1.0);
     }
-    good.push(fastest);
-    good.into_iter().min_by_key(|&index| {
+    let case = &cases[index];
+    let error = stats::variation(&case.scores()).unwrap_or(0.0) / (case.trials.len() as f64).sqrt();
+    Some(cautious_score(case)? * (1.0 - error / 2.0) / best_score)
+}
+
+/// The index of the finalist with the smallest settings among those that are nearly as fast as any. A readahead that
+/// was also tried on serial scans is only as good as it is at the worse of the two.
+pub fn smallest_good_index(cases: &[Case], race: Role) -> Option<usize> {
+    let has_serial = race == Role::Readahead && finalists(cases, Role::SerialReadahead).len() > 1;
+    let mut shares = Vec::new();
+    for (index, _) in finalists(cases, race) {
+        let mut share = share_of_best(cases, race, index)?;
+        if has_serial {
+            let serial = with_readahead(cases, Role::SerialReadahead, cases[index].settings.readahead());
+            let Some(serial) = serial.and_then(|serial| share_of_best(cases, Role::SerialReadahead, serial)) else {
+                continue;
+            };
+            share = share.min(serial);
+        }
+        shares.push((index, share));
+    }
+    let (_, best_share) = leader(&shares)?;
+    let good = shares.into_iter().filter(|&(_, share)| share >= GOOD_ENOUGH * best_share);
+    good.map(|(index, _)| index).min_by_key(|&index| {
         let read = cases[index].settings.read()?;
         Some((read.readahead.bytes().unwrap_or(u64::MAX), read.block_size, read.depth))
     })
@@ -64,12 +88,48 @@ pub fn smallest_good(cases: &[Case], race: Role) -> Option<&Case> {
     Some(&cases[smallest_good_index(cases, race)?])
 }
 
-/// Sets a finalist for the readahead against case 0, the device as it was found. Any finalist could have been
-/// picked, so the test allows for them all. Case 0 itself has no gain.
+/// What a readahead does to one kind of scan.
+#[derive(Clone, Copy)]
+pub struct Gain {
+    /// The indexes of the cases with the device as it was found, and with that readahead.
+    pub present: usize,
+    pub chosen: usize,
+    pub gap: Comparison,
+    /// Which kind of scan, where two were tried.
+    pub work: Option<&'static str>,
+}
+
+/// Any finalist could have been picked, so the test allows for them all. The present value itself has no gain.
+fn gain_in(cases: &[Case], race: Role, chosen: usize) -> Option<Gain> {
+    let present = cases.iter().position(|case| case.is(race))?;
+    let among: Vec<usize> = finalists(cases, race).into_iter().map(|(index, _)| index).collect();
+    let (_, gap) = against(cases, present, &among).into_iter().find(|&(index, _)| index == chosen)?;
+    Some(Gain { present, chosen, gap, work: None })
+}
+
+/// What a finalist for the readahead does to the scans of the race, and then to serial ones if those were tried too.
+pub fn gains(cases: &[Case], chosen: usize) -> Vec<Gain> {
+    let Some(own) = gain_in(cases, Role::Readahead, chosen) else { return Vec::new() };
+    let serial = with_readahead(cases, Role::SerialReadahead, cases[chosen].settings.readahead());
+    match serial.and_then(|serial| gain_in(cases, Role::SerialReadahead, serial)) {
+        Some(serial) => {
+            vec![Gain { work: Some("parallel scans"), ..own }, Gain { work: Some("serial scans"), ..serial }]
+        }
+        None => vec![own],
+    }
+}
+
+/// The gain that the advice goes by. A change must slow neither kind of scan, and speed up one.
+pub fn deciding(gains: &[Gain]) -> Option<Gain> {
+    let harm = gains.iter().find(|gain| gain.gap.slower());
+    let worthwhile = gains.iter().find(|gain| gain.gap.faster() && gain.gap.ratio >= SMALL_GAIN);
+    let small = gains.iter().find(|gain| gain.gap.faster());
+    let undecided = gains.iter().max_by(|a, b| a.gap.ratio.total_cmp(&b.gap.ratio));
+    harm.or(worthwhile).or(small).or(undecided).copied()
+}
+
 pub fn gain(cases: &[Case], chosen: usize) -> Option<Comparison> {
-    cases.first()?;
-    let among: Vec<usize> = finalists(cases, Role::Readahead).into_iter().map(|(index, _)| index).collect();
-    against(cases, 0, &among).into_iter().find(|&(index, _)| index == chosen).map(|(_, gap)| gap)
+    Some(deciding(&gains(cases, chosen))?.gap)
 }
 
 /// A search that was cut short, or that read a cache, has found nothing to act on.
@@ -102,7 +162,7 @@ pub fn of(record: &Record) -> Recommendation {
 mod tests {
     use super::*;
     use crate::record::{Kind, Trial};
-    use crate::settings::{ReadSettings, Readahead};
+    use crate::settings::ReadSettings;
 
     #[test]
     fn a_change_is_advised_only_for_a_significant_gain() {

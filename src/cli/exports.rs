@@ -4,11 +4,11 @@ use super::console;
 use crate::dataset::{FileId, id_at, layout};
 use crate::exit::{refusal, refuse};
 use crate::record::Record;
-use crate::report::{self, Format};
+use crate::report::{self, CONF_HEADER, Format};
 use anyhow::{Context, Result};
 use rustix::fs::{Access, Mode, OFlags};
 use std::fs::{File, Permissions};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
@@ -31,6 +31,9 @@ pub struct ExportArgs {
     /// Save the figures as metrics, for node_exporter's textfile collector
     #[arg(long, value_name = "FILE", help_heading = "Exports")]
     prometheus: Option<PathBuf>,
+    /// Only `advise` has a flag for it.
+    #[arg(skip)]
+    pub conf: Option<PathBuf>,
 }
 
 #[derive(PartialEq)]
@@ -76,11 +79,18 @@ impl Exports {
             (Format::Markdown, &args.markdown),
             (Format::Html, &args.html),
             (Format::Prometheus, &args.prometheus),
+            (Format::Conf, &args.conf),
         ] {
             let Some(named) = named else { continue };
             let destination = Destination::of(named)?;
             if !matches!(destination, Destination::Stream(_)) && exports.goes_to(&destination) {
                 refuse!("two exports would go to {}; give each its own file", named.display());
+            }
+            if format == Format::Conf && !destination.may_take_settings() {
+                refuse!(
+                    "{} exists and seqscan did not write it, so it is not replaced; name a new file",
+                    named.display()
+                );
             }
             let stale = matches!(&destination, Destination::File(path) if path.exists());
             exports.wanted.push(Export { format, destination, stale });
@@ -170,6 +180,16 @@ impl Export {
 }
 
 impl Destination {
+    /// A slip such as `--conf postgresql.conf` must not replace a server's own settings.
+    fn may_take_settings(&self) -> bool {
+        let Self::File(path) = self else { return true };
+        let mut start = Vec::new();
+        match File::open(path).and_then(|file| file.take(CONF_HEADER.len() as u64).read_to_end(&mut start)) {
+            Ok(_) => start.is_empty() || start == CONF_HEADER.as_bytes(),
+            Err(error) => error.kind() == io::ErrorKind::NotFound,
+        }
+    }
+
     fn of(named: &Path) -> Result<Self> {
         let unwritable = |error: io::Error| {
             refusal!("cannot write {}: {error}; name a file in a directory that you can write to", named.display())

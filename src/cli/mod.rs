@@ -1,5 +1,6 @@
 //! Parses the command line, calls one experiment, then prints and saves. It decides nothing.
 
+mod advise;
 mod compare;
 mod config;
 mod console;
@@ -45,6 +46,10 @@ enum Command {
         arg.hide(is_of_rounds)
     }))]
     Soak(Measured<Soak>),
+    /// Find out in ten minutes what to set: the readahead and PostgreSQL's I/O settings, tried on a real server
+    #[command(before_help = "Example: sudo seqscan advise /mnt/new-volume --conf seqscan.conf")]
+    #[command(mut_arg("budget", budget_help(Measuring::Advise)))]
+    Advise(advise::Args),
     /// Find how fast tables can be scanned, what the bottleneck is, and whether io_uring helps
     #[command(before_help = "Example: seqscan bench /var/lib/postgresql/18/main --allow-live")]
     #[command(mut_arg("budget", budget_help(Measuring::Bench)))]
@@ -109,7 +114,7 @@ fn budget_help(command: Measuring) -> impl FnOnce(clap::Arg) -> clap::Arg {
                 "{rounds} [default: {default}, but at least 3 rounds]. With --scratch, the time for the whole run, with making the cluster [default: 4m]"
             )
         }
-        Measuring::Checkup => format!("The time that all the parts share [default: {default}]"),
+        Measuring::Checkup | Measuring::Advise => format!("The time that all the parts share [default: {default}]"),
         Measuring::Tune => format!("Search for this long at most [default: {default}]"),
         _ => format!("{rounds} [default: {default}, but at least 3 rounds]"),
     };
@@ -121,6 +126,7 @@ fn dispatch(command: Command) -> Result<u8> {
     match command {
         Command::Checkup(args) => args.run(),
         Command::Soak(args) => args.run(),
+        Command::Advise(args) => advise::run(args),
         Command::Bench(args) => args.run(),
         Command::Scan(args) => scan::run(args),
         Command::Tune(args) => args.run(),

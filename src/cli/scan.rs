@@ -7,7 +7,7 @@ use crate::exit;
 use crate::experiment::DataChoice;
 use crate::experiment::scan::Scan;
 use crate::report::fio;
-use crate::settings::ReadAxes;
+use crate::settings::{AS_POSTGRES, ReadAxes, ServerShape, parse_version};
 use anyhow::Result;
 use std::path::PathBuf;
 
@@ -42,6 +42,11 @@ pub struct Args {
     forks: DataChoice,
     #[command(flatten)]
     pub(super) axes: ReadAxes,
+    /// Read as these major versions scan a table, 13 to 18; with --pattern random, as their bitmap scans do
+    #[arg(long, value_name = "LIST", help_heading = AS_POSTGRES, value_delimiter = ',', value_parser = parse_version)]
+    postgres: Vec<u32>,
+    #[command(flatten)]
+    shape: ServerShape,
     #[command(flatten)]
     shared: Shared,
 }
@@ -53,6 +58,8 @@ pub fn run(args: Args) -> Result<u8> {
     let scan = Scan {
         paths: args.paths.clone(),
         forks: args.forks,
+        postgres: args.postgres.clone(),
+        shape: args.shape,
         groups: groups.iter().map(|(name, group)| (name.clone(), group.axes.clone())).collect(),
     };
     if args.dry_run {

@@ -26,7 +26,7 @@ pub struct Shared {
     #[command(flatten)]
     pub options: Options,
     #[command(flatten)]
-    exports: ExportArgs,
+    pub exports: ExportArgs,
 }
 
 /// The command line of an experiment whose fields are its flags.

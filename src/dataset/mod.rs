@@ -93,6 +93,15 @@ impl Dataset {
         relations.into_iter().find(|(first, _)| first.is_table()).map(|(first, bytes)| (&*first.path, bytes))
     }
 
+    /// The major version of the cluster or the tablespace that the files belong to, if they belong to one.
+    pub fn postgres_version(&self) -> Option<u32> {
+        let text = match self.clusters.first() {
+            Some(cluster) => std::fs::read_to_string(cluster.join("PG_VERSION")).ok()?,
+            None => self.files.first()?.path.ancestors().find_map(layout::tablespace_version)?.into(),
+        };
+        text.trim().split('.').next()?.parse().ok()
+    }
+
     pub fn cluster_index(&mut self, directory: &Path) -> u32 {
         if let Some(index) = self.clusters.iter().position(|cluster| cluster == directory) {
             return index as u32;

@@ -5,6 +5,7 @@ mod combine;
 mod conformance;
 mod files;
 mod pacer;
+mod postgres;
 mod prefetch;
 mod queued;
 mod reader;
@@ -78,6 +79,9 @@ impl Job<'_> {
     /// The size of one buffer, which is that of the longest request. Among small files, a whole block would be
     /// memory that is cleared and never used.
     fn slot_bytes(&self) -> usize {
+        if self.settings.postgres.is_some() {
+            return self.settings.block_size as usize;
+        }
         let longest = self.lanes.iter().map(|lane| lane.blocks.longest).fold(1, u64::max);
         (longest as usize).next_multiple_of(self.alignment)
     }
@@ -101,8 +105,15 @@ fn read_share<'a>(
     thread: u32,
     failed: &'a AtomicBool,
     pacer: Option<&'a Pacer>,
+    scan: Option<&postgres::Scan>,
     timer: Timer,
 ) -> Result<Share<'a>> {
+    if let Some(scan) = scan {
+        // Any process may come to any file, so each opens them as a lone reader would.
+        let mut reader = Reader::new(job, lane, 0, failed, None)?;
+        let timing = postgres::run(&mut reader, scan, thread, timer)?;
+        return Ok(Share { reader, timing });
+    }
     let mut reader = Reader::new(job, lane, thread, failed, pacer)?;
     let timing = match job.settings.engine {
         Engine::Sync => sync::run(&mut reader, timer),
@@ -121,13 +132,17 @@ pub fn run(job: &Job, counters: &Counters, meanwhile: impl FnOnce(&dyn Fn())) ->
     let pacer = job.settings.max_rate.map(Pacer::new);
     let failed = AtomicBool::new(false);
     let (start_lock, end_lock) = (RwLock::new(()), RwLock::new(()));
+    let mut scans = Vec::new();
+    for lane in &job.lanes {
+        scans.push(job.settings.postgres.map(|server| postgres::Scan::new(job, lane, server)));
+    }
     std::thread::scope(|scope| {
         let (hold_start, hold_end) = (start_lock.write(), end_lock.write());
         // Nothing is ever sent on these channels. `recv` returns when every thread has dropped its sender.
         let (ready, all_ready) = mpsc::channel();
         let (done, all_done) = mpsc::channel();
         let mut threads = Vec::new();
-        for lane in &job.lanes {
+        for (lane, scan) in job.lanes.iter().zip(&scans) {
             for thread in 0..job.settings.threads {
                 let timer = Timer {
                     start: Checkpoint { arrived: ready.clone(), released: &start_lock },
@@ -135,7 +150,7 @@ pub fn run(job: &Job, counters: &Counters, meanwhile: impl FnOnce(&dyn Fn())) ->
                 };
                 let (failed, pacer) = (&failed, pacer.as_ref());
                 let read = move || {
-                    let share = read_share(job, lane, thread, failed, pacer, timer);
+                    let share = read_share(job, lane, thread, failed, pacer, scan.as_ref(), timer);
                     if share.is_err() {
                         failed.store(true, Ordering::Relaxed);
                     }

@@ -147,34 +147,48 @@ impl<'a> Reader<'a> {
         if self.job.settings.io == Io::Dontcache { libc::RWF_DONTCACHE } else { 0 }
     }
 
-    /// The next read, to be issued at `now`; `None` once the trial is over.
+    /// Whether the trial's time is up, or something has stopped it.
     #[inline]
-    pub fn next(&mut self, now: u64) -> Result<Option<Read>> {
+    pub fn is_over(&self, now: u64) -> bool {
         // The deadline waits for one result, so that even the shortest trial measures something.
         let timed_out = now >= self.deadline && self.meter.latency.count() > 0;
         let stopped = self.job.gauge.is_some_and(Gauge::is_stopped);
-        if timed_out || stopped || interrupt::received().is_some() || self.failed.load(Ordering::Relaxed) {
+        timed_out || stopped || interrupt::received().is_some() || self.failed.load(Ordering::Relaxed)
+    }
+
+    /// The next read of the plan, to be issued at `now`; `None` once the trial is over.
+    #[inline]
+    pub fn next(&mut self, now: u64) -> Result<Option<Read>> {
+        if self.is_over(now) {
             return Ok(None);
         }
         while let Some(request) = self.plan.next().or_else(|| self.start_again()) {
             if let Some(prefetcher) = &mut self.prefetcher {
                 prefetcher.advance(request.len, &mut self.files)?;
             }
-            let Some(file_slot) = self.files.find(request.file)? else {
-                self.cut_short = true;
-                continue;
-            };
-            let turn = match self.pacer {
-                Some(pacer) => pacer.reserve(request.len, now),
-                None => 0..0,
-            };
-            if turn.start >= self.deadline {
-                return Ok(None);
+            let Some(mut read) = self.begin(request, now)? else { continue };
+            if let Some(pacer) = self.pacer {
+                let turn = pacer.reserve(request.len, now);
+                if turn.start >= self.deadline {
+                    self.files.release(read.file_slot);
+                    return Ok(None);
+                }
+                read.issued = now.max(turn.end);
             }
-            self.files.hold(file_slot);
-            return Ok(Some(Read { request, file_slot, done: 0, issued: now.max(turn.end), retries: 0 }));
+            return Ok(Some(read));
         }
         Ok(None)
+    }
+
+    /// Finds and holds the file of a request. `None` if that has vanished.
+    #[inline]
+    pub fn begin(&mut self, request: Request, now: u64) -> Result<Option<Read>> {
+        let Some(file_slot) = self.files.find(request.file)? else {
+            self.cut_short = true;
+            return Ok(None);
+        };
+        self.files.hold(file_slot);
+        Ok(Some(Read { request, file_slot, done: 0, issued: now, retries: 0 }))
     }
 
     #[cold]

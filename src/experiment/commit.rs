@@ -117,7 +117,7 @@ fn pace(lab: &mut Lab, logs: &[Arc<Log>]) -> Result<()> {
         let settings = settings_of(&flat_out);
         let log = log_for(logs, settings);
         let slot = Slot { allowance: PACED, deadline: None, progress: (0.9, 1.0) };
-        parts::run(lab, (Part::PacedCommits, Kind::PacedCommits), slot, |lab| {
+        parts::run(lab, Part::PacedCommits, slot, |lab| {
             lab.record.machine.filesystems = vec![log.place.facts()];
             paced::run(lab, &flat_out, PACED, &mut |_, turn| paced::trial(log, settings, pace, turn))
         })?;

@@ -2,6 +2,7 @@
 //!
 //! None prints anything, so one can call another. An experiment's fields are its flags.
 
+pub mod advise;
 pub mod bench;
 pub mod checkup;
 pub mod commit;
@@ -20,6 +21,8 @@ mod random;
 mod reading;
 pub mod scan;
 mod scratch;
+mod server_cpu;
+mod server_scans;
 mod site;
 pub mod soak;
 mod stretches;

@@ -5,7 +5,7 @@
 use super::lab::{Lab, Outcome};
 use super::options::Options;
 use crate::exit;
-use crate::record::{Kind, Part, Record};
+use crate::record::{Part, Record};
 use crate::schedule::Observer;
 use anyhow::Result;
 use std::rc::Rc;
@@ -52,19 +52,14 @@ impl Observer for Within<'_> {
 }
 
 /// Runs one part, and adds its record to the lab's. A part that cannot run here is left out, with the reason.
-pub fn run(
-    lab: &mut Lab,
-    (part, kind): (Part, Kind),
-    slot: Slot,
-    measure: impl FnOnce(&mut Lab) -> Result<()>,
-) -> Result<()> {
+pub fn run(lab: &mut Lab, part: Part, slot: Slot, measure: impl FnOnce(&mut Lab) -> Result<()>) -> Result<()> {
     let allowance = Some(slot.allowance);
     // Beside --repeat, only a budget that was asked for ends a run early.
     let budget = if lab.options.budget.is_some() && lab.options.repeat.is_some() { allowance } else { None };
     let options = Options { budget, allowance, price: None, seed: lab.record.run.seed, ..lab.options.clone() };
     let mut within = Within { observer: lab.observer, whole: &mut lab.record, part, progress: slot.progress };
 
-    let mut own = Lab::new(kind, &options, &mut within, Rc::clone(&lab.clock));
+    let mut own = Lab::new(part.kind(), &options, &mut within, Rc::clone(&lab.clock));
     own.record.part = Some(part);
     own.known = lab.known.clone();
     own.deadline = slot.deadline;

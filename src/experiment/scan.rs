@@ -10,7 +10,7 @@ use crate::experiment::reading;
 use crate::limits;
 use crate::record::{Case, Kind};
 use crate::schedule::Effort;
-use crate::settings::{Expansion, Pattern, ReadAxes, ReadSettings, Work};
+use crate::settings::{Expansion, Pattern, ReadAxes, ReadSettings, ServerShape, Work};
 use crate::units::{MB, seconds_text};
 use crate::volume::Volume;
 use crate::workload::read::Coverage;
@@ -22,6 +22,9 @@ pub struct Scan {
     pub forks: DataChoice,
     /// Each group has the name that a config file gave it, if any.
     pub groups: Vec<(Option<String>, ReadAxes)>,
+    /// The versions of PostgreSQL to read as, if any.
+    pub postgres: Vec<u32>,
+    pub shape: ServerShape,
 }
 
 fn effort(options: &Options, cases: &[Case]) -> Result<Effort> {
@@ -61,13 +64,20 @@ impl Scan {
         }
         let mut expansion = Expansion::new(options.count.is_some());
         let mut cases = Vec::new();
+        let own_bytes = total_bytes(&volume.dataset.spans);
+        let servers: Vec<_> = self.postgres.iter().map(|&version| self.shape.of_version(version, own_bytes)).collect();
         for (label, axes) in &self.groups {
-            let distinct = expansion.add(axes.combine(volume.tuned(), |io| volume.smallest_read(io))?)?;
+            let combined = if servers.is_empty() {
+                axes.combine(volume.tuned(), |io| volume.smallest_read(io))?
+            } else {
+                axes.combine_as(&servers)?
+            };
+            let distinct = expansion.add(combined)?;
             cases.extend(distinct.into_iter().map(|settings| Case::labelled(label.clone(), settings)));
         }
         expansion.refuse_idle_readahead()?;
         effort(options, &cases)?;
-        Ok((volume, cases, expansion.ignored()))
+        Ok((volume, cases, [expansion.ignored(), self.shape.ignored_by(&self.postgres)].concat()))
     }
 
     /// Nothing has been measured, so the time is given for a fast device and for a slow one.
@@ -103,6 +113,7 @@ impl Experiment for Scan {
         let options = lab.options;
         let (volume, cases, ignored) = self.prepare(options)?;
         lab.record.run.ignored = ignored;
+        lab.record.run.table_bytes = self.shape.table_bytes;
         let mut scanner = reading::scanner(lab, volume, cases, Coverage::Whole, options.allow_live)?;
         loading::mention(lab, &mut scanner, Data::Named(&self.paths))?;
         let effort = effort(options, &lab.record.cases)?;

@@ -1,11 +1,12 @@
 //! What a checkup or a soak finds at its PATH, and how much room it takes there.
 
+use super::lab::Lab;
 use super::options::DataChoice;
 use crate::exit::{self, refuse};
-use crate::host::machine;
 use crate::host::storage::{self, Filesystem};
+use crate::host::{machine, readahead};
 use crate::limits;
-use crate::units::{DataSize, GIB, MIB};
+use crate::units::{DataSize, GIB, MIB, listed, size_text};
 use crate::volume::Volume;
 use crate::workload::place::{Place, is_postgres_own};
 use anyhow::Result;
@@ -92,4 +93,17 @@ pub fn file_bytes(size: Option<DataSize>, place: &Place) -> Result<u64> {
         None => USUAL_SAMPLE,
     };
     Ok(wanted.min(share_of_free_space(FILE_SHARE_OF_SPACE, &place.directory)?))
+}
+
+/// Says so beforehand, if the readahead will be changed. The error is why it will not be.
+pub fn announce_tuning(lab: &mut Lab, keep_readahead: bool, filesystems: &[Filesystem]) -> Result<()> {
+    if keep_readahead {
+        refuse!("--keep-readahead was given");
+    }
+    readahead::settable(filesystems)?;
+    let found = listed(filesystems.iter().filter_map(Filesystem::readahead).map(size_text));
+    lab.observer.note(&format!(
+        "will try other readahead values on this device, then put {found} back; --keep-readahead leaves it alone"
+    ));
+    Ok(())
 }

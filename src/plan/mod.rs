@@ -2,8 +2,10 @@
 
 pub mod extents;
 mod permutation;
+mod postgres;
 
 pub use permutation::scramble;
+pub use postgres::Dealer;
 
 use crate::dataset::Span;
 use crate::settings::{Order, Pattern};
@@ -76,6 +78,13 @@ impl<'a> Plan<'a> {
             (share(blocks.count().min(wanted_runs.saturating_mul(run_length))), 0..0)
         };
         Self { blocks, run, visits, order: Permutation::new(runs, seed), run_length, span: 0 }
+    }
+
+    /// Splits off the next blocks of a sequential plan.
+    fn take_first(&mut self, blocks: u64) -> Self {
+        let first = self.run.start..self.run.end.min(self.run.start + blocks);
+        self.run.start = first.end;
+        Self { run: first, ..self.clone() }
     }
 
     /// The spans that the remaining requests can fall in.

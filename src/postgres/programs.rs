@@ -5,11 +5,14 @@ use crate::host::paths_in;
 use crate::units::listed;
 use anyhow::Result;
 use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const SERVER_PROGRAMS: [&str; 3] = ["initdb", "postgres", "psql"];
 
 /// The directory that has the server and the `extra` programs: the one named, else on the PATH, else the newest that
 /// a package installed.
 pub fn find_bindir(named: Option<&Path>, extra: &[&str]) -> Result<PathBuf> {
-    let programs = [&["initdb", "postgres", "psql"], extra].concat();
+    let programs = [&SERVER_PROGRAMS, extra].concat();
     if let Some(named) = named {
         return check_named(named, &programs);
     }
@@ -20,6 +23,33 @@ pub fn find_bindir(named: Option<&Path>, extra: &[&str]) -> Result<PathBuf> {
             listed(programs.iter().map(|program| program.to_string()))
         ),
     }
+}
+
+/// The major version of the server in this directory.
+pub fn major_version(bindir: &Path) -> Result<u32> {
+    let program = bindir.join("postgres");
+    let output = Command::new(&program).arg("--version").output().map(|output| output.stdout).unwrap_or_default();
+    // It prints, for example, `postgres (PostgreSQL) 17.2 (Debian 17.2-1)` or `postgres (PostgreSQL) 19beta1`.
+    let text = String::from_utf8_lossy(&output);
+    let number = text.split_whitespace().nth(2).and_then(|word| word.split(|c: char| !c.is_ascii_digit()).next());
+    match number.and_then(|number| number.parse().ok()) {
+        Some(version) => Ok(version),
+        None => refuse!("{} does not run, or does not tell its version; name others with --bindir", program.display()),
+    }
+}
+
+/// Each directory in the usual places that has a working server, with its major version.
+pub fn installed() -> Vec<(u32, PathBuf)> {
+    let mut found = Vec::new();
+    for directory in usual_directories() {
+        if missing(&directory, &SERVER_PROGRAMS).is_empty()
+            && let Ok(directory) = directory.canonicalize()
+            && let Ok(version) = major_version(&directory)
+        {
+            found.push((version, directory));
+        }
+    }
+    found
 }
 
 fn missing(directory: &Path, programs: &[&str]) -> Vec<String> {

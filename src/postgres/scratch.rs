@@ -32,12 +32,16 @@ pub struct Cluster {
     user: Option<(u32, u32)>,
 }
 
-fn unprivileged_user() -> Result<(u32, u32)> {
+/// `None` stands for the user who runs seqscan.
+fn server_user() -> Result<Option<(u32, u32)>> {
+    if !rustix::process::geteuid().is_root() {
+        return Ok(None);
+    }
     for user in ["postgres", "nobody"] {
         if let Some(uid) = ask_id("-u", user)
             && let Some(gid) = ask_id("-g", user)
         {
-            return Ok((uid, gid));
+            return Ok(Some((uid, gid)));
         }
     }
     refuse!("PostgreSQL will not run as root, and there is no user postgres or nobody; run as an ordinary user")
@@ -49,6 +53,20 @@ fn ask_id(flag: &str, user: &str) -> Option<u32> {
 }
 
 impl Cluster {
+    /// Refuses a directory or programs that the server's user could not get to.
+    pub fn check_reach(directory: &Path, bindir: &Path) -> Result<()> {
+        let Some((uid, gid)) = server_user()? else { return Ok(()) };
+        for path in [&std::path::absolute(directory)?, bindir] {
+            if !Command::new("test").current_dir("/").uid(uid).gid(gid).arg("-x").arg(path).status()?.success() {
+                refuse!(
+                    "the server runs as user {uid}, who cannot reach {}; use a directory that others may enter (chmod o+x), such as /var/tmp",
+                    path.display()
+                );
+            }
+        }
+        Ok(())
+    }
+
     pub fn create(directory: &Path, bindir: PathBuf, table_bytes: u64, initdb_flags: &[String]) -> Result<Self> {
         crate::sample::refuse_live_directory(directory)?;
         let data = Temporary::new(directory, "seqscan-cluster-");
@@ -60,22 +78,15 @@ impl Cluster {
         })?;
         storage::check_free_space(directory, table_bytes + CLUSTER_BYTES)?;
         let socket = Temporary::new(Path::new("/tmp"), "seqscan-socket-")?;
-        let user = if rustix::process::geteuid().is_root() { Some(unprivileged_user()?) } else { None };
+        let user = server_user()?;
         let usual = [("autovacuum".into(), "off".into())].into();
         let cluster = Self { server: None, usual, data, socket, bindir, user };
         if let Some((uid, gid)) = user {
             for path in [cluster.data.path(), cluster.socket.path()] {
                 std::os::unix::fs::chown(path, Some(uid), Some(gid))?;
             }
-            for path in [cluster.data.path(), &cluster.bindir] {
-                if !cluster.command(Path::new("test")).arg("-x").arg(path).status()?.success() {
-                    refuse!(
-                        "the server runs as user {uid}, who cannot reach {}; use a directory that others may enter (chmod o+x), such as /var/tmp",
-                        path.display()
-                    );
-                }
-            }
         }
+        Self::check_reach(cluster.data.path(), &cluster.bindir)?;
         let mut initdb = cluster.command(&cluster.bindir.join("initdb"));
         initdb
             .args(["--auth=trust", "--username=seqscan", "--encoding=UTF8", "--no-locale", "--no-sync", "-D"])

@@ -5,6 +5,7 @@ use super::psql::{Connector, NO_TIMEOUTS, Session};
 use super::setting::{self, Setting};
 use crate::exit::{self, refusal, refuse};
 use crate::record::{Relation, RelationKind, ServerFacts};
+use crate::settings::{COMBINE_CAP, QuerySettings};
 use anyhow::Result;
 use serde::Deserialize;
 use std::collections::BTreeMap;
@@ -195,6 +196,16 @@ impl Table {
 
     pub fn page_size(&self) -> u64 {
         self.setting("block_size").and_then(|bytes| bytes.parse().ok()).unwrap_or(crate::page::DEFAULT_SIZE)
+    }
+
+    /// Raises the cap on `io_combine_limit` where the server would silently cut the case's value down to it.
+    pub fn allow_combine_limit(&self, case: &mut QuerySettings) {
+        if let Some(limit) = case.server.get("io_combine_limit").cloned()
+            && let Some(most) = self.settings.get(COMBINE_CAP)
+            && most.is_below(&limit)
+        {
+            case.server.entry(COMBINE_CAP.into()).or_insert(limit);
+        }
     }
 
     /// The tablespace, if any, whose own value for a setting wins over the connection's.

@@ -1,6 +1,7 @@
 //! The figures that sum a volume up.
 
 use super::foreground::KnownLatency;
+use super::server_scan::ServerForecast;
 use crate::stats::Estimate;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -35,6 +36,8 @@ pub struct Checkup {
     /// Beside the scan that slows random reads most.
     pub read_latency_during_scan: Option<KnownLatency>,
     pub scan_seconds: Option<ScanSeconds>,
+    /// A table scan as PostgreSQL itself makes it.
+    pub postgres: Option<ServerForecast>,
     /// The price over the lifetime, for each MB/s of the fastest scan.
     pub price_per_mb_per_s: Option<f64>,
     pub price_per_1000_iops: Option<f64>,

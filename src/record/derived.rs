@@ -183,8 +183,11 @@ pub struct Advice {
     pub change: bool,
     /// Whether both were measured on the work that the setting governs.
     pub tried: bool,
-    /// What `value` measured over what the present one did.
+    /// What `value` measured over what the present one did, with every other setting held still.
     pub effect: Option<Comparison>,
+    /// The work that `effect` was measured on, where a setting governs several kinds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub work: Option<&'static str>,
     /// Lines to paste.
     pub apply: Vec<String>,
     pub undo: Vec<String>,
@@ -200,7 +203,7 @@ impl Advice {
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Recommendation {
-    /// The smallest that is within 5% of the best, for buffered read(2).
+    /// The smallest that is within 5% of the best, for buffered read(2) or the scans of `--postgres`.
     pub readahead: Option<u64>,
     /// False only if that readahead beat the present one.
     pub keep_readahead: Option<bool>,

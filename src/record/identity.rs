@@ -34,6 +34,13 @@ pub enum Kind {
     PacedCommits,
     /// Loads that are each held flat out until the rate that lasts is known.
     Soak,
+    /// Reads that copy a server's scan, cold and warm.
+    ServerReads,
+    /// A server's scan of a cached table.
+    ServerCpu,
+    Advise,
+    /// A server's queries, with some settings changed and without.
+    Changes,
 }
 
 impl Kind {
@@ -41,11 +48,12 @@ impl Kind {
     pub fn command(self) -> Command {
         match self {
             Self::Bench => Command::Bench,
-            Self::Scan | Self::RandomReads => Command::Scan,
+            Self::Scan | Self::RandomReads | Self::ServerReads => Command::Scan,
             Self::Tune => Command::Tune,
             Self::PageCost | Self::Planner => Command::PageCost,
             Self::Write => Command::Write,
-            Self::ServerScan | Self::Updates => Command::Pg,
+            Self::ServerScan | Self::Updates | Self::ServerCpu => Command::Pg,
+            Self::Advise | Self::Changes => Command::Advise,
             Self::Commit => Command::Commit,
             Self::Impact => Command::Impact,
             Self::Checkup | Self::Stretches | Self::PacedCommits => Command::Checkup,
@@ -67,12 +75,13 @@ impl Kind {
             Command::Impact => Self::Impact,
             Command::Checkup => Self::Checkup,
             Command::Soak => Self::Soak,
+            Command::Advise => Self::Advise,
             Command::Compare => Self::Compare,
         }
     }
 }
 
-/// A part of a checkup. Two parts may run the same kind of experiment.
+/// A part of a checkup, or of `advise`. Two parts may run the same kind of experiment.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Part {
@@ -91,11 +100,39 @@ pub enum Part {
     ReadsAgain,
     /// With `--soak`, after the budget.
     Soak,
+    /// The reads of a server's scan, and what its processes can get through.
+    ServerScans,
+    ServerCpu,
+    /// For `advise`: each change by itself.
+    EachChange,
+    Planner,
+    /// All the changes at once. It runs again after one is withdrawn.
+    Together,
+    /// All but one of them, to find the one that does harm.
+    AllButOne,
 }
 
 impl Part {
     /// The key in the `unavailable` of the part for writes, if its file could grow but not be overwritten.
     pub const OVERWRITES: &str = "overwrites";
+
+    /// The experiment that it runs.
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Scans => Kind::Bench,
+            Self::RandomReads => Kind::RandomReads,
+            Self::Commits => Kind::Commit,
+            Self::DuringScan => Kind::Impact,
+            Self::Readahead => Kind::Tune,
+            Self::ReadRates | Self::WriteRates | Self::ReadsAgain | Self::WritesAgain => Kind::Stretches,
+            Self::PacedCommits => Kind::PacedCommits,
+            Self::Soak => Kind::Soak,
+            Self::ServerScans => Kind::ServerReads,
+            Self::ServerCpu => Kind::ServerCpu,
+            Self::Planner => Kind::Planner,
+            Self::EachChange | Self::Together | Self::AllButOne => Kind::Changes,
+        }
+    }
 
     /// Its name in sentences, and its key in the record's `unavailable`.
     pub fn name(self) -> &'static str {
@@ -111,6 +148,12 @@ impl Part {
             Self::WritesAgain => "writes at the end",
             Self::ReadsAgain => "reads at the end",
             Self::Soak => "soak",
+            Self::ServerScans => "scans as PostgreSQL",
+            Self::ServerCpu => "the server's CPU",
+            Self::EachChange => "each change",
+            Self::Planner => "random_page_cost",
+            Self::Together => "all changes together",
+            Self::AllButOne => "all changes but one",
         }
     }
 }

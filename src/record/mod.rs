@@ -3,6 +3,7 @@
 //! A saved record must open in every later release: add fields with a default, and never rename,
 //! retype or remove one.
 
+mod advise;
 mod case;
 mod checkup;
 mod damage;
@@ -18,12 +19,14 @@ mod probe;
 mod role;
 mod saved;
 mod server;
+mod server_scan;
 mod soak;
 mod trial;
 mod upgrade;
 mod waits;
 mod write;
 
+pub use advise::{Advised, Together};
 pub use case::Case;
 pub use checkup::{Checkup, RequirementResult, RuleResult, ScanSeconds};
 pub use damage::{BadFile, BadPage, BadRange, Flaw, FlawKind, PageCounts, Verification};
@@ -44,6 +47,7 @@ pub use probe::{Change, Probe};
 pub use role::Role;
 pub use saved::SavedSettings;
 pub use server::{BuffersWritten, PlannerChoice, Relation, RelationKind, ServerFacts, ServerTrial, UpdateTrial};
+pub use server_scan::{ByReadahead, ServerForecast};
 pub use soak::{SoakPlan, SoakResult};
 pub use trial::{CommitTrial, Counts, DataState, DeviceActivity, DeviceShare, Series, Steady, Trial};
 pub use waits::{DeviceWaits, Lookback, Wait};
@@ -67,7 +71,7 @@ pub struct Record {
     /// The kind of experiment. A record that does not say is given one when it is opened.
     #[serde(default)]
     pub experiment: Option<Kind>,
-    /// Which part of a checkup this is, if it is one.
+    /// Which part of a checkup or of `advise` this is, if it is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub part: Option<Part>,
     pub label: String,
@@ -104,6 +108,8 @@ pub struct Record {
     pub impact: Option<Impact>,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "rederived")]
     pub checkup: Option<Checkup>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "rederived")]
+    pub advise: Option<Advised>,
     /// For `soak` and `checkup --soak`: each load on each device, in the order that they ran in.
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "rederived")]
     pub soak: Vec<SoakResult>,
@@ -113,7 +119,8 @@ pub struct Record {
     /// The forecast for `run.table_bytes`.
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "rederived")]
     pub scan_seconds: Option<ScanSeconds>,
-    /// For `checkup`: the records of the experiments that it ran. Its own cases are copies of the chief ones in them.
+    /// For `checkup` and `advise`: the records of the experiments that it ran. A checkup's own cases
+    /// are copies of the chief ones in them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub parts: Vec<Record>,
     /// For `checkup`, `commit` and `soak`: when each disk finished nothing, whatever the cause. It lists every disk

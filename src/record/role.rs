@@ -21,11 +21,14 @@ pub enum Role {
     // The races of `tune`, each with the screening that picks its finalists.
     Readahead,
     ReadaheadScreening,
+    /// With `--postgres`, the same two for scans without parallel workers.
+    SerialReadahead,
+    SerialScreening,
     BlockSize,
     BlockSizeScreening,
     Ring,
     RingScreening,
-    // `page-cost`. `tune` has `Random` and `RunLength` too.
+    // `page-cost`. `tune` has `Random` too, and `RunLength` for its bitmap scans.
     Sequential,
     Random,
     DirectSequential,
@@ -49,6 +52,9 @@ pub enum Role {
     // `impact`, beside two rungs of `bench`.
     Idle,
     Gentler,
+    // `advise`.
+    Unchanged,
+    Changed,
     // `checkup`.
     ScanNow,
     ScanAtBest,
@@ -85,7 +91,10 @@ impl Role {
     }
 
     pub fn is_screening(self) -> bool {
-        matches!(self, Self::ReadaheadScreening | Self::BlockSizeScreening | Self::RingScreening)
+        matches!(
+            self,
+            Self::ReadaheadScreening | Self::SerialScreening | Self::BlockSizeScreening | Self::RingScreening
+        )
     }
 }
 

@@ -10,8 +10,8 @@ use super::server::ServerTrial;
 use super::trial::{CommitTrial, Counts, DataState, DeviceShare, Trial};
 use super::write::{Stall, WriteTrial};
 use crate::settings::{
-    Auto, Cache, CommitSettings, Engine, Flush, Hint, Io, Pattern, QuerySettings, ReadSettings, Readahead, Settings,
-    SyncMethod, Task, Work, WriteSettings,
+    Auto, Cache, CommitSettings, Engine, Flush, Hint, Io, Pattern, PostgresReads, QuerySettings, ReadSettings,
+    Readahead, Settings, SyncMethod, Task, Work, WriteSettings,
 };
 use crate::stats::Comparison;
 use schemars::JsonSchema;
@@ -56,6 +56,9 @@ pub struct SavedSettings {
     /// Each device's own depth, where they differ.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     device_depths: Vec<u32>,
+    /// The server whose reads these copy, for `--postgres`. `threads` are then the processes that make the calls.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub postgres: Option<PostgresReads>,
     /// For `write`: `none`, `background`, `each`, or a number of bytes as text.
     #[schemars(with = "Option<String>")]
     pub flush: Option<Flush>,
@@ -66,6 +69,9 @@ pub struct SavedSettings {
     /// What a server did.
     #[serde(skip_serializing_if = "Option::is_none")]
     task: Option<Task>,
+    /// For `pg --bindir A,B`: which server ran it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server_version: Option<String>,
 }
 
 impl Default for SavedSettings {
@@ -95,10 +101,12 @@ impl SavedSettings {
             method: None,
             auto: read.auto,
             device_depths: read.device_depths,
+            postgres: read.postgres,
             flush: None,
             directory: None,
             server: BTreeMap::new(),
             task: None,
+            server_version: None,
         }
     }
 
@@ -124,11 +132,12 @@ impl SavedSettings {
                 ..Self::of_read(ReadSettings { block_size, threads, ..common })
             },
             Settings::Idle => Self { engine: NO_ENGINE.into(), ..Self::of_read(common) },
-            Settings::Query(QuerySettings { page_size, server, task, .. }) => Self {
+            Settings::Query(QuerySettings { page_size, server, task, version, .. }) => Self {
                 engine: POSTGRES.into(),
                 block_size: page_size,
                 server,
                 task: Some(task),
+                server_version: version,
                 ..Self::of_read(common)
             },
         }
@@ -147,6 +156,7 @@ impl SavedSettings {
                 readahead,
                 server: self.server,
                 task: self.task.unwrap_or_default(),
+                version: self.server_version,
             }
             .into());
         }
@@ -186,6 +196,7 @@ impl SavedSettings {
                 max_rate: self.max_rate,
                 auto: self.auto,
                 device_depths: self.device_depths,
+                postgres: self.postgres,
             }
             .into(),
         })

@@ -34,6 +34,9 @@ pub fn job_file<'a>(
     .into();
 
     for (number, case) in cases.enumerate() {
+        if case.postgres.is_some() {
+            refuse!("fio cannot deal out a table as PostgreSQL does; leave out --postgres or --print-fio");
+        }
         lines.extend([String::new(), format!("; {}", full_label(&case.clone().into())), format!("[case-{number}]")]);
         let (case, spans, remarks) = fitted(dataset, case)?;
         let listed = if case.pattern == Pattern::Random { weighted(&spans) } else { spans.clone() };

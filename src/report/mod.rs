@@ -19,12 +19,21 @@ pub enum Format {
     Markdown,
     Html,
     Prometheus,
+    /// The settings that `advise` gives, for PostgreSQL to include.
+    Conf,
 }
+
+/// A file of settings starts with this line, by which it is told from a user's own.
+pub const CONF_HEADER: &str = "# Written by seqscan advise. Name this file in an `include` line of postgresql.conf.";
 
 pub fn render(record: &Record, format: Format) -> Result<String> {
     Ok(match format {
         Format::Json => serde_json::to_string_pretty(record)? + "\n",
         Format::Prometheus => format::prometheus::render(record),
+        Format::Conf => {
+            let lines: Vec<String> = content::conf(record).iter().map(|line| printable(line)).collect();
+            format!("{CONF_HEADER}\n{}\n", lines.join("\n"))
+        }
         Format::Csv => format::csv::render(record)?,
         Format::Terminal => format::terminal::render(&content::document(record)),
         Format::Markdown => format::markdown::render(&content::document(record)),

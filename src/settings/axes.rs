@@ -4,6 +4,7 @@ use super::WriteSettings;
 use super::choices::{Cache, Flush, Hint, Io, Pattern, Work};
 use super::engine::Engine;
 use super::parse::{self, AutoOr, auto_or, choice, choice_among, word_or};
+use super::postgres::PostgresReads;
 use super::read::{ReadSettings, Readahead, Tuned};
 use crate::exit::refuse;
 use crate::limits;
@@ -142,6 +143,22 @@ pub(super) fn check_count(cases: usize) -> Result<()> {
 }
 
 impl ReadAxes {
+    /// Every combination, read as each of these servers does.
+    pub fn combine_as(&self, servers: &[PostgresReads]) -> Result<Vec<ReadSettings>> {
+        let (cache, pattern, readahead) = (self.cache.clone(), self.pattern.clone(), self.readahead.clone());
+        if *self != (Self { cache, pattern, readahead, ..Self::default() }) {
+            refuse!(
+                "--postgres chooses how to read, so of the cases' flags it goes only with --cache, --pattern and --readahead; leave out the others"
+            );
+        }
+        let mut cases = vec![ReadSettings::default()];
+        cross(&mut cases, &self.cache, |case, cache| case.cache = cache)?;
+        cross(&mut cases, &self.readahead.values(), |case, readahead| case.readahead = readahead)?;
+        cross(&mut cases, &self.pattern, |case, pattern| case.pattern = pattern)?;
+        cross(&mut cases, servers, |case, server| *case = case.as_postgres(server))?;
+        Ok(cases)
+    }
+
     /// Every combination, with the defaults of `scan` for what was not asked.
     pub fn combine(&self, tuned: Tuned, smallest_read: impl Fn(Io) -> u64) -> Result<Vec<ReadSettings>> {
         let readahead = self.readahead.values();

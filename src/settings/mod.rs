@@ -6,6 +6,7 @@ mod commit;
 mod engine;
 mod expansion;
 pub mod parse;
+mod postgres;
 mod query;
 mod read;
 mod requirement;
@@ -15,7 +16,10 @@ pub use choices::{Cache, Flush, Forks, Hint, Io, IoMethod, Pattern, SoakLoad, Sy
 pub use commit::{CommitAxes, CommitSettings};
 pub use engine::Engine;
 pub use expansion::Expansion;
-pub use query::{KeyRange, Keys, QueryPlan, QuerySettings, Task};
+pub use postgres::{
+    AS_POSTGRES, KNOWN_VERSIONS, LARGE_TABLE, PostgresReads, ServerShape, known_versions, parse_version,
+};
+pub use query::{COMBINE_CAP, Chosen, KeyRange, Keys, QueryPlan, QuerySettings, Task};
 pub use read::{Auto, Order, ReadSettings, Readahead, Tuned};
 pub use requirement::{Required, Requirement};
 
@@ -112,6 +116,11 @@ impl Settings {
         Some(self.query()?.task)
     }
 
+    /// The server whose reads this case copies, if it copies one.
+    pub fn postgres(&self) -> Option<PostgresReads> {
+        self.read()?.postgres
+    }
+
     pub fn max_rate(&self) -> Option<u64> {
         self.read()?.max_rate
     }
@@ -125,6 +134,7 @@ impl Settings {
         match self {
             Self::Read(read) => read.cache,
             Self::Write(_) | Self::Commit(_) => Cache::AsIs,
+            Self::Query(query) if query.task == Task::CachedCount => Cache::Warm,
             Self::Query(_) | Self::Idle => Cache::Cold,
         }
     }

@@ -2,6 +2,7 @@
 
 use super::choices::{Cache, Hint, Io, Pattern, Work};
 use super::engine::Engine;
+use super::postgres::PostgresReads;
 use crate::exit::refused;
 use crate::remedy::Flag;
 use crate::sys::Buffers;
@@ -102,6 +103,8 @@ pub struct ReadSettings {
     pub auto: Auto,
     /// Each device's own depth, where they differ. `depth` is then the largest.
     pub device_depths: Vec<u32>,
+    /// The server whose reads these copy. A random pattern is then its bitmap scan.
+    pub postgres: Option<PostgresReads>,
 }
 
 /// Cold, buffered 8 KiB read(2), as PostgreSQL long did it.
@@ -124,6 +127,7 @@ impl Default for ReadSettings {
             max_rate: None,
             auto: Auto::default(),
             device_depths: Vec::new(),
+            postgres: None,
         }
     }
 }
@@ -137,6 +141,25 @@ impl ReadSettings {
     /// Direct reads through io_uring, with the block size and the depth left to seqscan.
     pub fn automatic(tuned: Tuned) -> Self {
         Self { auto: Auto { block_size: true, depth: true, threads: false }, ..Self::ring(tuned) }
+    }
+
+    /// The same pattern, cache and readahead, read as this server does. Its bitmap scans have no parallel workers.
+    pub fn as_postgres(&self, server: PostgresReads) -> Self {
+        let server = if self.pattern == Pattern::Random { server.serial() } else { server };
+        Self {
+            block_size: server.longest_read(self.pattern),
+            threads: server.readers(),
+            cache: self.cache,
+            readahead: self.readahead,
+            pattern: self.pattern,
+            postgres: Some(server),
+            ..Self::default()
+        }
+    }
+
+    /// The size of the blocks that the data is cut into. A server cuts it into pages, and joins them as it goes.
+    pub fn planned_block_size(&self) -> u64 {
+        if self.postgres.is_some() { page::DEFAULT_SIZE } else { self.block_size }
     }
 
     /// Puts 0 in place of whatever seqscan chose, so that cases that were asked for alike are equal.
@@ -186,7 +209,9 @@ impl ReadSettings {
     }
 
     pub fn order(&self) -> Order {
-        Order { pattern: self.pattern, run_length: self.run_length, threads: self.threads }
+        // A server's processes have no fixed shares, so each may come to any of the data.
+        let threads = if self.postgres.is_some() { 1 } else { self.threads };
+        Order { pattern: self.pattern, run_length: self.run_length, threads }
     }
 
     /// The buffers that a thread needs at `depth`.

@@ -87,6 +87,12 @@ impl Comparison {
         self.with_p_value(p_value * pairs as f64)
     }
 
+    /// What is left of a gain under a ceiling of `most` times the baseline.
+    pub fn at_most(self, most: f64) -> Self {
+        let interval = self.interval().map(|(low, high)| (low.min(most), high.min(most)));
+        Self::tested(self.ratio.min(most), interval, self.p_value)
+    }
+
     pub fn is_decided(&self) -> bool {
         self.verdict != Verdict::Undecided
     }

@@ -1,5 +1,6 @@
 //! One trial of each kind of case.
 
+pub mod cached_scan;
 pub mod commit;
 pub mod first_reads;
 pub mod followed;

@@ -17,7 +17,7 @@
 
 use crate::dataset::{Span, total_bytes};
 use crate::plan::extents;
-use crate::settings::{Bounds, Cache, Pattern, ReadSettings, Settings};
+use crate::settings::{Bounds, Cache, Pattern, PostgresReads, ReadSettings, Settings};
 use crate::units::{GIB, MB, MIB};
 use crate::volume::{Device, Volume};
 
@@ -168,9 +168,16 @@ impl NextTrial<'_> {
         }
         match reach.ends_at {
             End::LastByte => None,
-            End::LastRun | End::Deadline => Some(extents::prefix(&device.spans, reach.bytes)),
-            End::GuessedDeadline => Some(extents::prefix(&device.spans, PREFIX_OVER_GUESS * reach.bytes)),
+            End::LastRun | End::Deadline => Some(extents::prefix(&device.spans, reach.bytes + self.unread_chunks())),
+            End::GuessedDeadline => {
+                Some(extents::prefix(&device.spans, PREFIX_OVER_GUESS * reach.bytes + self.unread_chunks()))
+            }
         }
+    }
+
+    /// A server's parallel scan ends with a chunk in the hands of each process, which the data must have room for.
+    fn unread_chunks(&self) -> u64 {
+        self.settings.postgres.map_or(0, PostgresReads::bytes_for_all)
     }
 
     fn spread(&self, device: &Device, reach: Reach) -> Vec<Span> {
@@ -182,11 +189,18 @@ impl NextTrial<'_> {
         } else if self.settings.uses_page_cache() {
             // Readahead starts afresh in each extent, so an extent must be long against it.
             let readahead = self.volume.filesystems.iter().filter_map(|filesystem| filesystem.readahead()).max();
-            (reach.bytes, extent_for(readahead.unwrap_or(0)))
+            (reach.bytes + self.unread_chunks(), extent_for(readahead.unwrap_or(0)))
         } else {
             (reach.bytes, extent_for(0))
         };
-        extents::spread(&device.spans, wanted, extent, self.seed)
+        let Some(server) = self.settings.postgres else {
+            return extents::spread(&device.spans, wanted, extent, self.seed);
+        };
+        // A server reads in ascending order, and none of its chunks has a gap.
+        let extent = if server.parallel_workers > 0 { extent.next_multiple_of(server.chunk_bytes()) } else { extent };
+        let mut spans = extents::spread(&device.spans, wanted, extent, self.seed);
+        spans.sort_by_key(|span| (span.file, span.start));
+        spans
     }
 
     /// Step 3: estimates how many files the trial will come to.
@@ -245,7 +259,8 @@ impl Sparseness {
     /// `None` unless these are cold random reads.
     pub fn most_runs(self, settings: &Settings) -> Option<u64> {
         let read = settings.read()?;
-        if read.pattern != Pattern::Random || read.cache != Cache::Cold {
+        // A bitmap scan is sparse by itself.
+        if read.pattern != Pattern::Random || read.cache != Cache::Cold || read.postgres.is_some() {
             return None;
         }
         Some((self.bytes / (read.block_size * read.run_length)).max(1))

@@ -1,10 +1,11 @@
 //! One cold query for a range of a keyed table, by a plan that is forced on it; and what the planner would choose.
 
 use super::query::{make_cold, nodes};
-use crate::postgres::load::{TABLE, column};
+use crate::postgres::load::{TABLE, column, rows_in};
 use crate::postgres::psql::Session;
 use crate::postgres::scratch::Cluster;
 use crate::postgres::setting;
+use crate::postgres::table::Table;
 use crate::record::{Counts, PlannerChoice, ServerTrial, Trial};
 use crate::settings::{KeyRange, QueryPlan, QuerySettings, Task};
 use crate::volume::Volume;
@@ -15,6 +16,9 @@ use std::time::{Duration, Instant};
 
 /// Parallel workers and compiling have costs of their own, which would blur that of a page.
 const ONE_PROCESS: &str = "SET max_parallel_workers_per_gather = 0; SET jit = off; SET synchronize_seqscans = off;";
+
+const INDEX_FILES: &str =
+    "SELECT json_agg(pg_relation_filenode(indexrelid)) FROM pg_index WHERE indrelid = 'sample'::regclass;";
 
 pub struct KeyedTable {
     pub cluster: Cluster,
@@ -37,6 +41,15 @@ fn chosen_plan(session: &mut Session, query: &str) -> Result<QueryPlan> {
 }
 
 impl KeyedTable {
+    /// Takes over a cluster whose table has been loaded with this many bytes, and describes that table.
+    pub fn of(cluster: Cluster, bytes: u64) -> Result<(Self, Table)> {
+        let table = Table::find(&cluster.connector(), TABLE)?;
+        let indexes: Vec<String> = cluster.connector().connect(&[])?.query(INDEX_FILES)?;
+        let files: Vec<_> =
+            indexes.iter().map(|name| table.files[0].with_file_name(name)).chain(table.files.clone()).collect();
+        Ok((Self { cluster, volume: Arc::new(Volume::new(&files)?), rows: rows_in(bytes) }, table))
+    }
+
     fn query(&self, KeyRange { keys, share }: KeyRange) -> String {
         let first = self.rows / 3;
         let count = (share * self.rows as f64).ceil() as u64;

@@ -165,7 +165,7 @@ fn run(
     let most_depth = if bounds.widens && settings.auto.depth { volume.most_depth(settings) } else { 0 };
     let lane = |index: usize| Lane {
         name: &volume.devices[index].name,
-        blocks: Blocks::new(spans_of_each[index], settings.block_size),
+        blocks: Blocks::new(spans_of_each[index], settings.planned_block_size()),
         count: portions[index].runs,
         depth: settings.depth_on(index),
         most_depth,

@@ -1,6 +1,8 @@
 //! The program as users run it, against the real kernel, filesystems and PostgreSQL.
 
+mod advise;
 mod architecture;
+mod as_postgres;
 mod browser;
 mod capped;
 mod checkup;

@@ -236,3 +236,15 @@ fn trouble_with_the_server_is_told_with_its_reason() {
         "check that the server is running",
     );
 }
+
+#[test]
+fn a_setting_is_credited_only_with_its_own_gain() {
+    timed(|speed| {
+        let (bin, disk) = (need!(packaged()), need!(Disk::modelled(Model { latency_ms: 4.0, ..Model::NEAR }, 0)));
+        let lists = "--set work_mem=4MB,64MB --readahead 128k,2M";
+        let line = format!("pg --scratch {disk} --bindir {} --size 40M --repeat 4 --warmup 0s {lists}", bin.display());
+        let (record, report) = disk.run(&line).record_and_report();
+        speed.expect(advice(&record, "readahead")["change"] == true, &report);
+        speed.expect(advice(&record, "work_mem")["change"] == false && !report.contains("ALTER SYSTEM"), &report);
+    });
+}

@@ -41,6 +41,7 @@ fn help_fits_80_columns_and_states_each_default_budget() {
         ("write", "2m"),
         ("pg", "3m"),
         ("checkup", "5m"),
+        ("advise", "10m"),
         ("commit", "30s"),
         ("impact", "1m 20s"),
     ] {

@@ -24,7 +24,7 @@ pub struct Dip {
     /// The load's own rate in its stretch.
     held: f64,
     load: Load,
-    /// Whether that way of reading is the load's own, and not plain read(2).
+    /// Whether that way of reading is the load's own, and not a buffered scan.
     is_of_load: bool,
 }
 
@@ -63,7 +63,10 @@ pub fn deepest_dip(record: &Record, load: Load) -> Option<Dip> {
     if standstills.was_watched && standstills.are_hidden() {
         return None;
     }
-    let plain = record.finished(Part::Scans).and_then(|bench| bench.case(Role::Read8k)?.rate());
+    // The search for a readahead reads as the server does, where that is known, and otherwise by plain read(2).
+    let as_server = record.finished(Part::Readahead).and_then(|tune| tune.cases.first()?.settings.postgres()).is_some();
+    let (part, role) = if as_server { (Part::ServerScans, Role::Sequential) } else { (Part::Scans, Role::Read8k) };
+    let plain = record.finished(part).and_then(|earlier| earlier.case(role)?.rate());
     let mut dips = Vec::new();
     for own in &record.parts {
         let (case, from, is_of_load) = match (load, own.part) {

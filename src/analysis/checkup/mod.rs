@@ -12,7 +12,7 @@ pub use rulings::{Rule, Ruling, devices, is_hopeless, rulings};
 pub use standing::{holds_data, standings};
 
 use super::rules::{Answer, Load};
-use super::{forecast, price, standstills};
+use super::{forecast, price, server_scan, standstills};
 use crate::record::{Case, Checkup, Record, Role, RuleResult, Trial};
 use crate::stats::Estimate;
 
@@ -75,6 +75,7 @@ pub fn of(record: &Record) -> Checkup {
         read_latency_during_scan: record.case(Role::DuringScan).and_then(|case| case.summary.foreground?.reads.latency),
         worst_stall_seconds: worst_stall_seconds(record),
         scan_seconds: record.scan_seconds,
+        postgres: server_scan::of(record, server_scan::readahead_advice(record).as_ref()),
         price_per_mb_per_s: price::per_mb_per_s(record.total_price(), mb_per_s).map(|price| price.mean),
         ..Checkup::default()
     };

@@ -4,11 +4,12 @@ use super::common::{self, Answer, Contest};
 use super::doubts;
 use crate::analysis::flushes::{self, Flushes};
 use crate::analysis::labels::{Named, full_label};
+use crate::analysis::ranking::challenger;
 use crate::analysis::rules::{self, Doubt, WAL_P99_US};
 use crate::analysis::words::{microseconds, times, waits};
 use crate::analysis::{select, standstills, wal};
 use crate::record::{Case, Finding, Record};
-use crate::settings::CommitSettings;
+use crate::settings::{CommitSettings, Io, SyncMethod};
 use crate::units::{counted, figure, seconds_text};
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
@@ -23,16 +24,36 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     }
     // More writers or smaller commits are other work, not a better way of doing the same.
     let ways = differing_only(record, |own| CommitSettings { method: own.method, io: own.io, ..usual.clone() });
-    for rivals in [places, ways] {
+    for rivals in [&places, &ways] {
         if rivals.len() > 1 {
-            common::sweep(record, &Named::new(&record.cases, rivals), 0, answer);
+            common::sweep(record, &Named::new(&record.cases, rivals.clone()), 0, answer);
         }
+    }
+    if let Some((winner, lead)) = challenger(&record.cases, 0, &ways)
+        && lead.ratio > 1.0
+    {
+        answer.say(how_to_use(record.cases[winner].settings.commit()?));
     }
     let writers = differing_only(record, |own| CommitSettings { threads: own.threads, ..usual.clone() });
     if let [_, .., most] = writers[..] {
         answer.say(more_writers(Contest::between(record, &record.cases[most], first)?));
     }
     Some(())
+}
+
+/// PostgreSQL writes its WAL through the page cache, unless it is set up not to.
+fn how_to_use(winner: &CommitSettings) -> Option<Finding> {
+    if winner.io != Io::Direct {
+        return None;
+    }
+    let before_16 = match winner.method {
+        SyncMethod::OpenDatasync | SyncMethod::OpenSync => "only with wal_level = minimal, which rules out replicas",
+        SyncMethod::Fdatasync | SyncMethod::Fsync => "never with this method",
+    };
+    let text = format!(
+        "PostgreSQL does not write its WAL directly as a rule. From 16 on it takes debug_io_direct = wal, which is meant for testing. Up to 15 it does so {before_16}. So go by the buffered figures."
+    );
+    Some(Finding::new("direct-wal", text))
 }
 
 /// The cases that equal what `changed` makes of them, which is the first case with some of their own settings.
@@ -103,7 +124,10 @@ fn more_writers(contest: Contest) -> Option<Finding> {
     let rate = contest.case.summary.requests_per_s?;
     let writers = counted(contest.case.settings.commit()?.threads.into(), "writer");
     let about = if contest.gap.is_decided() { "" } else { "about " };
-    let text =
-        format!("With {writers}, it makes {} a second, {about}{} as many.", figure(rate), times(contest.gap.ratio));
+    let text = format!(
+        "With {writers}, it makes {} a second, {about}{} as many. Each writes and flushes its own block, as separate servers would. One server flushes many commits at once, so it can make more.",
+        figure(rate),
+        times(contest.gap.ratio)
+    );
     Some(Finding::new("more-writers", text).with("commits_per_s", rate).with("versus", contest.gap))
 }

@@ -312,15 +312,19 @@ pub fn forecast(record: &Record) -> Option<Finding> {
         size_text(bytes)
     };
     let now = seconds.present.map(|present| format!("{} now, and ", seconds_text(present))).unwrap_or_default();
+    let scans: Vec<&Case> = record.cases.iter().filter(|case| case.settings.postgres().is_some()).collect();
+    let at_best = if scans.len() == 1 { "" } else { " at best" };
     let mut text =
-        format!("A scan of {table} takes {now}{} at best, for the reading alone.", seconds_text(seconds.best));
-    if let Some(burst) = record.soak.iter().find(|result| result.load == SoakLoad::Scan && result.fell) {
-        let outlasts = burst.burst_seconds < Some(seconds.best);
-        text += if outlasts {
-            " That is one burst, and the rest at the lasting rate."
-        } else {
-            " That needs a burst's credit."
-        };
-    }
+        format!("A scan of {table} takes {now}{}{at_best}, for the reading alone.", seconds_text(seconds.best));
+    text += burst_in(record, seconds.best);
     Some(Finding::new("forecast", text).with("table_bytes", bytes).with("scan_seconds", seconds))
+}
+
+/// A sentence on how a scan of this many seconds stands to the volume's burst, if it has one.
+pub fn burst_in(record: &Record, seconds: f64) -> &'static str {
+    match record.soak.iter().find(|result| result.load == SoakLoad::Scan && result.fell) {
+        Some(burst) if burst.burst_seconds < Some(seconds) => " That is one burst, and the rest at the lasting rate.",
+        Some(_) => " That needs a burst's credit.",
+        None => "",
+    }
 }

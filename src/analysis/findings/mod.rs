@@ -4,6 +4,7 @@
 //!
 //! Each `answer` returns an `Option<()>` only so that `?` can end it early, when a run lacks the figures for the rest.
 
+mod advise;
 mod bench;
 mod checkup;
 mod commit;
@@ -17,6 +18,7 @@ mod pages;
 mod pg;
 mod planner;
 mod scan;
+mod server_scan;
 mod soak;
 mod standstills;
 mod tune;
@@ -46,6 +48,7 @@ pub fn of(record: &Record) -> (Vec<Finding>, Vec<Advice>) {
     }
     match record.kind() {
         Kind::Checkup => checkup::answer(record, &mut answer),
+        Kind::Advise => advise::answer(record, &mut answer),
         Kind::Soak => soak::answer(record, &mut answer),
         Kind::Bench => bench::answer(record, &mut answer),
         Kind::Tune => tune::answer(record, &mut answer),
@@ -59,10 +62,10 @@ pub fn of(record: &Record) -> (Vec<Finding>, Vec<Advice>) {
         Kind::Compare => compare::answer(record, &mut answer),
         Kind::Scan | Kind::RandomReads => scan::answer(record, &mut answer),
         // These run only as parts, and the record that holds them tells what they found.
-        Kind::Stretches | Kind::PacedCommits => None,
+        Kind::Stretches | Kind::PacedCommits | Kind::ServerReads | Kind::ServerCpu | Kind::Changes => None,
     };
-    // A checkup gives its forecast beside its scans.
-    if record.kind() != Kind::Checkup {
+    // These two give their forecast beside their scans.
+    if !matches!(record.kind(), Kind::Checkup | Kind::Advise) {
         answer.say(common::forecast(record));
     }
     loading::advise(record, &mut answer);

@@ -12,6 +12,9 @@ use crate::units::{figure, percent};
 /// A gain that cannot be larger than this is not worth a setting.
 const LITTLE: f64 = 1.25;
 
+/// Each of 18's I/O workers has one read at the device, however many are queued.
+const NEEDS_WORKERS: &str = "PostgreSQL 18 keeps only io_workers reads in flight, 3 by default, so there it helps only with more of those or with io_method = io_uring; `seqscan advise` tries them.";
+
 /// Says the cold ratio. Returns the suggestion, or says why there is none.
 pub fn ratio(record: &Record, answer: &mut Answer) -> Option<f64> {
     let cost = record.page_cost.as_ref()?;
@@ -40,7 +43,7 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     let suggested = ratio(record, answer)?;
     let cached = record.run.cached.unwrap_or(DEFAULT_CACHED);
     let text = format!(
-        "If {} of reads hit a cache, random_page_cost comes to about {suggested:.1}. That is an estimate: it was not tried on a planner, as --scratch DIR would do.",
+        "If {} of reads hit a cache, random_page_cost comes to about {suggested:.1}, with seq_page_cost at its default of 1. That is an estimate: it was not tried on a planner, as --scratch DIR would do.",
         percent(cached)
     );
     answer.say(Finding::new("page-cost-estimate", text).with("suggested", suggested).with("cached", cached));
@@ -68,7 +71,7 @@ fn concurrency(record: &Record, knee: u32, answer: &mut Answer) -> Option<()> {
     let text = if helps {
         let more = if knee == depth_of(deepest) { "They were still gaining there" } else { "More gains little" };
         format!(
-            "With {knee} in flight, random reads run {} as fast, at {} IOPS. {more}, so {knee} is an estimate for {SETTING}.",
+            "With {knee} in flight, random reads run {} as fast, at {} IOPS. {more}, so {knee} is an estimate for {SETTING}. {NEEDS_WORKERS}",
             times(gap.ratio),
             figure(iops)
         )
@@ -85,7 +88,7 @@ fn concurrency(record: &Record, knee: u32, answer: &mut Answer) -> Option<()> {
     };
     answer.say(Finding::new("io-concurrency", text).with("depth", knee).with("iops", iops).with("versus", gap));
     answer.advice.push(if helps {
-        estimate(SETTING, knee.to_string())
+        Advice { note: Some(NEEDS_WORKERS.into()), ..estimate(SETTING, knee.to_string()) }
     } else {
         Advice { setting: SETTING.into(), ..Advice::default() }
     });

@@ -3,26 +3,15 @@
 use super::common::{self, Answer};
 use crate::analysis::advice::{self, sql_text, weigh, with_sql};
 use crate::analysis::labels::Named;
-use crate::analysis::ranking::{best_among, challenger};
+use crate::analysis::ranking::{against, best_among, challenger, versus};
 use crate::analysis::select;
-use crate::analysis::server::{is_as_found, present};
+use crate::analysis::server::{changes, present, simplest, without};
 use crate::analysis::summary::best_raw_rate;
 use crate::analysis::words::ALL_OF_RAW;
 use crate::record::{Advice, Case, Code, Finding, Record, RelationKind, ServerFacts};
-use crate::settings::Task;
+use crate::settings::{Chosen, QuerySettings, Task};
 use crate::stats::Comparison;
 use crate::units::{counted, figure, listed, percent, size_text};
-
-/// Settings that the server reads only when it starts.
-const NEED_RESTART: [&str; 7] = [
-    "wal_level",
-    "wal_buffers",
-    "max_connections",
-    "io_method",
-    "io_max_combine_limit",
-    "shared_buffers",
-    "debug_io_direct",
-];
 
 /// Settings that the test server has smaller than a real one would, when it runs a load of updates.
 const SCALED_DOWN: [&str; 4] = ["shared_buffers", "max_wal_size", "min_wal_size", "wal_buffers"];
@@ -33,11 +22,19 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     let index = best_among(&record.cases, &servers.indexes)?;
     let best = &record.cases[index];
     let has_rivals = servers.indexes.len() > 1;
-    let how = if has_rivals { format!(" with {}", servers.label_of(index)) } else { String::new() };
+    let label = servers.label_of(index);
+    let settings = match &best.settings.query()?.version {
+        Some(version) => label.trim_start_matches(&format!("PostgreSQL {version}")).trim(),
+        None => label,
+    };
+    let how = if has_rivals && !settings.is_empty() { format!(" with {settings}") } else { String::new() };
     answer.say(share_of_raw(record, server, best, &how));
     answer.say(files(server));
     answer.say(common::bottleneck("the query", best));
-    if has_rivals {
+    if best.settings.query()?.version.is_some() {
+        // No one setting tells two versions apart, so there is nothing to advise.
+        common::sweep(record, &servers, servers.indexes[0], answer);
+    } else if has_rivals {
         choice(record, &servers, answer, |baseline, answer| common::sweep(record, &servers, baseline, answer));
     }
     answer.say(common::price(record, &[(best, "")]));
@@ -56,7 +53,7 @@ fn share_of_raw(record: &Record, server: &ServerFacts, best: &Case, how: &str) -
     };
     let text = format!(
         "PostgreSQL {} scans {} ({}) at {} MB/s{how}. {against}",
-        server.version.split(' ').next()?,
+        best.settings.query()?.version.as_deref().or(server.version.split(' ').next())?,
         server.table,
         best.trials
             .iter()
@@ -104,49 +101,69 @@ pub fn choice(
         }
         return None;
     };
-    let (rival, mut gap) = challenger(cases, present, &servers.indexes)?;
+    let (rival, _) = challenger(cases, present, &servers.indexes)?;
+    let mut winner = present;
     // To dodge the checkpoints within so short a trial is no gain.
-    if cases[rival].warns(Code::NoCheckpoint) && !cases[present].warns(Code::NoCheckpoint) {
-        gap = Comparison::untested(gap.ratio);
+    let dodges = |index: usize| cases[index].warns(Code::NoCheckpoint) && !cases[present].warns(Code::NoCheckpoint);
+    let gaps = against(cases, present, &servers.indexes);
+    let beats_present = |index: usize| !dodges(index) && gaps.iter().any(|&(own, gap)| own == index && gap.faster());
+    if beats_present(rival) && beats_present(simplest(record, present, rival)) {
+        winner = simplest(record, present, rival);
     }
-    let (winner, code, order) =
-        if gap.faster() { (rival, "settings-change", "Change to") } else { (present, "settings-keep", "Keep") };
+    let (code, order) = if winner == present { ("settings-keep", "Keep") } else { ("settings-change", "Change to") };
     answer.say(Finding::new(code, format!("{order} {}.", servers.label_of(winner))));
     compare(present, answer);
-    advise(record, &cases[present], &cases[winner], gap, answer)
+    advise(record, present, winner, answer)
 }
 
-/// Advises on each setting of the winner, which is `gap` ahead of the present case.
-fn advise(record: &Record, present: &Case, winner: &Case, gap: Comparison, answer: &mut Answer) -> Option<()> {
+/// Advises on each setting of the winner. A change is credited with what it gains while the others are held still.
+fn advise(record: &Record, present: usize, winner: usize, answer: &mut Answer) -> Option<()> {
     let server = record.server.as_ref()?;
-    let (now, chosen) = (present.settings.query()?, winner.settings.query()?);
-    // A setting that the winner shares with the present case is to be kept.
-    let gain = |unchanged: bool| Some(if unchanged { Comparison::untested(1.0) } else { gap });
-    let mut settings: Vec<(String, String)> = chosen.server.clone().into_iter().collect();
-    if now.io != chosen.io {
-        settings.push(("debug_io_direct".into(), "data".into()));
-    }
-    for (name, value) in settings {
-        let found = server.settings.get(&name).cloned();
-        let mut advice = weigh(&name, found, value.clone(), gain(is_as_found(server, winner, &name, &value)));
-        if advice.change && chosen.task != Task::Count && SCALED_DOWN.contains(&name.as_str()) {
-            let text = format!("The test server's {name} was scaled down, so do not copy that value to a real one.");
-            answer.say(Finding::new("scaled-setting", text));
-        } else if advice.change {
-            advice = with_sql(advice, &sql_text(&value));
-            advice.note = caution(&name).map(String::from);
-        }
-        answer.advice.push(advice);
-    }
-    if let Some(bytes) = chosen.readahead.chosen() {
-        let gain = gain(now.readahead == chosen.readahead);
-        let mut advice = advice::readahead(&record.machine.filesystems, now.readahead.bytes(), bytes, gain);
-        if let Some(note) = &mut advice.note {
-            note.push_str(" Its effect on bitmap scans was not measured; seqscan tune does that.");
+    let cases = &record.cases;
+    let (now, best) = (cases[present].settings.query()?, cases[winner].settings.query()?);
+    let changes = changes(record, present, winner);
+    let mut settings = best.chosen();
+    // The server's settings come before the device's, and a server that already reads directly needs no word on it.
+    settings.sort_by_key(|chosen| matches!(chosen, Chosen::Readahead(_)));
+    settings.retain(|chosen| *chosen != Chosen::Direct || changes.contains(chosen));
+    for chosen in settings {
+        let baseline = if changes.contains(&chosen) { without(record, present, winner, &chosen) } else { Some(winner) };
+        let gain = match baseline {
+            Some(baseline) if baseline == winner => Comparison::untested(1.0),
+            baseline => versus(&cases[winner], &cases[baseline.unwrap_or(present)])?,
+        };
+        let mut advice = if let Chosen::Readahead(bytes) = chosen {
+            let mut advice = advice::readahead(&record.machine.filesystems, now.readahead.bytes(), bytes, Some(gain));
+            if let Some(note) = &mut advice.note {
+                note.push_str(" Its effect on bitmap scans was not measured; seqscan tune does that.");
+            }
+            advice
+        } else {
+            let found = server.settings.get(chosen.name()).cloned();
+            of_server_setting(weigh(chosen.name(), found, chosen.value(), Some(gain)), best, answer)
+        };
+        // No case lacked only this change, so the gain is that of several.
+        if baseline.is_none() {
+            advice.effect = None;
         }
         answer.advice.push(advice);
     }
     Some(())
+}
+
+fn of_server_setting(advice: Advice, best: &QuerySettings, answer: &mut Answer) -> Advice {
+    let name = advice.setting.clone();
+    if !advice.change {
+        return advice;
+    }
+    if best.task != Task::Count && SCALED_DOWN.contains(&name.as_str()) {
+        let text = format!("The test server's {name} was scaled down, so do not copy that value to a real one.");
+        answer.say(Finding::new("scaled-setting", text));
+        return advice;
+    }
+    let value = sql_text(advice.value.as_deref().unwrap_or_default());
+    let advice = Advice { note: caution(&name).map(String::from), ..with_sql(advice, &value) };
+    advice::with_combine_cap(advice, &best.server)
 }
 
 /// What to know before changing a setting.
@@ -156,7 +173,7 @@ fn caution(name: &str) -> Option<&'static str> {
         "fsync" | "synchronous_commit" | "full_page_writes" => {
             Some("This trades safety for speed: a crash can then lose commits, or worse.")
         }
-        _ if NEED_RESTART.contains(&name) => Some("It takes effect when the server restarts."),
+        _ if advice::needs_restart(name) => Some(advice::AT_RESTART),
         _ => None,
     }
 }

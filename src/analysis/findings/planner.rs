@@ -69,7 +69,7 @@ fn page_cost(record: &Record, tried: &[TriedCost], suggested: f64, answer: &mut 
     let mut advice = weigh("random_page_cost", Some(DEFAULT_COST.to_string()), suggested.to_string(), Some(gap));
     if advice.change {
         advice = with_sql(advice, &suggested.to_string());
-        advice.note = Some("That gain is on the query that the default planned worst. Tables that are mostly cached need a lower value.".into());
+        advice.note = Some("That gain is on the query that the default planned worst, with seq_page_cost at 1. Tables that are mostly cached need a lower value.".into());
     }
     answer.advice.push(advice);
     Some(())
@@ -88,6 +88,9 @@ fn concurrency(record: &Record, answer: &mut Answer) -> Option<()> {
         }
         None => format!("Use the default {CONCURRENCY}, {now}. No other value was shown to speed up bitmap scans."),
     };
+    let has_workers = record.server.as_ref()?.settings.get("io_method").is_some_and(|method| method == "worker");
+    let workers = " The I/O workers limit how many reads are in flight; `seqscan advise` tries more of them.";
+    let text = if has_workers && gain.is_none() { text + workers } else { text };
     answer.say(Finding::new("io-concurrency", text).with("value", value).with("versus", gain));
     let advice = weigh(CONCURRENCY, Some(now.clone()), value.clone(), gain.or(Some(Comparison::untested(1.0))));
     answer.advice.push(if advice.change { with_sql(advice, value) } else { advice });

@@ -3,17 +3,21 @@
 use super::common::{self, Answer};
 use crate::analysis::labels::{Named, full_label};
 use crate::analysis::select;
-use crate::analysis::words::microseconds;
+use crate::analysis::words::{microseconds, some_of};
 use crate::record::{Case, Finding, Record};
 use crate::settings::Pattern;
-use crate::units::{figure, pace_text};
+use crate::units::{figure, pace_text, size_text};
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     let first = record.cases.first()?;
+    answer.say(as_postgres(record));
     if record.cases.len() == 1 {
-        answer.say(rate(first));
-        answer.say(pace(first));
-        answer.say(common::cap(first, record).or_else(|| common::bottleneck("this scan", first)));
+        // A server's way of reading is given, so what more reads in flight might get is beside the point.
+        if first.settings.postgres().is_none() {
+            answer.say(rate(first));
+            answer.say(pace(first));
+            answer.say(common::cap(first, record).or_else(|| common::bottleneck("this scan", first)));
+        }
     } else {
         common::sweep(record, &Named::new(&record.cases, select::all(&record.cases)), 0, answer);
         answer.say(record.cases.iter().filter(|case| !case.summary.paced).find_map(pace));
@@ -22,6 +26,22 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     answer.say(common::devices(record.best_case().unwrap_or(first)));
     answer.say(common::price(record, &[(record.best_case()?, "")]));
     Some(())
+}
+
+/// What each server would get, by `--postgres`.
+fn as_postgres(record: &Record) -> Option<Finding> {
+    let first = record.cases.first()?;
+    let table = size_text(first.settings.postgres()?.table_bytes);
+    let named = Named::new(&record.cases, select::all(&record.cases));
+    let mut rates = Vec::new();
+    for (index, case) in record.cases.iter().enumerate() {
+        rates.push(format!("{} MB/s ({})", figure(case.rate()?), named.label_of(index)));
+    }
+    let text = format!(
+        "In a table of {table}, the server reads {}. Its work on the rows is left out; `seqscan checkup` adds that.",
+        some_of(rates)
+    );
+    Some(Finding::new("rate", text).with("mb_per_s", first.rate()).with("requests_per_s", first.summary.requests_per_s))
 }
 
 fn rate(case: &Case) -> Finding {

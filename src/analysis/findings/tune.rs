@@ -2,15 +2,14 @@
 
 use super::common::{self, Answer, Contest};
 use crate::analysis::advice;
-use crate::analysis::recommendation::{gain, smallest_good, smallest_good_index, window_fits};
+use crate::analysis::recommendation::{
+    Gain, SMALL_GAIN, deciding, gains, smallest_good, smallest_good_index, window_fits,
+};
 use crate::analysis::select;
 use crate::analysis::words::{roughly, times};
 use crate::record::{Advice, Case, Code, Finding, Record, Role};
 use crate::stats::{Comparison, Verdict};
 use crate::units::{figure, listed, size_text};
-
-/// A value that was shown to gain less than this is not worth a change, even if it was not shown to be the same.
-const SMALL_GAIN: f64 = 1.1;
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     if readahead(record, answer).is_none() {
@@ -49,11 +48,12 @@ fn why_nothing(record: &Record, needs: &[&str]) -> &'static str {
 
 fn readahead(record: &Record, answer: &mut Answer) -> Option<()> {
     let bytes = record.recommendation.as_ref()?.readahead?;
-    let present = record.cases.first()?;
     let index = smallest_good_index(&record.cases, Role::Readahead)?;
-    let chosen = &record.cases[index];
+    let gains = gains(&record.cases, index);
+    let gain =
+        deciding(&gains).unwrap_or(Gain { present: 0, chosen: index, gap: Comparison::untested(1.0), work: None });
+    let (present, chosen, gap) = (&record.cases[gain.present], &record.cases[gain.chosen], gain.gap);
     let found = present.settings.readahead().bytes();
-    let gap = gain(&record.cases, index).unwrap_or(Comparison::untested(1.0));
     let (now, value) = (found.map_or("its present values".into(), size_text), size_text(bytes));
     let contest = Contest { record, case: chosen, baseline: present, gap };
     let (code, text) = if gap.faster() {
@@ -61,7 +61,12 @@ fn readahead(record: &Record, answer: &mut Answer) -> Option<()> {
         if rates.is_empty() {
             rates = format!(": {} MB/s, against {} at {now}", figure(chosen.rate()?), figure(present.rate()?));
         }
-        let text = format!("Set the readahead to {value}. Table scans then run {} as fast{rates}.", times(gap.ratio));
+        let scans = match present.settings.postgres() {
+            Some(server) => format!("PostgreSQL {}'s {} then read", server.version, gain.work.unwrap_or("scans")),
+            None => "Table scans then run".into(),
+        };
+        let mut text = format!("Set the readahead to {value}. {scans} {} as fast{rates}.", times(gap.ratio));
+        text += &other_scans(record, &gains, gain);
         ("readahead-change", text)
     } else if !gap.is_decided() && Comparison::at_face_value(gap.ratio) == Verdict::Faster {
         let looked = format!("{value} looked about {} as fast as {now}{}", roughly(gap.ratio), contest.basis());
@@ -71,6 +76,7 @@ fn readahead(record: &Record, answer: &mut Answer) -> Option<()> {
     };
     answer.say(Finding::new(code, text).with("readahead", bytes).with("mb_per_s", chosen.rate()).with("versus", gap));
     let mut advice = advice::readahead(&record.machine.filesystems, found, bytes, Some(gap));
+    advice.work = advice.effect.and(gain.work);
     if advice.change
         && let Some(cost) = random_reads(record, answer)
     {
@@ -78,6 +84,16 @@ fn readahead(record: &Record, answer: &mut Answer) -> Option<()> {
     }
     answer.advice.push(advice);
     Some(())
+}
+
+/// A sentence on the kind of scan that the advice does not go by, if two were tried.
+pub fn other_scans(tune: &Record, gains: &[Gain], told: Gain) -> String {
+    match gains.iter().find(|gain| gain.chosen != told.chosen) {
+        Some(&Gain { present, chosen, gap, work: Some(work) }) => {
+            format!(" It {}.", Contest::at(tune, chosen, present, gap).effect_on(work))
+        }
+        _ => String::new(),
+    }
 }
 
 /// The end of a sentence on an undecided contest.
@@ -95,8 +111,8 @@ fn why_undecided(contest: Contest) -> String {
 fn no_gain(record: &Record, now: &str) -> String {
     let mut contests = Vec::new();
     for index in select::those(&record.cases, |case| case.is(Role::Readahead)) {
-        if let Some(gap) = gain(&record.cases, index) {
-            contests.push(Contest::at(record, index, 0, gap));
+        for gain in gains(&record.cases, index) {
+            contests.push(Contest::at(record, gain.chosen, gain.present, gain.gap));
         }
     }
     let is_open =
@@ -126,9 +142,10 @@ fn untried(record: &Record) -> Option<Finding> {
     }
     let best_mb_per_s = scans().flat_map(|case| case.scores()).reduce(f64::max)?;
     let budget = record.run.budget_seconds?;
+    let windows = u64::from(record.cases[0].settings.postgres().map_or(1, |server| server.processes()));
     let largest_tried = *tried.iter().max()?;
     let (too_large, no_time): (Vec<u64>, Vec<u64>) =
-        untried.iter().partition(|&&size| size > largest_tried && !window_fits(size, best_mb_per_s, budget));
+        untried.iter().partition(|&&size| size > largest_tried && !window_fits(size * windows, best_mb_per_s, budget));
     let mut sentences = Vec::new();
     if let Some(&smallest) = too_large.first() {
         sentences.push(format!(
@@ -148,9 +165,15 @@ fn random_reads(record: &Record, answer: &mut Answer) -> Option<String> {
         [before, after] => Contest::between(record, after, before),
         _ => None,
     };
+    // An older record has shuffled runs of pages in place of a server's bitmap scan.
+    let bitmap = match record.case(Role::RunLength).map(|case| case.settings.postgres()) {
+        Some(Some(server)) => format!("PostgreSQL {}'s bitmap scans", server.version),
+        Some(None) => "random runs of pages".into(),
+        None => "bitmap scans".into(),
+    };
     let checks = [
         ("readahead-random", pair(Role::Random), "single random pages (index scans)"),
-        ("readahead-runs", pair(Role::RunLength), "random runs of pages (bitmap scans)"),
+        ("readahead-runs", pair(Role::RunLength), bitmap.as_str()),
     ];
     let mut costs = Vec::new();
     for (code, contest, work) in checks {

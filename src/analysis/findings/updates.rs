@@ -22,6 +22,10 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     let named = Named::new(&record.cases, select::all(&record.cases));
     let usual = server::present(record).unwrap_or(0);
     let usual_case = record.cases.get(usual)?;
+    answer.say(Finding::new(
+        "not-for-sizing",
+        "These figures only compare settings, and are no basis for sizing: the test server is scaled down so that it checkpoints all the time, and a real one is far quicker.",
+    ));
     let mut already_told = None;
     if let Some((on, off, gap)) = writer_pair(&record.cases, usual) {
         answer.say(background_writer(Contest::at(record, on, off, gap)));

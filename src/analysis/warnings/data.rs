@@ -52,6 +52,17 @@ pub fn check(case: &Case, record: &Record, warner: &mut Warner) {
         let cause = format!("The figures may be too good: {size} fits in the cache of a drive, controller or host");
         warn(Code::SmallDataset, cause, "use several GiB");
     }
+    if let Some(server) = case.settings.postgres()
+        && record.dataset.bytes < server.bytes_for_all().min(server.table_bytes)
+    {
+        let cause = format!(
+            "The rate may be off: {} is too little to give each of {} processes a chunk of {}, so theirs were smaller",
+            size_text(record.dataset.bytes),
+            server.processes(),
+            size_text(server.chunk_bytes())
+        );
+        warn(Code::ShortSample, cause, &format!("use at least {}", size_text(server.bytes_for_all())));
+    }
     let changed = most(case, |trial| Some(trial.data()?.changed_files));
     if changed > 0 {
         let cause = format!("{} grew, shrank or vanished during the run", counted(changed, "file"));

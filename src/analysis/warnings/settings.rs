@@ -3,6 +3,7 @@
 use crate::analysis::ranking::versus;
 use crate::analysis::summary::read_from_storage;
 use crate::analysis::warner::Warner;
+use crate::command::Command;
 use crate::record::{Case, Code, Kind, Record};
 use crate::remedy::{Flag, Remedy};
 use crate::settings::{Cache, Engine, Hint, Pattern, ReadSettings, Readahead};
@@ -29,6 +30,7 @@ pub fn readahead(case: &Case, record: &Record, warner: &mut Warner) {
         return;
     }
     if let Some(read) = case.settings.read()
+        && read.postgres.is_none()
         && window > 0
         && read.block_size > window
     {
@@ -64,6 +66,10 @@ fn searches_readahead(kind: Kind) -> bool {
         | Kind::Write
         | Kind::ServerScan
         | Kind::Updates
+        | Kind::ServerReads
+        | Kind::ServerCpu
+        | Kind::Advise
+        | Kind::Changes
         | Kind::Commit
         | Kind::Impact
         | Kind::Checkup
@@ -98,6 +104,10 @@ pub fn ignored_flags(record: &Record, warner: &mut Warner) {
             "run-length" => ("only random access has runs", Flag::Pattern.set("random")),
             "cache" | "advice" | "prefetch" | "flush" => {
                 ("direct I/O bypasses the page cache", Flag::Io.set("buffered"))
+            }
+            "parallel-workers" => ("only PostgreSQL's scans have them", Remedy::plain("add --postgres")),
+            "io-workers" if record.command != Command::Pg => {
+                ("only PostgreSQL 18 has them", Remedy::plain("use --postgres 18"))
             }
             "io-workers" => ("only the worker method has them", Remedy::plain("use --io-method worker")),
             _ => (

@@ -2,17 +2,18 @@
 
 mod plan;
 mod real;
+mod server;
 mod site;
 #[cfg(test)]
 mod tests;
 mod timetable;
 
 use super::lab::{Experiment, Lab};
-use super::options::{DataChoice, TableSize};
+use super::options::DataChoice;
 use super::soak::WriteLimit;
 use crate::exit::refuse;
 use crate::record::Kind;
-use crate::settings::{Requirement, parse};
+use crate::settings::{AS_POSTGRES, Requirement, ServerShape, parse, parse_version};
 use crate::units::DataSize;
 use anyhow::Result;
 use real::RealVolume;
@@ -28,8 +29,6 @@ pub struct Checkup {
     /// The size of the sample that is made in a directory [default: 2GiB, or less if time or space is short]
     #[arg(long, value_parser = DataSize::parse)]
     size: Option<DataSize>,
-    #[command(flatten)]
-    forecast: TableSize,
     #[command(flatten)]
     forks: DataChoice,
     /// Where to measure commits, and also writes if PATH is only read [default: PATH]
@@ -47,6 +46,14 @@ pub struct Checkup {
     /// write-mb-per-s, write-iops, grow-mb-per-s, commits-per-s, read-p99, commit-p99, stall and scan-time
     #[arg(long, value_name = "RULE", value_parser = Requirement::parse)]
     require: Vec<Requirement>,
+    /// The major version whose scans to forecast, 13 to 18 [default: the data directory's, else the newest installed, else 18]
+    #[arg(long, value_name = "VERSION", help_heading = AS_POSTGRES, value_parser = parse_version)]
+    postgres: Option<u32>,
+    #[command(flatten)]
+    shape: ServerShape,
+    /// The directory of that version's programs, to measure its CPU [default: the PATH, or the usual places]
+    #[arg(long, value_name = "DIR", help_heading = AS_POSTGRES)]
+    bindir: Option<PathBuf>,
 }
 
 impl Experiment for Checkup {

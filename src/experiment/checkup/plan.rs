@@ -12,7 +12,7 @@ use crate::experiment::lab::Lab;
 use crate::experiment::parts::Slot;
 use crate::experiment::stretches::{self, Rig};
 use crate::experiment::{commit, paced, parts, soak};
-use crate::record::{Case, Kind, Part, Record, Role};
+use crate::record::{Case, Part, Record, Role};
 use crate::schedule::{Hold, Measure};
 use anyhow::Result;
 use std::time::Duration;
@@ -31,31 +31,20 @@ pub trait Subject {
     fn describe(&mut self, lab: &mut Lab, part: Part) -> Result<()>;
 }
 
-const ORDER: [Part; 10] = [
+const ORDER: [Part; 12] = [
     Part::Commits,
     Part::ReadRates,
     Part::WriteRates,
+    Part::ServerScans,
     Part::Scans,
     Part::RandomReads,
     Part::DuringScan,
+    Part::ServerCpu,
     Part::Readahead,
     Part::PacedCommits,
     Part::WritesAgain,
     Part::ReadsAgain,
 ];
-
-fn kind_of(part: Part) -> Kind {
-    match part {
-        Part::Scans => Kind::Bench,
-        Part::RandomReads => Kind::RandomReads,
-        Part::Commits => Kind::Commit,
-        Part::DuringScan => Kind::Impact,
-        Part::Readahead => Kind::Tune,
-        Part::ReadRates | Part::WriteRates | Part::ReadsAgain | Part::WritesAgain => Kind::Stretches,
-        Part::PacedCommits => Kind::PacedCommits,
-        Part::Soak => Kind::Soak,
-    }
-}
 
 pub fn timetable(lab: &Lab) -> Timetable {
     let budget = lab.options.budget.unwrap_or(lab.record.command.default_budget());
@@ -96,7 +85,7 @@ pub fn run(lab: &mut Lab, subject: &mut dyn Subject) -> Result<()> {
         let earlier = earlier_record(&lab.record, part, &devices[index]).cloned();
         timetable.stalls_are_hidden = stalls_are_hidden(&lab.record);
         let slot = timetable.slot(lab.clock.now(), &parts[index..]);
-        parts::run(lab, (part, kind_of(part)), slot, |lab| measure(lab, subject, part, &devices[index], earlier))?;
+        parts::run(lab, part, slot, |lab| measure(lab, subject, part, &devices[index], earlier))?;
     }
     if lab.record.parts.is_empty()
         && let Some(why) = lab.record.unavailable.get(Part::ReadRates.name())
@@ -117,7 +106,7 @@ fn soak_if_asked(lab: &mut Lab, subject: &mut dyn Subject) -> Result<()> {
     }
     let whole = lab.record.clone();
     let slot = Slot { allowance: Duration::ZERO, deadline: None, progress: (0.0, 1.0) };
-    parts::run(lab, (Part::Soak, kind_of(Part::Soak)), slot, |lab| {
+    parts::run(lab, Part::Soak, slot, |lab| {
         lab.record.run.soak = whole.run.soak;
         let mut hold = subject.soak(lab)?;
         take_settings_of_stretches(&mut lab.record, &whole);
@@ -150,8 +139,9 @@ fn earlier_record<'a>(record: &'a Record, part: Part, device: &str) -> Option<&'
         Part::ReadsAgain => record
             .parts_that_are(Part::ReadRates)
             .find(|first| first.cases.iter().any(|case| first.device_of(case).as_deref() == Some(device))),
-        Part::Commits | Part::ReadRates | Part::WriteRates => None,
+        Part::Commits | Part::ReadRates | Part::WriteRates | Part::ServerScans | Part::ServerCpu => None,
         Part::Scans | Part::RandomReads | Part::DuringScan | Part::Readahead | Part::Soak => None,
+        Part::EachChange | Part::Planner | Part::Together | Part::AllButOne => None,
     }
 }
 
@@ -170,7 +160,9 @@ fn measure(lab: &mut Lab, subject: &mut dyn Subject, part: Part, device: &str, e
             let rig = subject.writes(lab)?;
             stretches::hold_each(lab, rig, None)
         }
-        Part::Scans | Part::RandomReads | Part::DuringScan | Part::Readahead => subject.describe(lab, part),
+        Part::Scans | Part::RandomReads | Part::DuringScan | Part::Readahead | Part::ServerScans | Part::ServerCpu => {
+            subject.describe(lab, part)
+        }
         Part::PacedCommits => pace_commits(lab, subject, &earlier?),
         Part::WritesAgain => {
             let first = earlier?;
@@ -182,7 +174,9 @@ fn measure(lab: &mut Lab, subject: &mut dyn Subject, part: Part, device: &str, e
             let rig = subject.reads(lab, device)?;
             hold_again(lab, rig, first)
         }
-        Part::Soak => unreachable!("it has no place in the budget"),
+        Part::Soak | Part::EachChange | Part::Planner | Part::Together | Part::AllButOne => {
+            unreachable!("{part:?} has no place in the budget")
+        }
     }
 }
 

@@ -8,11 +8,12 @@ use crate::experiment::bench::Bench;
 use crate::experiment::impact::Impact;
 use crate::experiment::lab::{Experiment, Lab};
 use crate::experiment::random::{self, RandomReads};
+use crate::experiment::server_scans::ServerScans;
 use crate::experiment::site::{self, USUAL_SAMPLE};
 use crate::experiment::soak::real::{RealLoads, Targets};
 use crate::experiment::stretches::Rig;
 use crate::experiment::tune::Tune;
-use crate::experiment::{commit, loads, paced, reading};
+use crate::experiment::{commit, loads, paced, reading, server_cpu};
 use crate::host::{machine, storage};
 use crate::record::{Case, DatasetFacts, Part, Role};
 use crate::schedule::{Hold, Measure, Turn};
@@ -27,6 +28,8 @@ use std::sync::Arc;
 
 /// Writing the log may take this share of the time for commits.
 const LOG_SHARE: f64 = 0.25;
+const NO_OBSTACLE: &str = "a part with an obstacle does not run";
+
 pub struct RealVolume<'a> {
     args: &'a Checkup,
     site: Site,
@@ -51,9 +54,12 @@ impl Subject for RealVolume<'_> {
             Part::Commits | Part::PacedCommits => self.site.commits.as_ref().err(),
             Part::WriteRates | Part::WritesAgain => self.site.writes.as_ref().err(),
             Part::Readahead => self.site.may_tune.as_ref().err(),
+            Part::ServerScans => self.site.server.reads.as_ref().err(),
+            Part::ServerCpu => self.site.server.bindir.as_ref().err(),
             Part::ReadRates | Part::ReadsAgain | Part::Scans | Part::RandomReads | Part::DuringScan | Part::Soak => {
                 None
             }
+            Part::EachChange | Part::Planner | Part::Together | Part::AllButOne => None,
         }
     }
 
@@ -78,7 +84,7 @@ impl Subject for RealVolume<'_> {
     }
 
     fn writes(&mut self, lab: &mut Lab) -> Result<Rig> {
-        let place = self.site.writes.as_ref().expect("a part with an obstacle does not run").clone();
+        let place = self.site.writes.as_ref().expect(NO_OBSTACLE).clone();
         let most_bytes = site::file_bytes(self.args.size, &place)?.min(USUAL_SAMPLE);
         let file = match &self.file {
             Some(file) => Rc::clone(file),
@@ -102,7 +108,7 @@ impl Subject for RealVolume<'_> {
     }
 
     fn commits(&mut self, lab: &mut Lab, pace: Option<f64>) -> Result<Box<Measure<'static>>> {
-        let place = self.site.commits.as_ref().expect("a part with an obstacle does not run").clone();
+        let place = self.site.commits.as_ref().expect(NO_OBSTACLE).clone();
         let log = match &self.log {
             Some(log) => Arc::clone(log),
             None => {
@@ -135,13 +141,22 @@ impl Subject for RealVolume<'_> {
     }
 
     fn describe(&mut self, lab: &mut Lab, part: Part) -> Result<()> {
-        let paths = vec![self.site.path.clone()];
+        let (path, server) = (self.site.path.clone(), &self.site.server);
+        let paths = vec![path.clone()];
         let forks = self.site.readied.choice;
         match part {
             Part::Scans => Bench::of(paths, forks).measure(lab),
             Part::RandomReads => RandomReads { paths, forks }.measure(lab),
             Part::DuringScan => Impact { paths, forks, skips_search: true, ..Impact::default() }.measure(lab),
-            Part::Readahead => Tune { paths, forks, readahead_only: true }.measure(lab),
+            Part::Readahead => Tune::of_readahead(path, forks, server.reads.as_ref().ok().copied()).measure(lab),
+            Part::ServerScans => {
+                let (device, server) = (server.device.clone(), *server.reads.as_ref().expect(NO_OBSTACLE));
+                ServerScans { path, forks, device, server }.measure(lab)
+            }
+            Part::ServerCpu => server_cpu::on_new_cluster(lab, server.bindir.as_ref().expect(NO_OBSTACLE)),
+            Part::EachChange | Part::Planner | Part::Together | Part::AllButOne => {
+                unreachable!("{part:?} is a part of `advise`")
+            }
             Part::Commits
             | Part::PacedCommits
             | Part::ReadRates

@@ -1,17 +1,17 @@
 //! What a checkup may do at its PATH: what it reads, where it writes and commits, and whether it tries the readahead.
 
+use super::server::{self, Server};
 use super::{Checkup, plan};
-use crate::exit::{refusal, refuse};
+use crate::exit::refusal;
 use crate::experiment::lab::Lab;
 use crate::experiment::loading::{self, Data, Readied};
 use crate::experiment::site::{self, Found};
 use crate::experiment::{guard, reading, scratch, soak};
 use crate::host::leftovers::Temporary;
-use crate::host::storage::Filesystem;
-use crate::host::{machine, readahead};
+use crate::host::machine;
 use crate::record::SoakPlan;
 use crate::settings::{ReadSettings, Settings};
-use crate::units::{DataSize, listed, size_text};
+use crate::units::DataSize;
 use crate::volume::Volume;
 use crate::workload::commit::WAL_SEGMENT;
 use crate::workload::place::Place;
@@ -31,21 +31,9 @@ pub struct Site {
     pub writes: Result<Place>,
     pub commits: Result<Place>,
     pub may_tune: Result<()>,
+    pub server: Server,
     /// Dropping it removes the sample.
     _sample: Option<Temporary>,
-}
-
-/// Says so beforehand, if the readahead will be changed.
-fn announce_tuning(lab: &mut Lab, args: &Checkup, filesystems: &[Filesystem]) -> Result<()> {
-    if args.keep_readahead {
-        refuse!("--keep-readahead was given");
-    }
-    readahead::settable(filesystems)?;
-    let found = listed(filesystems.iter().filter_map(Filesystem::readahead).map(size_text));
-    lab.observer.note(&format!(
-        "will try other readahead values on this device, then put {found} back; --keep-readahead leaves it alone"
-    ));
-    Ok(())
 }
 
 fn make_sample(lab: &mut Lab, args: &Checkup, directory: &Path) -> Result<Temporary> {
@@ -63,7 +51,7 @@ fn make_sample(lab: &mut Lab, args: &Checkup, directory: &Path) -> Result<Tempor
 fn adopt(lab: &mut Lab, args: &Checkup, volume: &Volume) -> Result<()> {
     reading::adopt(lab, volume)?;
     let run = &mut lab.record.run;
-    run.table_bytes = args.forecast.table_bytes;
+    run.table_bytes = args.shape.table_bytes;
     if run.table_bytes.is_none()
         && let Some((first_file, bytes)) = volume.dataset.largest_table()
     {
@@ -75,6 +63,7 @@ fn adopt(lab: &mut Lab, args: &Checkup, volume: &Volume) -> Result<()> {
 
 impl Site {
     pub fn prepare(lab: &mut Lab, args: &Checkup) -> Result<Self> {
+        let programs = server::named_programs(args)?;
         let mut commit_place = None;
         if let Some(directory) = &args.commit_dir {
             commit_place = Some(Place::new(directory, WAL_SEGMENT)?);
@@ -97,7 +86,7 @@ impl Site {
             lab.record.run.soak = Some(SoakPlan { seconds: time.as_secs_f64(), write_bytes, sample_seconds: None });
             lab.observer.note(&format!("after the checkup, {}", soak::announcement(time, loads, write_bytes)));
         }
-        let may_tune = announce_tuning(lab, args, &filesystems);
+        let may_tune = site::announce_tuning(lab, args.keep_readahead, &filesystems);
         let patience = plan::timetable(lab).budget.mul_f64(LOADING_SHARE_OF_BUDGET);
         lab.watch(&loaded)?;
 
@@ -110,13 +99,15 @@ impl Site {
                 // Nobody named the sample's files, so there is nothing to tell about them.
                 volume.dataset.notes.clear();
                 adopt(lab, args, &volume)?;
+                let server = Server::choose(lab, args, programs, &volume);
                 let readied = loading::ready(lab, &path, Data::Sample, args.forks, patience)?;
                 loading::look_beside_sample(lab, &args.path, &path, args.forks)?;
                 let commits = Ok(commit_place.unwrap_or(place.clone()));
-                Ok(Self { path, readied, writes: Ok(place), commits, may_tune, _sample: Some(sample) })
+                Ok(Self { path, readied, writes: Ok(place), commits, may_tune, server, _sample: Some(sample) })
             }
             Found::Data(volume, why) => {
                 adopt(lab, args, &volume)?;
+                let server = Server::choose(lab, args, programs, &volume);
                 let data = Data::Named(std::slice::from_ref(&args.path));
                 let readied = loading::ready(lab, &args.path, data, args.forks, patience)?;
                 let place = || {
@@ -128,6 +119,7 @@ impl Site {
                     writes: place(),
                     commits: place(),
                     may_tune,
+                    server,
                     _sample: None,
                 })
             }

@@ -28,7 +28,8 @@ struct SimulatedVolume {
 
 impl Subject for SimulatedVolume {
     fn obstacle(&self, part: Part) -> Option<&anyhow::Error> {
-        matches!(part, Part::Readahead | Part::DuringScan).then_some(&self.no_readahead)
+        matches!(part, Part::Readahead | Part::DuringScan | Part::ServerScans | Part::ServerCpu)
+            .then_some(&self.no_readahead)
     }
 
     fn reads(&mut self, lab: &mut Lab, device: &str) -> Result<Rig> {

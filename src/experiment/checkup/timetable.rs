@@ -28,13 +28,18 @@ fn usual_seconds(part: Part) -> (f64, f64) {
         Part::ReadRates => (9.0, 19.0),
         Part::WriteRates => (12.0, 20.0),
         Part::RandomReads => (1.0, 4.0),
-        Part::Scans => (4.0, 18.0),
+        Part::Scans => (3.0, 14.0),
+        Part::ServerScans => (1.0, 6.0),
+        // It runs whole or not at all.
+        Part::ServerCpu => (0.0, 5.0),
         Part::DuringScan => (3.0, 12.0),
-        Part::Readahead => (5.0, 34.0),
+        Part::Readahead => (5.0, 50.0),
         Part::PacedCommits => (9.5, 12.0),
         Part::WritesAgain | Part::ReadsAgain => (4.0, 7.0),
         // It comes on top of the budget.
         Part::Soak => (0.0, 0.0),
+        // `advise` has its own timetable.
+        Part::EachChange | Part::Planner | Part::Together | Part::AllButOne => (0.0, 0.0),
     }
 }
 
@@ -49,6 +54,8 @@ fn decides(part: Part) -> bool {
         | Part::ReadsAgain
         | Part::Soak => true,
         Part::RandomReads | Part::Scans | Part::DuringScan | Part::Readahead => false,
+        Part::ServerScans | Part::ServerCpu => false,
+        Part::EachChange | Part::Planner | Part::Together | Part::AllButOne => false,
     }
 }
 

@@ -1,7 +1,7 @@
 //! `seqscan page-cost`.
 
-mod planner;
-mod sizing;
+pub(super) mod planner;
+pub(super) mod sizing;
 
 use super::lab::{Experiment, Lab};
 use super::options::DataChoice;

@@ -7,7 +7,7 @@ use crate::exit::{failed, refuse};
 use crate::experiment::lab::Lab;
 use crate::experiment::{guard, reading, scratch};
 use crate::host::machine;
-use crate::postgres::load::{Shape, TABLE, rows_in};
+use crate::postgres::load::Shape;
 use crate::postgres::programs::find_bindir;
 use crate::postgres::table::Table;
 use crate::record::{Case, Role, ServerFacts, Trial};
@@ -21,7 +21,6 @@ use crate::workload::read::{Coverage, Sparseness};
 use crate::{interrupt, limits};
 use anyhow::Result;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 /// In this last share of the budget, a plan runs again only if the advice rests on it.
@@ -45,15 +44,16 @@ const OTHER_CASES: usize = 12;
 /// Advice needs a test, and that needs this many trials.
 const TESTED_ROUNDS: u64 = 3;
 
-const INDEX_FILES: &str =
-    "SELECT json_agg(pg_relation_filenode(indexrelid)) FROM pg_index WHERE indrelid = 'sample'::regclass;";
-
 fn queries() -> impl Iterator<Item = KeyRange> {
     [Keys::Shuffled, Keys::PartlyOrdered].into_iter().flat_map(|keys| SHARES.map(|share| KeyRange { keys, share }))
 }
 
+pub fn effort(lab: &Lab) -> Result<Effort> {
+    lab.options.effort(BUDGET, 2 * queries().count() + OTHER_CASES, limits::TRIALS)
+}
+
 pub fn measure(lab: &mut Lab, args: &PageCost, directory: &Path) -> Result<()> {
-    let effort = lab.options.effort(BUDGET, 2 * queries().count() + OTHER_CASES, limits::TRIALS)?;
+    let effort = effort(lab)?;
     let Some(budget) = effort.budget else { return load_and_time(lab, args, directory, effort) };
     let deadline = lab.clock.now().saturating_add(budget);
     lab.deadline = Some(deadline);
@@ -74,11 +74,19 @@ fn load_and_time(lab: &mut Lab, args: &PageCost, directory: &Path, effort: Effor
     let memory = machine::memory()?.mem_total;
     let bytes = sizing::table_bytes(lab, directory, args.size.map(|size| size.bytes(memory)), effort.budget)?;
     let cluster = scratch::cluster(lab, directory, bindir, (Shape::Keyed, bytes), &[])?;
-    let table = Table::find(&cluster.connector(), TABLE)?;
-    let indexes: Vec<String> = cluster.connector().connect(&[])?.query(INDEX_FILES)?;
-    let files: Vec<_> =
-        indexes.iter().map(|name| table.files[0].with_file_name(name)).chain(table.files.clone()).collect();
-    let mut keyed = KeyedTable { cluster, volume: Arc::new(Volume::new(&files)?), rows: rows_in(bytes) };
+    let (mut keyed, table) = KeyedTable::of(cluster, bytes)?;
+    time_plans(lab, &mut keyed, &table, effort, &CONCURRENCIES)
+}
+
+/// Times each plan on a table that has been loaded, and a bitmap scan at each of these `concurrencies`.
+pub fn time_plans(
+    lab: &mut Lab,
+    keyed: &mut KeyedTable,
+    table: &Table,
+    effort: Effort,
+    concurrencies: &[u32],
+) -> Result<()> {
+    let options = lab.options;
     let facts = table.facts(true, ["random_page_cost", CONCURRENCY, "io_method"]);
     lab.record.server = Some(ServerFacts { choices: keyed.choices(queries(), &COSTS)?, ..facts });
 
@@ -120,7 +128,7 @@ fn load_and_time(lab: &mut Lab, args: &PageCost, directory: &Path, effort: Effor
         if let Some(left) = scheduler.time_left() {
             scheduler.expect(left);
         }
-        first_round(scheduler, &table)?;
+        first_round(scheduler, table, concurrencies)?;
         timed_every_plan = true;
         later_rounds(scheduler, effort)
     })?;
@@ -153,7 +161,7 @@ fn add_case<'a>(scheduler: &'a mut Scheduler, role: Role, settings: QuerySetting
 }
 
 /// Adds each case as it goes, since there is no need to try an index scan for more rows than one that was cancelled.
-fn first_round(scheduler: &mut Scheduler, table: &Table) -> Result<()> {
+fn first_round(scheduler: &mut Scheduler, table: &Table, concurrencies: &[u32]) -> Result<()> {
     for index in scheduler.next_round(&(0..scheduler.record.cases.len()).collect::<Vec<_>>()) {
         scheduler.trial(index, None)?;
     }
@@ -177,8 +185,9 @@ fn first_round(scheduler: &mut Scheduler, table: &Table) -> Result<()> {
             scattered = rows;
         }
     }
-    let mut depths = CONCURRENCIES.to_vec();
-    if let Some(present) = table.setting(CONCURRENCY)
+    let mut depths = concurrencies.to_vec();
+    if !depths.is_empty()
+        && let Some(present) = table.setting(CONCURRENCY)
         && let Ok(present) = present.parse()
         && !depths.contains(&present)
     {

@@ -40,9 +40,9 @@ const LEAST_SCANS: f64 = 20.0;
 
 /// The disk's sequential speeds, in bytes a second.
 #[derive(Clone, Copy)]
-struct Speeds {
-    write: f64,
-    read: f64,
+pub struct Speeds {
+    pub write: f64,
+    pub read: f64,
 }
 
 fn read_speed(sample: &Path, time: Duration) -> Result<f64> {
@@ -67,7 +67,7 @@ impl Speeds {
         Ok(Self { write, read: read_speed(&second, SAMPLE_SCAN)? })
     }
 
-    fn suited_bytes(self, budget: Duration) -> u64 {
+    pub fn suited_bytes(self, budget: Duration) -> u64 {
         let haste = budget.div_duration_f64(BUDGET).min(1.0);
         let scannable = (self.read * SCAN_SECONDS).min(LARGEST_TABLE as f64) * haste;
         let loadable = self.write * budget.as_secs_f64() * LOAD_SHARE / WRITES_PER_BYTE;

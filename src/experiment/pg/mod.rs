@@ -7,6 +7,7 @@ mod updates;
 use super::lab::{Experiment, Lab, WARMUP};
 use crate::exit::{refusal, refuse};
 use crate::experiment::reading;
+use crate::limits;
 use crate::postgres::confinement;
 use crate::postgres::conninfo::Conninfo;
 use crate::postgres::table::Table;
@@ -47,7 +48,7 @@ pub struct Pg {
     /// Compare values of a server setting, such as effective_io_concurrency=1,16,64; may be repeated
     #[arg(long, value_name = "NAME=LIST", value_parser = setting)]
     set: Vec<(String, Vec<String>)>,
-    /// The directory of PostgreSQL's programs [default: the PATH, or the usual places]
+    /// The directory of PostgreSQL's programs; with --scratch, a comma list compares versions [default: the PATH, or the usual places]
     #[arg(long, value_name = "DIR")]
     bindir: Option<PathBuf>,
 
@@ -89,6 +90,17 @@ fn setting(text: &str) -> Parsed<(String, Vec<String>)> {
     Ok((name.trim().to_lowercase().replace('-', "_"), list.split(',').map(|value| value.trim().to_string()).collect()))
 }
 
+impl Pg {
+    /// Each directory that `--bindir` names. A directory that has a comma in its own name is not a list.
+    fn bindirs(&self) -> Vec<PathBuf> {
+        let Some(named) = &self.bindir else { return Vec::new() };
+        match named.to_str() {
+            Some(list) if !named.exists() => list.split(',').map(|directory| directory.trim().into()).collect(),
+            _ => vec![named.clone()],
+        }
+    }
+}
+
 impl Experiment for Pg {
     fn kind(&self) -> Kind {
         match self.workload {
@@ -108,6 +120,12 @@ impl Experiment for Pg {
         }
         if self.workload == Workload::Count && (self.rate.is_some() || self.clients.is_some()) {
             refuse!("--rate and --clients are for a load of updates; add --workload updates");
+        }
+        if self.bindirs().len() > limits::SERVERS {
+            refuse!("the limit on --bindir is {} directories; name fewer", limits::SERVERS);
+        }
+        if self.bindirs().len() > 1 && (self.scratch.is_none() || self.workload != Workload::Count) {
+            refuse!("versions are compared only by scans on --scratch clusters; name one directory with --bindir");
         }
         if self.scratch.is_some() {
             for (name, values) in &self.set {

@@ -13,13 +13,14 @@ use crate::postgres::scratch::Cluster;
 use crate::postgres::setting;
 use crate::postgres::table::Table;
 use crate::settings::{Io, IoMethod, QuerySettings, Task, cross};
-use crate::units::{DataSize, GIB};
-use crate::volume::refuse_shared_device;
+use crate::units::{DataSize, GIB, listed};
+use crate::volume::{Volume, refuse_shared_device};
 use crate::workload::query;
 use anyhow::Result;
 use clap::ValueEnum;
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 /// The default size of the table, which takes a fast disk about a second to scan.
 const TABLE_BYTES: u64 = 2 * GIB;
@@ -79,16 +80,6 @@ fn sets_any(cases: &[QuerySettings], names: &[&str]) -> bool {
     cases.iter().any(|case| names.iter().any(|name| case.server.contains_key(*name)))
 }
 
-/// Raises `io_max_combine_limit` where the server would silently cut the case's `io_combine_limit` down to it.
-fn allow_combine_limit(case: &mut QuerySettings, table: &Table) {
-    if let Some(limit) = case.server.get("io_combine_limit").cloned()
-        && let Some(most) = table.settings.get("io_max_combine_limit")
-        && most.is_below(&limit)
-    {
-        case.server.entry("io_max_combine_limit".into()).or_insert(limit);
-    }
-}
-
 /// Crosses `cases` with every list that was given.
 pub fn server_cases(
     lab: &mut Lab,
@@ -103,7 +94,10 @@ pub fn server_cases(
             table.major_version()
         );
     }
-    if cases[0].task == Task::Count || !args.io_method.is_empty() {
+    // Where versions are compared, each runs as it is installed, and a list is for those that have the setting.
+    let is_one_of_several = cases[0].version.is_some();
+    let skips_methods = is_one_of_several && (args.io_method.is_empty() || !table.settings.contains_key("io_method"));
+    if !skips_methods && (cases[0].task == Task::Count || !args.io_method.is_empty()) {
         cross(&mut cases, &methods(lab, args, table, cluster)?, |case, method| {
             case.server.insert("io_method".into(), method);
         })?;
@@ -119,9 +113,9 @@ pub fn server_cases(
         if io_method(case, table) != Some("worker") {
             case.server.retain(|name, _| !workers.contains(&name.as_str()));
         }
-        allow_combine_limit(case, table);
+        table.allow_combine_limit(case);
     }
-    if asked_for_workers && !sets_any(&cases, workers) {
+    if asked_for_workers && !is_one_of_several && !sets_any(&cases, workers) {
         lab.record.run.ignored.push("io-workers".into());
     }
     Ok(cases)
@@ -146,26 +140,89 @@ pub fn measure(lab: &mut Lab, args: &Pg, directory: &Path) -> Result<()> {
         }
     }
 
+    let mut bindirs = Vec::new();
+    for named in args.bindirs() {
+        let bindir = find_bindir(Some(&named), &[])?;
+        if bindirs.contains(&bindir) {
+            refuse!("--bindir names {} twice; name two installations", bindir.display());
+        }
+        bindirs.push(bindir);
+    }
+    if bindirs.is_empty() {
+        bindirs.push(find_bindir(None, &[])?);
+    }
     let bytes = args.size.unwrap_or(DataSize::Bytes(TABLE_BYTES)).bytes(machine::memory()?.mem_total);
-    let mut cluster =
-        scratch::cluster(lab, directory, find_bindir(args.bindir.as_deref(), &[])?, (Shape::Plain, bytes), &[])?;
+    let mut servers: Vec<Server> = Vec::new();
+    for bindir in &bindirs {
+        let cluster = scratch::cluster(lab, directory, bindir.clone(), (Shape::Plain, bytes), &[])?;
+        let table = Table::find(&cluster.connector(), TABLE)?;
+        let version = (bindirs.len() > 1).then(|| name_apart(&table, bindir, &servers));
+        servers.push(Server { volume: Arc::new(Volume::new(&table.files)?), cluster, table, version });
+    }
 
-    let connector = cluster.connector();
-    let table = Table::find(&connector, TABLE)?;
-    let servers = server_cases(lab, args, &table, &mut cluster, vec![server_case(&table)])?;
-    let scanner = prepare(lab, args, &table, &servers)?;
+    let mut cases = Vec::new();
+    for Server { cluster, table, version, .. } in &mut servers {
+        let usual = QuerySettings { version: version.clone(), ..server_case(table) };
+        cases.extend(server_cases(lab, args, table, cluster, vec![usual])?);
+    }
+    let scanner = prepare(lab, args, &servers[0].table, &cases)?;
+    if servers.len() > 1 {
+        describe_several(lab, args, &servers, &cases);
+    }
     if !args.set.is_empty() {
-        for case in &servers {
-            let (start, connection) = split(case, &table);
-            try_start(&mut cluster, &start)?;
-            query::check(&connector, &table, &connection)?;
+        for case in &cases {
+            let Server { cluster, table, .. } = running(case, &mut servers);
+            let (start, connection) = split(case, table);
+            try_start(cluster, &start)?;
+            query::check(&cluster.connector(), table, &connection)?;
         }
     }
-    sweep(lab, scanner, |volume, server| {
-        let (start, connection) = split(server, &table);
+    sweep(lab, scanner, |_, case| {
+        let Server { cluster, table, volume, .. } = running(case, &mut servers);
+        let (start, connection) = split(case, table);
         cluster.restart(&start)?;
-        query::measure(&connector, &table, volume, server, &connection)
+        query::measure(&cluster.connector(), table, volume, case, &connection)
     })
+}
+
+/// One installation, with a cluster and a table of its own.
+struct Server {
+    cluster: Cluster,
+    table: Table,
+    volume: Arc<Volume>,
+    /// Its name among several.
+    version: Option<String>,
+}
+
+fn running<'a>(case: &QuerySettings, servers: &'a mut [Server]) -> &'a mut Server {
+    servers.iter_mut().find(|server| server.version == case.version).expect("each case was made for a server")
+}
+
+/// Its version, and also its directory if an earlier one has that version.
+fn name_apart(table: &Table, bindir: &Path, earlier: &[Server]) -> String {
+    let version = table.setting("server_version").unwrap_or_default().split(' ').next().unwrap_or_default();
+    if earlier.iter().any(|server| server.version.as_deref() == Some(version)) {
+        return format!("{version} in {}", bindir.display());
+    }
+    version.into()
+}
+
+/// What `prepare` noted of the first server does not hold for them all.
+fn describe_several(lab: &mut Lab, args: &Pg, servers: &[Server], cases: &[QuerySettings]) {
+    if let Some(facts) = &mut lab.record.server {
+        facts.version = listed(servers.iter().filter_map(|server| server.version.clone()));
+        facts.settings.clear();
+    }
+    let ignored = &mut lab.record.run.ignored;
+    if servers.iter().any(|server| server.table.settings.contains_key("io_method")) {
+        ignored.clear();
+    }
+    if !args.io_workers.is_empty() && !sets_any(cases, &["io_workers", "io_max_workers"]) {
+        ignored.push("io-workers".into());
+    }
+    if !args.io_method.is_empty() && !sets_any(cases, &["io_method"]) {
+        lab.record.unavailable.insert("--io-method".into(), "none of these versions has it".into());
+    }
 }
 
 #[cfg(test)]

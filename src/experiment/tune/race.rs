@@ -9,13 +9,13 @@ use crate::analysis::questions;
 use crate::analysis::recommendation::{FEWEST_WINDOWS, GOOD_ENOUGH, LONGEST_TRIAL_SHARE, window_fits};
 use crate::record::{Case, Role};
 use crate::schedule::{Looks, Scheduler};
-use crate::settings::{Pattern, ReadSettings};
+use crate::settings::{Pattern, PostgresReads, ReadSettings};
 use crate::stats;
 use crate::units::MB;
 use anyhow::Result;
 use std::time::Duration;
 
-const FINALISTS: usize = 3;
+pub const FINALISTS: usize = 3;
 /// The share of a race's time that screening may take.
 pub const SCREENING: f64 = 0.5;
 /// A verdict needs this many rounds, so the final takes no more runners than can have them.
@@ -46,8 +46,10 @@ pub struct Request {
     pub trial_time: Option<Duration>,
     /// The most trials that a case gets.
     pub repeat: usize,
-    /// Buffered read(2) as the device is now.
+    /// Buffered read(2), or a server's scan, as the device is now.
     pub present: ReadSettings,
+    /// The server whose bitmap scans a new readahead is tried on.
+    pub bitmap_server: PostgresReads,
     pub tunes_readahead: bool,
     pub tunes_ring: bool,
     /// The smallest block that the ring can read.
@@ -318,9 +320,12 @@ impl<'a, 's> Races<'a, 's> {
     }
 }
 
-/// The readahead that a case uses. Random reads use none.
+/// The readahead that a case uses, which is one window for each process of a parallel scan. Random reads use none.
 fn window_bytes(settings: &ReadSettings) -> u64 {
-    if settings.pattern == Pattern::Sequential { settings.readahead.bytes().unwrap_or(0) } else { 0 }
+    if settings.pattern == Pattern::Random {
+        return 0;
+    }
+    settings.readahead.bytes().unwrap_or(0) * u64::from(settings.postgres.map_or(1, PostgresReads::processes))
 }
 
 /// What a trial has to read several times over: the window, or half of the queue, which is refilled more evenly.

@@ -1,6 +1,6 @@
 //! What `tune` races, and in which order: the readahead, then the ring's block size, then its depth.
 
-use super::race::{Races, Request, SCREENING, read};
+use super::race::{FINALISTS, Races, Request, SCREENING, read};
 use crate::analysis::recommendation;
 use crate::record::Role;
 use crate::schedule::Scheduler;
@@ -17,8 +17,6 @@ const RING_SHARE: f64 = 0.45;
 const READAHEAD_RACE_SHARE: f64 = 0.78;
 /// A gain that is worth time from the other searches.
 const LARGE_GAIN: f64 = 1.5;
-/// About as many pages as PostgreSQL joins into one read of a bitmap scan.
-const BITMAP_RUN: u64 = 16;
 /// The block sizes race with this much in flight, or at this depth, so that none of them lacks depth.
 const AMPLE_BYTES: u64 = 16 * MIB;
 const AMPLE_DEPTH: u64 = 64;
@@ -53,11 +51,17 @@ pub fn run(request: &Request, scheduler: &mut Scheduler) -> Result<()> {
 /// It may run past `end`, into the time until `end_of_all`, to settle a large gain.
 fn tune_readahead(races: &mut Races, present: usize, end: f64, end_of_all: f64) -> Result<()> {
     let now = races.request.present.clone();
-    let candidates = READAHEADS_KIB.map(|kib| ReadSettings { readahead: Readahead::set_to(kib * KIB), ..now.clone() });
     let race_end = races.part_way(READAHEAD_RACE_SHARE, end);
-    let finalists = races.screen(Role::ReadaheadScreening, candidates.into(), race_end)?;
-    races.run_final(Role::Readahead, finalists, Some(present), race_end)?;
-    confirm(races, present, races.part_way(0.4, end_of_all))?;
+    match now.postgres {
+        Some(server) if server.parallel_workers > 0 => {
+            race_both_ways(races, present, now.as_postgres(server.serial()), race_end)?
+        }
+        _ => {
+            let finalists = races.screen(Role::ReadaheadScreening, candidates(&now), race_end)?;
+            races.run_final(Role::Readahead, finalists, Some(present), race_end)?;
+        }
+    }
+    confirm(races, races.part_way(0.4, end_of_all))?;
 
     let Some(chosen) = recommendation::smallest_good(races.cases(), Role::Readahead).map(read) else { return Ok(()) };
     if chosen.readahead.bytes() == now.readahead.bytes() {
@@ -65,24 +69,54 @@ fn tune_readahead(races: &mut Races, present: usize, end: f64, end_of_all: f64) 
     }
     // A change must not be advised without its effect on random reads, so they get some time in any case.
     let end = end.max(races.part_way(0.2, end_of_all));
-    for (role, run_length, share) in [(Role::Random, 1, 0.4), (Role::RunLength, BITMAP_RUN, 1.0)] {
-        let random = |scan: &ReadSettings| ReadSettings { pattern: Pattern::Random, run_length, ..scan.clone() };
-        let pair = [races.add(role, random(&now)), races.add(role, random(&chosen))];
+    let single_pages = ReadSettings { pattern: Pattern::Random, readahead: now.readahead, ..ReadSettings::default() };
+    let bitmap = single_pages.as_postgres(races.request.bitmap_server);
+    for (role, before, share) in [(Role::Random, single_pages, 0.4), (Role::RunLength, bitmap, 1.0)] {
+        let after = ReadSettings { readahead: chosen.readahead, ..before.clone() };
+        let pair = [races.add(role, before), races.add(role, after)];
         races.rounds(&pair, None, races.part_way(share, end))?;
     }
     Ok(())
 }
 
+fn candidates(scan: &ReadSettings) -> Vec<ReadSettings> {
+    READAHEADS_KIB.map(|kib| ReadSettings { readahead: Readahead::set_to(kib * KIB), ..scan.clone() }).into()
+}
+
+/// One value has to serve parallel and serial scans. A far disk needs more for a serial scan, which has only one window
+/// in flight, and a spinning disk needs more for a parallel one, which seeks after each window.
+fn race_both_ways(races: &mut Races, present: usize, serial: ReadSettings, end: f64) -> Result<()> {
+    let parallel = races.request.present.clone();
+    // Each screening takes half of the time that it is given, so these two take a quarter each.
+    let for_parallel = races.screen(Role::ReadaheadScreening, candidates(&parallel), races.part_way(0.5, end))?;
+    let for_serial = races.screen(Role::SerialScreening, candidates(&serial), races.part_way(2.0 / 3.0, end))?;
+
+    // The larger of the two picks comes first, then the larger values and then the smaller ones, the nearest first.
+    let larger_pick = for_parallel.iter().take(1).chain(for_serial.first()).map(|pick| pick.readahead.bytes()).max();
+    let larger_pick = larger_pick.flatten().unwrap_or(0);
+    let mut values: Vec<u64> = for_parallel.iter().chain(&for_serial).filter_map(|one| one.readahead.bytes()).collect();
+    values.sort_by_key(|&bytes| (bytes < larger_pick, bytes.abs_diff(larger_pick)));
+    values.dedup();
+    values.truncate(FINALISTS);
+    let with = |scan: &ReadSettings, readahead| ReadSettings { readahead, ..scan.clone() };
+    let finalists = values.into_iter().map(|bytes| with(&parallel, Readahead::Set(bytes))).collect();
+    let first_finalist = races.cases().len();
+    races.run_final(Role::Readahead, finalists, Some(present), races.part_way(0.5, end))?;
+
+    let same_values = races.cases()[first_finalist..].iter().map(|case| with(&serial, case.settings.readahead()));
+    let finalists = same_values.collect();
+    let anchor = races.add(Role::SerialReadahead, serial);
+    races.run_final(Role::SerialReadahead, finalists, Some(anchor), end)
+}
+
 /// A short budget leaves each finalist too few trials to prove even a large gain, so the chosen one gets more.
-fn confirm(races: &mut Races, present: usize, end: f64) -> Result<()> {
+fn confirm(races: &mut Races, end: f64) -> Result<()> {
     while let Some(chosen) = recommendation::smallest_good_index(races.cases(), Role::Readahead) {
-        let Some(gain) = recommendation::gain(races.cases(), chosen) else { break };
-        if gain.is_firm() || gain.ratio < LARGE_GAIN {
-            break;
-        }
+        let gains = recommendation::gains(races.cases(), chosen);
+        let Some(open) = gains.iter().find(|gain| !gain.gap.is_firm() && gain.gap.ratio >= LARGE_GAIN) else { break };
         // Every look is a chance to stop on a fluke, so there are two rounds between looks.
         for _ in 0..2 {
-            if !races.round(&[present, chosen], end)? {
+            if !races.round(&[open.present, open.chosen], end)? {
                 return Ok(());
             }
         }

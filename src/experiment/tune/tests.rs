@@ -7,7 +7,7 @@ use crate::record::{Kind, Recommendation, Record, Trial};
 use crate::schedule::Scheduler;
 use crate::schedule::Turn;
 use crate::schedule::tests::{Nobody, NoisyMachine};
-use crate::settings::{Pattern, ReadSettings, Readahead, Tuned};
+use crate::settings::{LARGE_TABLE, Pattern, ReadSettings, Readahead, ServerShape, Tuned};
 use crate::units::{KIB, MB, MIB};
 use std::cell::Cell;
 use std::time::Duration;
@@ -44,14 +44,24 @@ fn tune_within(
 }
 
 fn search(
-    [budget, overhead]: [Duration; 2],
+    times: [Duration; 2],
     present: u64,
+    seed: u64,
+    tunes_ring: bool,
+    trial: impl FnMut(&ReadSettings, f64) -> Trial,
+) -> Record {
+    let present = ReadSettings { readahead: Readahead::Found(Some(present)), ..ReadSettings::default() };
+    search_from(times, present, seed, tunes_ring, trial)
+}
+
+fn search_from(
+    [budget, overhead]: [Duration; 2],
+    present: ReadSettings,
     seed: u64,
     tunes_ring: bool,
     mut trial: impl FnMut(&ReadSettings, f64) -> Trial,
 ) -> Record {
     let (warmup, elapsed) = (Duration::from_secs(1), Cell::new(Duration::ZERO));
-    let present = ReadSettings { readahead: Readahead::Found(Some(present)), ..ReadSettings::default() };
     let search = Request {
         began: Duration::ZERO,
         budget,
@@ -60,6 +70,7 @@ fn search(
         trial_time: None,
         repeat: 100,
         present,
+        bitmap_server: ServerShape::default().of_version(18, LARGE_TABLE),
         smallest_block: 8 * KIB,
         tunes_readahead: true,
         tunes_ring,
@@ -98,6 +109,31 @@ fn no_trial_is_too_short_and_the_present_value_always_has_one() {
             }
         }
     }
+}
+
+/// A search for a server's scans, each of which gets 200 MB/s once its readahead reaches the KiB that it needs.
+fn for_a_server(parallel_needs: u64, serial_needs: u64) -> Record {
+    let present = ReadSettings { readahead: Readahead::Found(Some(128 * KIB)), ..ReadSettings::default() };
+    let present = present.as_postgres(ServerShape::default().of_version(17, LARGE_TABLE));
+    search_from([50_000, 50].map(Duration::from_millis), present, 1, false, |settings, seconds| {
+        let needs = if settings.threads > 1 { parallel_needs } else { serial_needs };
+        exact(200.0 * (settings.readahead.bytes().unwrap() as f64 / (needs * KIB) as f64).min(1.0), seconds)
+    })
+}
+
+#[test]
+fn one_readahead_serves_parallel_and_serial_scans() {
+    for (parallel_needs, serial_needs, gain, work) in
+        [(128, 1024, 8.0, "serial scans"), (2048, 128, 16.0, "parallel scans"), (256, 2048, 2.0, "parallel scans")]
+    {
+        let record = for_a_server(parallel_needs, serial_needs);
+        let advice = &record.advice[0];
+        assert_eq!(record.recommendation.unwrap().readahead, Some(parallel_needs.max(serial_needs) * KIB));
+        assert_eq!((advice.effect.unwrap().ratio.round(), advice.work), (gain, Some(work)));
+        let bitmap = record.cases.iter().rfind(|case| case.is(crate::record::Role::RunLength)).unwrap();
+        assert_eq!(read(bitmap).postgres.map(|server| server.parallel_workers), Some(0));
+    }
+    assert!(!for_a_server(128, 128).advice[0].change);
 }
 
 #[test]

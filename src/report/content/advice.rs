@@ -13,7 +13,11 @@ fn section(advice: &Advice) -> Section {
     let value = advice.value.as_deref().unwrap_or_default();
     let heading = match advice.effect {
         _ if setting == Advice::FIRST_READS => "To read it all once".into(),
-        Some(effect) => format!("To set {setting} to {value} (tried here: {} as fast)", words::times(effect.ratio)),
+        Some(effect) => {
+            let work = advice.work.map(|work| format!("{work} ")).unwrap_or_default();
+            format!("To set {setting} to {value} (tried here: {work}{} as fast)", words::times(effect.ratio))
+        }
+        None if advice.tried => format!("To set {setting} to {value} (tried here only together with the others)"),
         None => format!("To set {setting} to {value} (an estimate, not tried)"),
     };
     let mut blocks = vec![Block::Code(advice.apply.clone())];

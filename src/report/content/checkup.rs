@@ -3,7 +3,8 @@
 use super::evidence::Rows;
 use super::{curves, rules, soak, stretches};
 use crate::record::{Case, Part, Record, Role};
-use crate::report::document::{Block, Section};
+use crate::report::document::{Block, Chart, Section};
+use crate::stats::Estimate;
 
 pub fn sections(record: &Record) -> Vec<Section> {
     let mut parts = Vec::new();
@@ -28,10 +29,11 @@ fn place(part: Part) -> u8 {
         Part::ReadRates | Part::ReadsAgain => 1,
         Part::WriteRates | Part::WritesAgain => 2,
         Part::Commits | Part::PacedCommits => 3,
-        Part::Scans => 4,
+        Part::Scans | Part::ServerScans | Part::ServerCpu => 4,
         Part::Readahead => 5,
         Part::RandomReads => 6,
         Part::DuringScan => 7,
+        Part::EachChange | Part::Planner | Part::Together | Part::AllButOne => 8,
     }
 }
 
@@ -44,6 +46,10 @@ fn of_part(part: Part, own: &Record, checkup: &Record) -> Vec<Section> {
         Part::Soak => return soak::sections(checkup),
         // Each of these is drawn in the chart of an earlier part.
         Part::ReadsAgain | Part::WritesAgain | Part::PacedCommits => return Vec::new(),
+        Part::ServerScans => server_scans(checkup),
+        Part::ServerCpu => return Vec::new(),
+        // These are parts of `advise`.
+        Part::EachChange | Part::Planner | Part::Together | Part::AllButOne => return Vec::new(),
         Part::Scans => Section::detail("Table scans, by each way of reading", [Rows::new(&own.cases).rate_bars()]),
         Part::Readahead => {
             let tried = Rows::new(own.playing(Role::ReadaheadScreening).filter(|case| case.rate().is_some()));
@@ -61,6 +67,21 @@ fn of_part(part: Part, own: &Record, checkup: &Record) -> Vec<Section> {
         Part::Commits => commits(checkup),
     };
     if own.complete { vec![section] } else { Vec::new() }
+}
+
+/// The server's scan, beside the two things that can limit it.
+fn server_scans(record: &Record) -> Section {
+    let Some(checkup) = &record.checkup else { return Section::empty() };
+    let Some(server) = &checkup.postgres else { return Section::empty() };
+    let rates = [
+        ("as set now", Some(server.mb_per_s.present)),
+        ("with the advised readahead", server.mb_per_s.advised.filter(|&rate| rate > server.mb_per_s.present)),
+        ("the volume's best", checkup.mb_per_s.map(|rate| rate.mean)),
+        ("what the CPUs allow", server.cpu_mb_per_s),
+    ];
+    let bars = rates.into_iter().filter_map(|(label, rate)| Some((label.into(), Estimate::exact(rate?)))).collect();
+    let heading = format!("Table scans by PostgreSQL {}", server.version);
+    Section::detail(heading, [Block::Chart(Chart::Bars { unit: "MB/s".into(), bars })])
 }
 
 fn commits(checkup: &Record) -> Section {

@@ -72,6 +72,10 @@ fn case_label(record: &Record, case: &Case) -> String {
         | Kind::Write
         | Kind::ServerScan
         | Kind::Updates
+        | Kind::ServerReads
+        | Kind::ServerCpu
+        | Kind::Advise
+        | Kind::Changes
         | Kind::Commit
         | Kind::Impact
         | Kind::Checkup

@@ -32,7 +32,7 @@ pub fn context(record: &Record) -> String {
             format!("prices over a lifetime of {}", seconds_text(record.run.lifetime_seconds)),
         ],
         Kind::Write | Kind::Commit => context_of_writes(record),
-        Kind::Checkup | Kind::Soak => {
+        Kind::Checkup | Kind::Soak | Kind::Advise => {
             let mut parts = context_of_reads(record);
             if let Some(seconds) = record.run.measuring_seconds {
                 parts.push(seconds_text(seconds));
@@ -49,6 +49,9 @@ pub fn context(record: &Record) -> String {
         | Kind::Planner
         | Kind::ServerScan
         | Kind::Updates
+        | Kind::ServerReads
+        | Kind::ServerCpu
+        | Kind::Changes
         | Kind::Impact => context_of_reads(record),
     };
     parts.join(" · ")
@@ -146,6 +149,10 @@ pub fn sections(record: &Record) -> Vec<Section> {
         | Kind::Commit
         | Kind::Impact
         | Kind::Soak
+        | Kind::ServerReads
+        | Kind::ServerCpu
+        | Kind::Advise
+        | Kind::Changes
         | Kind::Checkup => sections.push(machine_section(record)),
     }
     sections.push(Section::detail("To repeat this run", [Block::Code(vec![command_line(record)])]));

@@ -1,6 +1,7 @@
 //! Lays a record out: its findings and advice first, then the evidence. It compares no figures.
 
 mod advice;
+mod advise;
 mod checkup;
 mod commit;
 mod compare;
@@ -17,6 +18,8 @@ mod stretches;
 mod tune;
 mod updates;
 mod write;
+
+pub use advise::conf;
 
 use super::document::{Block, Document, Section};
 use crate::analysis::labels;
@@ -37,9 +40,14 @@ pub fn document(record: &Record) -> Document {
         Kind::Write => write::sections(record),
         Kind::Compare => compare::sections(record),
         Kind::Scan | Kind::RandomReads | Kind::Stretches | Kind::PacedCommits => reads::sweep(record),
+        Kind::ServerReads | Kind::ServerCpu | Kind::Changes => reads::sweep(record),
+        Kind::Advise => advise::sections(record),
     };
     let mut sections = vec![bad_pages(record)];
-    sections.extend(advice::sections(record));
+    // `advise` gives all its changes as one block.
+    if record.kind() != Kind::Advise {
+        sections.extend(advice::sections(record));
+    }
     sections.extend(evidence);
     sections.extend(machine::sections(record));
     sections.retain(|section| !section.blocks.is_empty());

@@ -18,9 +18,14 @@ fn time(case: &Case) -> Option<String> {
     Some(if planner::was_cancelled(case) { format!("over {time}") } else { time })
 }
 
+pub fn of_plans(record: &Record) -> Vec<Section> {
+    let cost = record.page_cost.clone().unwrap_or_default();
+    vec![slowdowns(&cost), plans(record, cost.suggested)]
+}
+
 pub fn sections(record: &Record) -> Vec<Section> {
     let cost = record.page_cost.clone().unwrap_or_default();
-    let mut sections = vec![slowdowns(&cost), plans(record, cost.suggested)];
+    let mut sections = of_plans(record);
     let depths = Rows::new(record.playing(Role::Concurrency));
     if !depths.cases.is_empty() {
         let table = depths.table().column("time", depths.cells(time));

@@ -23,6 +23,7 @@ pub fn sections(record: &Record) -> Vec<Section> {
     let mut sections = Vec::new();
     for (finals, screening, title, detail) in [
         (Role::Readahead, Role::ReadaheadScreening, "Readahead", false),
+        (Role::SerialReadahead, Role::SerialScreening, "Readahead for serial scans", false),
         (Role::BlockSize, Role::BlockSizeScreening, "Block size", true),
         (Role::Ring, Role::RingScreening, "Block size and depth", false),
     ] {

@@ -46,6 +46,7 @@ fn columns(row: Row) -> Vec<(&'static str, String)> {
     let trial = row.measured.map(|measured| measured.trial);
     let saved = case.map(|case| SavedSettings::of(&case.settings));
     let settings = saved.as_ref();
+    let postgres = settings.and_then(|settings| settings.postgres);
     let latency = trial.and_then(Trial::waits);
     let write = trial.and_then(Trial::write);
     let headline = row.throughput();
@@ -117,6 +118,11 @@ fn columns(row: Row) -> Vec<(&'static str, String)> {
         ("foreground_commits", cell(commits.map(|commits| commits.requests))),
         ("foreground_commit_p50_us", cell(known(commits).map(|latency| latency.p50_us))),
         ("foreground_commit_p99_us", cell(known(commits).and_then(|latency| latency.p99_us))),
+        ("postgres_version", cell(postgres.map(|server| server.version))),
+        ("server_version", cell(settings.and_then(|settings| settings.server_version.as_deref()).map(text))),
+        ("parallel_workers", cell(postgres.map(|server| server.parallel_workers))),
+        ("io_workers", cell(postgres.map(|server| server.io_workers))),
+        ("table_bytes", cell(postgres.map(|server| server.table_bytes))),
     ]
 }
 

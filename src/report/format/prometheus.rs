@@ -2,7 +2,7 @@
 
 use crate::analysis::candidates;
 use crate::analysis::labels::full_label;
-use crate::record::{Checkup, Kind, KnownLatency, Record, RuleResult, SoakResult};
+use crate::record::{Checkup, Kind, KnownLatency, Record, RuleResult, ServerForecast, SoakResult};
 use crate::settings::SoakLoad;
 use crate::stats::Estimate;
 use crate::units::MB;
@@ -92,6 +92,12 @@ impl Metrics {
                     self.add_checkup(checkup);
                 }
             }
+            Kind::Advise => {
+                for advice in &record.advice {
+                    let own = [("setting", advice.setting.as_str())];
+                    self.add("change_advised", "1 if the setting should be changed.", &own, Some(advice.change.into()));
+                }
+            }
             // It has no cases. `render` adds the records that it compares.
             Kind::Compare => {}
             // Its loads have been added above.
@@ -108,6 +114,9 @@ impl Metrics {
             | Kind::ServerScan
             | Kind::Updates
             | Kind::Commit
+            | Kind::ServerReads
+            | Kind::ServerCpu
+            | Kind::Changes
             | Kind::Impact => self.add_cases(record),
         }
     }
@@ -156,9 +165,25 @@ impl Metrics {
         }
     }
 
+    fn add_server_scans(&mut self, server: &ServerForecast) {
+        let version = server.version.to_string();
+        let rates = [("present", Some(server.mb_per_s.present)), ("advised", server.mb_per_s.advised)];
+        for (readahead, rate) in rates {
+            let own = [("version", version.as_str()), ("readahead", readahead)];
+            let help = "The throughput of PostgreSQL's own table scan.";
+            self.add("postgres_scan_bytes_per_second", help, &own, rate.map(|rate| rate * MB));
+        }
+        let help = "The most that PostgreSQL's processes can scan.";
+        let ceiling = server.cpu_mb_per_s.map(|rate| rate * MB);
+        self.add("postgres_cpu_bytes_per_second", help, &[("version", &version)], ceiling);
+    }
+
     fn add_checkup(&mut self, checkup: &Checkup) {
         let mean = |estimate: Option<Estimate>| estimate.map(|estimate| estimate.mean);
         self.add("fit", "1 if the volume is fit for PostgreSQL.", &[], checkup.fit.map(f64::from));
+        if let Some(server) = &checkup.postgres {
+            self.add_server_scans(server);
+        }
         for (way, rate) in [("present", checkup.present_mb_per_s), ("best", checkup.mb_per_s)] {
             self.add(
                 "scan_bytes_per_second",

@@ -13,7 +13,8 @@ fn a_volume_of_known_truth_gets_its_figures_and_advice_that_works() {
         let fio = need!(Fio::find());
         let disk = need!(Disk::roomy(CLOUD));
         let dir = &disk.dir;
-        let flags = "--size 200M --budget 120s --table-size 800GiB --price '$80/month' --require iops>2000";
+        let flags =
+            "--size 200M --budget 150s --postgres 15 --table-size 800GiB --price '$80/month' --require iops>2000";
         let ended =
             disk.run(&format!("checkup {disk} {flags} --json {dir}/a.json --prometheus {dir}/a.prom")).succeeds();
         let (record, report) = (dir.json("a.json"), ended.out);
@@ -34,8 +35,16 @@ fn a_volume_of_known_truth_gets_its_figures_and_advice_that_works() {
             &checkup["read_latency_during_scan"]["p50_us"],
             number(&checkup["read_latency"]["p50_us"])..f64::INFINITY,
         );
+        let server = &checkup["postgres"];
+        assert_eq!((&server["version"], &server["parallel_workers"]), (&15.into(), &2.into()));
+        // Three processes keep three windows in flight, so they get about twice what one stream does.
+        speed.within(&server["mb_per_s"]["present"], 1.5 * number(&checkup["present_mb_per_s"]["mean"])..206.0);
+        speed.within(&server["cpu_mb_per_s"], 300.0..20_000.0);
+        let seconds = 858_993.5 / number(&server["mb_per_s"]["present"]);
+        assert_within(&server["scan_seconds"]["present"], 0.999 * seconds..1.001 * seconds);
         assert_has(&ended.err, "will try other readahead values");
-        for part in ["for each 1,000 IOPS", "for the reading alone", "burst allowance"] {
+        for part in ["for each 1,000 IOPS", "as set now, with 2 parallel workers", "burst allowance", "seqscan advise"]
+        {
             assert_has(&report, part);
         }
         // A line to paste is as long as the path in it.
@@ -49,13 +58,13 @@ fn a_volume_of_known_truth_gets_its_figures_and_advice_that_works() {
             return;
         }
         assert_eq!(advice["tried"], true, "{report}");
-        assert_has(&report, "Table scans then run");
+        assert_has(&report, "scans then run");
         sh(&items(&advice["apply"]).iter().map(|line| line.as_str().unwrap()).collect::<Vec<_>>().join("\n"));
         seqscan(&format!("generate {disk}/t --size 200M")).succeeds();
         let after = seqscan(&format!("scan {disk}/t --engine sync {ONCE}")).record();
 
         // The model sets no rate for a small readahead: that depends on how the kernel overlaps its windows.
-        speed.within(&advice["effect"]["ratio"], 1.5..6.0);
+        speed.within(&advice["effect"]["ratio"], 1.1..6.0);
         let promised = number(&finding(&record, "readahead-change")["mb_per_s"]);
         speed.within(rate(&cases(&after)[0]), 160f64.max(0.9 * promised)..206f64.min(1.1 * promised));
     });

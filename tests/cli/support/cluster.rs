@@ -18,6 +18,16 @@ pub fn eighteen() -> Option<PathBuf> {
     available(Some(tools()).filter(|bin| bin.join("initdb").exists()), "PostgreSQL 18 is not installed")
 }
 
+/// The programs of 15 come from Debian, and those of 17 and 18 from conda-forge.
+pub fn of_version(version: u32) -> Option<PathBuf> {
+    let bin = match version {
+        18 => tools(),
+        17 => tools().with_file_name("postgresql-17").join("bin"),
+        _ => format!("/usr/lib/postgresql/{version}/bin").into(),
+    };
+    available(Some(bin).filter(|bin| bin.join("initdb").exists()), &format!("PostgreSQL {version} is not installed"))
+}
+
 /// Shows as its data directory.
 pub struct Cluster {
     pub dir: Dir,

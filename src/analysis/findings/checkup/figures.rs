@@ -1,8 +1,10 @@
 //! A line or two on each figure of a checkup.
 
+use crate::analysis::advice::quoted;
 use crate::analysis::bottleneck::{cgroup_limits_writes, is_cgroup_limit};
 use crate::analysis::checkup::{holds_data, standings};
 use crate::analysis::findings::common::Contest;
+use crate::analysis::findings::server_scan;
 use crate::analysis::flushes::{self, Flushes};
 use crate::analysis::impact::fastest;
 use crate::analysis::price;
@@ -48,13 +50,37 @@ pub fn scans(record: &Record, checkup: &Checkup) -> Option<Finding> {
     // Short trials of read(2) can come out above the rate that the volume holds, and are then no better than that.
     let text = match now {
         _ if fell => format!("Only {} MB/s at best, after the fall.", figure(best)),
+        _ if checkup.postgres.is_some() => format!("The volume's best is {at_best}"),
         Some(now) if now < best => format!("{} MB/s as set now. At best {at_best}", figure(now)),
         Some(_) => format!("As set now, they already get the volume's best: {at_best}"),
         None => format!("At best {at_best}"),
     };
     let bursts = if fell { String::new() } else { short_bursts(record, best) };
-    let finding = Finding::new("scan-rate", text + &bursts + &each_device(record, Load::Scan));
+    let lead = checkup.postgres.as_ref().map(|server| server_scan::rate(server) + " ").unwrap_or_default();
+    let finding = Finding::new("scan-rate", lead + &text + &bursts + &each_device(record, Load::Scan));
     Some(finding.with("present_mb_per_s", now).with("mb_per_s", best).with("cap", case.summary.cap))
+}
+
+pub fn scan_limit(record: &Record, checkup: &Checkup) -> Option<Finding> {
+    let engine = record.case(Role::ScanAtBest).and_then(|case| case.settings.read()).map(|read| read.engine);
+    let best = engine.zip(checkup.mb_per_s).map(|(engine, rate)| (engine.abilities().label, rate.mean));
+    let mut finding = server_scan::limit(record, checkup.postgres.as_ref()?, best);
+    if record.run.ignored.iter().any(|flag| flag == "io-workers") {
+        finding.text += " --io-workers was ignored: only PostgreSQL 18 has them.";
+    }
+    Some(finding)
+}
+
+pub fn pointer_to_advise(record: &Record, checkup: &Checkup) -> Option<Finding> {
+    checkup.postgres.as_ref()?;
+    let writes_here = record.finished(Part::WriteRates).and_then(|part| part.cases.first()?.settings.directory());
+    let directory = match writes_here {
+        Some(directory) if standings(record, Load::Growth).iter().all(|standing| holds_data(record, standing)) => {
+            format!("{}`", quoted(directory))
+        }
+        _ => "DIR`, on a directory of this volume".into(),
+    };
+    Some(Finding::new("see-advise", format!("For PostgreSQL's own settings, run `seqscan advise {directory}.")))
 }
 
 /// Accounts for a bar in the charts that stands above the best rate.

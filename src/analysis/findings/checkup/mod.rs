@@ -2,19 +2,19 @@
 
 mod falls;
 mod figures;
-mod readahead;
+pub mod readahead;
 mod verdict;
 
 use super::common::{self, Answer};
-use super::{loading, standstills};
+use super::{loading, server_scan, standstills};
 use crate::analysis::checkup::rulings;
+use crate::analysis::server_scan::readahead_advice;
 use crate::record::{Finding, Part, Record};
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     let checkup = record.checkup.as_ref()?;
-    if let Some(tune) = record.finished(Part::Readahead) {
-        answer.advice = tune.advice.clone();
-    }
+    let advice = readahead_advice(record);
+    answer.advice.extend(advice.clone());
     answer.say(verdict::of(record, checkup, &rulings(record), &answer.advice));
     answer.findings.extend(loading::findings(record));
     answer.findings.extend(falls::all(record));
@@ -30,7 +30,12 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
             answer.say(finding.with("topic", name));
         }
     };
-    topic("Table scans", Some(Part::Scans), vec![figures::scans(record, checkup), common::forecast(record)]);
+    let forecast = match &checkup.postgres {
+        Some(server) => server_scan::forecast(record, server),
+        None => common::forecast(record),
+    };
+    topic("Table scans", Some(Part::Scans), vec![figures::scans(record, checkup), forecast]);
+    topic("Scan limit", Some(Part::ServerScans), vec![figures::scan_limit(record, checkup)]);
     topic("Async I/O", None, vec![figures::asynchrony(record)]);
     topic("Random reads", Some(Part::RandomReads), vec![figures::random_reads(record, checkup)]);
     topic("Writes", Some(Part::WriteRates), vec![figures::writes(record, checkup), figures::loading(record, checkup)]);
@@ -38,7 +43,8 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     topic("Stalls", None, standstills::seen_or_none(record));
     topic("Bursts", Some(Part::Soak), falls::bursts(record));
     topic("During a scan", Some(Part::DuringScan), vec![figures::during_a_scan(record)]);
-    topic("Readahead", Some(Part::Readahead), readahead::findings(record));
+    topic("Readahead", Some(Part::Readahead), readahead::findings(record, advice.as_ref()));
+    topic("Settings", None, vec![figures::pointer_to_advise(record, checkup)]);
     topic("Sample", None, vec![figures::smaller_sample(record)]);
     topic("Price", None, vec![figures::price(record, checkup)]);
     topic("Required", None, checkup.requirements.iter().map(|result| figures::requirement(checkup, result)).collect());

@@ -133,7 +133,11 @@ fn cannot_tell(record: &Record, rulings: &[Ruling]) -> String {
 }
 
 fn untried_readahead(record: &Record, checkup: &Checkup) -> Option<String> {
-    let gap = checkup.mb_per_s?.mean / checkup.present_mb_per_s?.mean;
+    let best = checkup.mb_per_s?.mean;
+    let gap = match &checkup.postgres {
+        Some(server) => best.min(server.cpu_mb_per_s.unwrap_or(best)) / server.mb_per_s.present,
+        None => best / checkup.present_mb_per_s?.mean,
+    };
     if gap < LARGE_GAP || record.finished(Part::Readahead).is_some() || checkup.fit != Some(true) {
         return None;
     }
