@@ -14,8 +14,8 @@ use std::time::Instant;
 pub const VERSIONS: [u32; 3] = [15, 17, 18];
 pub const TABLES_MIB: [u64; 2] = [500, 4096];
 const DISKS: [(&str, Model); 3] = [("near", Model::NEAR), ("far", Model::FAR), ("spinning", Model::SPINNING)];
-/// Its cap on bytes is all that holds any read back, so neither a queue nor a readahead gains anything.
-const SUITS_THE_DEFAULTS: Model = Model { mb_per_s: 20.0, latency_ms: 0.0, ..Model::NEAR };
+/// It serves one request at a time, and a random page takes about four times as long as one of a scan.
+const SUITS_THE_DEFAULTS: Model = Model { mb_per_s: 25.0, latency_ms: 1.0, channels: 1, ..Model::NEAR };
 const READAHEADS_KIB: [u64; 2] = [128, 4096];
 const SAMPLE_MIB: u64 = 1024;
 /// The cluster's own files, and the filesystem's.
@@ -131,7 +131,7 @@ pub fn advice_helps(bench: &Bench) -> Result<Vec<Row>> {
 }
 
 pub fn no_advice(bench: &Bench) -> Result<Vec<Row>> {
-    let disk = Disk::build(Some(SUITS_THE_DEFAULTS), 3000, XFS).context("no model disk")?;
+    let disk = Disk::build(Some(SUITS_THE_DEFAULTS), 1000, XFS).context("no model disk")?;
     let (record, seconds) = advise(bench, &disk, "")?;
     let changes = record["advice"].as_array().into_iter().flatten().filter(|advice| advice["change"] == true);
     let names: Vec<&str> = changes.filter_map(|advice| advice["setting"].as_str()).collect();

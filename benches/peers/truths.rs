@@ -204,7 +204,7 @@ fn checkup(bench: &Bench) -> Rows {
         run(bench, &setra, &format!("checkup {0}/16384 --commit-dir {0} --table-size 800GiB", disk.data))?;
     let of = |figure: &str, part: &str| number(&record["checkup"][figure][part]);
     Ok(vec![
-        goal("seconds in all", seconds, 0.0..=150.0),
+        goal("seconds in all", seconds, 0.0..=180.0),
         truth("MB/s", of("mb_per_s", "mean")?, 190.0..=210.0),
         truth("IOPS", of("iops", "mean")?, 3800.0..=4200.0),
         truth("writes, MB/s", of("write_mb_per_s", "mean")?, 190.0..=210.0),

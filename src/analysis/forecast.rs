@@ -65,8 +65,14 @@ pub(super) fn check(record: &Record, warner: &mut Warner) {
     let mut sources: Vec<&Record> =
         record.candidates.iter().filter_map(|candidate| candidate.record.as_deref()).collect();
     sources.push(record);
-    let forecasts: Vec<(&Record, ScanSeconds)> =
+    let mut forecasts: Vec<(&Record, ScanSeconds)> =
         sources.into_iter().filter_map(|source| Some((source, of(source, table)?))).collect();
+    // `advise` has no cases of its own, and forecasts from the server's reads.
+    if record.kind() == Kind::Advise
+        && let Some(rate) = record.finished(Part::ServerScans).and_then(|part| part.case(Role::Sequential)?.rate())
+    {
+        forecasts.push((record, ScanSeconds { present: None, best: scan_seconds(record, table, rate) }));
+    }
     let small = forecasts
         .iter()
         .map(|(source, _)| source.dataset.bytes)
@@ -77,7 +83,13 @@ pub(super) fn check(record: &Record, warner: &mut Warner) {
             size_text(bytes),
             size_text(table)
         );
-        warner.warn(Code::ShortSample, cause, &[Flag::Size.raise(), Remedy::plain("measure on the real data")]);
+        // The --size of `advise` is that of the server's table, not of the sample.
+        let remedies = if record.kind() == Kind::Advise {
+            vec![Remedy::plain("check with `seqscan checkup` on the real data")]
+        } else {
+            vec![Flag::Size.raise(), Remedy::plain("measure on the real data")]
+        };
+        warner.warn(Code::ShortSample, cause, &remedies);
     }
     for (source, forecast) in forecasts {
         let held = match source.soak.iter().find(|result| result.load == SoakLoad::Scan) {

@@ -96,6 +96,16 @@ pub fn tried(record: &Record) -> Vec<TriedCost> {
     tried
 }
 
+/// The time of the plan that `cost` leads to over that of the default's plan, for the query where that is most.
+pub fn greatest_loss(record: &Record, cost: f64) -> Option<f64> {
+    let mut greatest: f64 = 1.0;
+    for choice in choices(record) {
+        let at = |cost| seconds(timing(record, choice.rows, plan_at(choice, cost)?)?);
+        greatest = greatest.max(at(cost)? / at(DEFAULT_COST)?);
+    }
+    Some(greatest)
+}
+
 /// The run of costs that are as good as the best.
 pub fn best_range(tried: &[TriedCost]) -> Option<&[TriedCost]> {
     let least = tried.iter().map(|cost| cost.worst_slowdown).reduce(f64::min)?;

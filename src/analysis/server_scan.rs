@@ -55,12 +55,17 @@ pub fn held_gains(record: &Record) -> Vec<Gain> {
         return Vec::new();
     }
     let mut gains = recommendation::gains(&tune.cases, chosen);
+    // The search reads all the devices at once, and a table lies on one.
+    let of_one_device = match (reading(record).and_then(|(case, _)| case.rate()), tune.cases[0].rate()) {
+        (Some(one), Some(all)) if record.run.data_devices.len() > 1 => one / all,
+        _ => 1.0,
+    };
     for gain in &mut gains {
         let present = &tune.cases[gain.present];
         if let (Some(cost), Some(server), Some(rate)) =
             (CpuCost::of(record), present.settings.postgres(), present.rate())
         {
-            gain.gap = gain.gap.at_most((cost.ceiling(server) / rate).max(1.0));
+            gain.gap = gain.gap.at_most((cost.ceiling(server) / (of_one_device * rate)).max(1.0));
         }
     }
     gains

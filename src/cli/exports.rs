@@ -170,6 +170,8 @@ impl Export {
                 console::print_to(stream, &text)
             }
             Destination::File(path) if !may_replace && path.exists() => Ok(()),
+            // A server may include the file, and must not lose earlier advice to a run that found none.
+            Destination::File(path) if self.format == Format::Conf && !record.complete && path.exists() => Ok(()),
             Destination::File(path) => {
                 replace(path, &text).with_context(|| format!("cannot write {}", path.display()))?;
                 self.stale = false;

@@ -20,17 +20,20 @@ const TABLE_BYTES: u64 = 128 * MIB;
 /// The kernel counts CPU time in hundredths of a second, so this gives it to a few percent.
 const TRIAL: Duration = Duration::from_millis(300);
 const TRIALS: u64 = 3;
-/// All of it takes a few seconds. It cannot be made shorter, so it has its own limit in place of a deadline.
-const PATIENCE: Duration = Duration::from_secs(15);
+/// All of it takes about three seconds and cannot be made shorter, so it has its own limit in place of a deadline. That
+/// is this multiple of its allowance, but no less than this.
+const PATIENCE: u32 = 3;
+const LEAST_PATIENCE: Duration = Duration::from_secs(6);
 /// A run that can spare less than this is too short of time for it.
 const LEAST_ALLOWANCE: Duration = Duration::from_millis(500);
 
 /// Measures on a cluster of its own. That lies with the temporary files, since the volume plays no part in it.
 pub fn on_new_cluster(lab: &mut Lab, bindir: &Path) -> Result<()> {
-    if lab.options.allowance.is_some_and(|allowance| allowance < LEAST_ALLOWANCE) {
+    let allowance = lab.options.allowance.expect("it is a part");
+    if allowance < LEAST_ALLOWANCE {
         refuse!("there was no time to run PostgreSQL; raise --budget");
     }
-    let ended = interrupt::within(PATIENCE, || {
+    let ended = interrupt::within(LEAST_PATIENCE.max(PATIENCE * allowance), || {
         let mut cluster = Cluster::create(&std::env::temp_dir(), bindir.into(), TABLE_BYTES, &[])?;
         cluster.usual.insert("fsync".into(), "off".into());
         load::load(&mut cluster, Shape::Plain, TABLE_BYTES, |done| lab.observer.progress(done / 2.0, "loading"))?;

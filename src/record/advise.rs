@@ -11,7 +11,7 @@ pub struct Advised {
     pub together: Together,
     /// The PostgreSQL settings to change, with any that one of them needs beside it.
     pub settings: BTreeMap<String, String>,
-    /// The settings that gained by themselves, but did harm or could not be tried beside the others.
+    /// The settings that gained by themselves, but beside the others were needless, did harm or could not be tried.
     pub withdrawn: Vec<String>,
     pub postgres: Option<ServerForecast>,
 }

@@ -105,6 +105,8 @@ pub enum Part {
     ServerCpu,
     /// For `advise`: each change by itself.
     EachChange,
+    /// The winners with and without one of them, to see whether the others have made it needless.
+    WithoutOne,
     Planner,
     /// All the changes at once. It runs again after one is withdrawn.
     Together,
@@ -130,7 +132,7 @@ impl Part {
             Self::ServerScans => Kind::ServerReads,
             Self::ServerCpu => Kind::ServerCpu,
             Self::Planner => Kind::Planner,
-            Self::EachChange | Self::Together | Self::AllButOne => Kind::Changes,
+            Self::EachChange | Self::WithoutOne | Self::Together | Self::AllButOne => Kind::Changes,
         }
     }
 
@@ -151,6 +153,7 @@ impl Part {
             Self::ServerScans => "scans as PostgreSQL",
             Self::ServerCpu => "the server's CPU",
             Self::EachChange => "each change",
+            Self::WithoutOne => "whether each change is needed",
             Self::Planner => "random_page_cost",
             Self::Together => "all changes together",
             Self::AllButOne => "all changes but one",

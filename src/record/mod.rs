@@ -191,6 +191,9 @@ pub struct Run {
     /// For `checkup`: its PATH.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
+    /// For `checkup`: the programs of the version that it forecasts for, if they were found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bindir: Option<String>,
 }
 
 impl Default for Run {
@@ -218,6 +221,7 @@ impl Default for Run {
             paces_commits: false,
             soak: None,
             path: None,
+            bindir: None,
         }
     }
 }

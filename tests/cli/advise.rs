@@ -61,12 +61,16 @@ fn on_a_far_disk_the_block_that_is_printed_speeds_up_another_server_and_can_be_u
 fn an_interrupt_puts_everything_back_and_advises_nothing() {
     let (bin, disk) = (need!(of_version(17)), need!(Disk::roomy(Model::NEAR)));
     let conf = format!("{}/advised.conf", disk.dir);
+    let earlier =
+        "# Written by seqscan advise. Name this file in an `include` line of postgresql.conf.\nio_workers = '8'\n";
+    disk.dir.write("advised.conf", earlier);
     let running = disk.run(&format!("advise {disk} --bindir {} --budget 100s --conf {conf}", bin.display())).start();
     wait_until("the cluster is there", || names(disk.to_string()).iter().any(|name| name.contains("cluster")));
     let ended = running.interrupt(Signal::INT);
     assert_eq!((disk.readahead_kib(), names(disk.to_string())), (128, Vec::new()));
     assert!(!ended.out.contains("blockdev") && has(&ended.out, "No change is advised"), "{}", ended.out);
-    assert!(disk.dir.read("advised.conf").lines().all(|line| line.starts_with('#')));
+    assert_eq!(disk.dir.read("advised.conf"), earlier);
+    assert_has(&ended.err, "was not replaced");
 }
 
 #[test]

@@ -4,13 +4,18 @@ use super::checkup::readahead;
 use super::common::{Answer, Contest};
 use super::server_scan;
 use crate::analysis::advice::{self, sql_text, weigh, with_sql};
-use crate::analysis::advise::{PAGE_COST, accepted, harm_beside_others, page_cost_advice, proposed, standing};
+use crate::analysis::advise::{
+    PAGE_COST, accepted, harm_beside_others, has_enough_trials, is_needless, is_to_blame, page_cost_advice,
+    page_cost_harms, page_cost_loss, proposed, standing, winners,
+};
 use crate::analysis::changes::{self, Alone, Tried};
+use crate::analysis::planner::DEFAULT_COST;
 use crate::analysis::server_scan::{readahead_advice, reading};
-use crate::analysis::words::sentence;
+use crate::analysis::words::{sentence, times};
 use crate::record::{Advice, Finding, Part, Record};
+use crate::settings::Chosen;
 use crate::stats::Comparison;
-use crate::units::{counted, listed, percent, size_text};
+use crate::units::{counted, listed, size_text};
 
 /// Each setting of the server that is tried by itself, with its topic in the report.
 const SETTINGS: [(&str, &str); 4] = [
@@ -19,6 +24,9 @@ const SETTINGS: [(&str, &str); 4] = [
     ("io_combine_limit", "Read size"),
     ("effective_io_concurrency", "Prefetching"),
 ];
+
+/// A query that takes this many times as long is worth a word.
+const NOTICEABLE: f64 = 1.1;
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     let advised = record.advise.as_ref()?;
@@ -57,13 +65,15 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     Some(())
 }
 
-/// Whether every setting got a clear answer.
+/// Whether every setting of the server got a clear answer, and the readahead too if it was tried.
 fn is_conclusive(record: &Record) -> bool {
     let Some(each) = record.finished(Part::EachChange) else { return false };
+    let page_cost = record.finished(Part::Planner).and_then(|part| part.page_cost.as_ref()?.suggested);
     proposed(record).is_empty()
+        && has_enough_trials(each)
         && !changes::tried(each).iter().any(Tried::may_gain)
         && record.finished(Part::Readahead).is_none_or(readahead::is_settled)
-        && page_cost_advice(record).is_some_and(|advice| advice.tried)
+        && (page_cost == Some(DEFAULT_COST) || page_cost_harms(record))
 }
 
 fn headline(record: &Record, version: u32, advice: &[Advice]) -> Finding {
@@ -73,13 +83,16 @@ fn headline(record: &Record, version: u32, advice: &[Advice]) -> Finding {
         orders.push(format!("{article}{} to {}", advice.setting, advice.value.as_deref().unwrap_or_default()));
     }
     let count = orders.len() as u64;
-    let text = if count > 0 {
+    let mut text = if count > 0 {
         format!("For PostgreSQL {version} on this volume, make {}: set {}.", counted(count, "change"), listed(orders))
     } else if is_conclusive(record) {
         format!("Change nothing: no setting that was tried beats PostgreSQL {version}'s defaults on this volume.")
     } else {
         format!("No change is advised for PostgreSQL {version}, but not every setting got an answer. See each below.")
     };
+    if record.finished(Part::Readahead).is_none() {
+        text += " The readahead, which often gains most, was not tried.";
+    }
     Finding::new("advice", text).with("changes", count)
 }
 
@@ -102,19 +115,33 @@ fn left_out(record: &Record, part: Part) -> Finding {
     Finding::new("left-out", format!("Not tried: {why}.")).with("part", part.name())
 }
 
+fn why_withdrawn(record: &Record, change: &Chosen) -> String {
+    if is_needless(record, change) {
+        return "it adds nothing to the other changes".into();
+    }
+    if change.name() == PAGE_COST && page_cost_harms(record) {
+        return format!("one query then takes {} as long", times(page_cost_loss(record).unwrap_or(1.0)));
+    }
+    match harm_beside_others(record, change) {
+        Some(_) if change.name() == PAGE_COST => "it was chosen beside a change that was withdrawn".into(),
+        Some((part, harm)) if is_to_blame(record, change, &harm) => {
+            format!("a set that has it {}", effect(part, &harm))
+        }
+        Some((part, harm)) => format!("the set {}, and the cause was not found", effect(part, &harm)),
+        None => "there was no time to try it beside the others; raise --budget".into(),
+    }
+}
+
 /// Takes back a change that gained by itself but does not stand. Gives the sentence that says why.
 fn withdraw(record: &Record, advice: &mut Advice) -> Option<Finding> {
-    let change = proposed(record).into_iter().find(|change| change.name() == advice.setting)?;
-    if standing(record).contains(&change) {
+    if !record.advise.as_ref()?.withdrawn.contains(&advice.setting) {
         return None;
     }
-    let why = match harm_beside_others(record, &change) {
-        Some(_) if advice.setting == PAGE_COST => "it was chosen beside a change that was withdrawn".into(),
-        Some(harm) => {
-            format!("with it, the changes slowed {} by {}", harm.query.words(), percent(1.0 - harm.gap.ratio))
-        }
-        None => "there was no time to try it beside the others; raise --budget".into(),
+    let change = match winners(record).into_iter().find(|change| change.name() == advice.setting) {
+        Some(change) => change,
+        None => Chosen::server(&advice.setting, advice.value.as_ref()?),
     };
+    let why = why_withdrawn(record, &change);
     let present = advice.present.clone();
     let now = present.as_deref().unwrap_or("the present values");
     let text = format!("Keep {} at {now}. {} gains by itself, but {why}.", change.name(), change.value());
@@ -193,7 +220,7 @@ fn why_kept(record: &Record, part: &Record, values: &[Alone], winners: &[Alone])
         format!("{} {}, but time ran out. Raise --budget.", open.changes[0].value(), effect(part, open))
     } else {
         let tried = listed(values.iter().map(|alone| alone.change.value()));
-        format!("Trying {tried} showed no gain of a tenth or more.")
+        format!("With no other change, {tried} showed no gain of a tenth or more.")
     };
     if values.iter().any(|alone| alone.change.name() == "io_method")
         && let Some(why) = record.unavailable.get("io_method io_uring")
@@ -216,6 +243,9 @@ fn on_page_cost(record: &Record) -> (Advice, Finding) {
     if advice.change {
         let beside_others = standing(record).iter().any(|change| change.name() != PAGE_COST);
         finding.text += if beside_others { " That is with the other changes made." } else { "" };
+        if let Some(loss) = page_cost_loss(record).filter(|&loss| loss >= NOTICEABLE) {
+            finding.text += &format!(" One query takes {} as long as before.", times(loss));
+        }
         finding.text += " Tables that are mostly cached need a lower value.";
         advice = Advice { work: Some("the worst-planned query"), ..with_reset(advice) };
     }

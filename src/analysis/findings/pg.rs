@@ -107,8 +107,12 @@ pub fn choice(
     let dodges = |index: usize| cases[index].warns(Code::NoCheckpoint) && !cases[present].warns(Code::NoCheckpoint);
     let gaps = against(cases, present, &servers.indexes);
     let beats_present = |index: usize| !dodges(index) && gaps.iter().any(|&(own, gap)| own == index && gap.faster());
-    if beats_present(rival) && beats_present(simplest(record, present, rival)) {
+    if beats_present(rival) {
         winner = simplest(record, present, rival);
+    }
+    // If the simpler case was not shown to win, the rival's changes are advised as one.
+    if beats_present(rival) && !beats_present(winner) {
+        winner = rival;
     }
     let (code, order) = if winner == present { ("settings-keep", "Keep") } else { ("settings-change", "Change to") };
     answer.say(Finding::new(code, format!("{order} {}.", servers.label_of(winner))));
@@ -128,9 +132,12 @@ fn advise(record: &Record, present: usize, winner: usize, answer: &mut Answer) -
     settings.retain(|chosen| *chosen != Chosen::Direct || changes.contains(chosen));
     for chosen in settings {
         let baseline = if changes.contains(&chosen) { without(record, present, winner, &chosen) } else { Some(winner) };
-        let gain = match baseline {
-            Some(baseline) if baseline == winner => Comparison::untested(1.0),
-            baseline => versus(&cases[winner], &cases[baseline.unwrap_or(present)])?,
+        let own_gain =
+            baseline.and_then(|baseline| versus(&cases[winner], &cases[baseline])).filter(Comparison::faster);
+        let gain = match own_gain {
+            _ if baseline == Some(winner) => Comparison::untested(1.0),
+            Some(gain) => gain,
+            None => versus(&cases[winner], &cases[present])?,
         };
         let mut advice = if let Chosen::Readahead(bytes) = chosen {
             let mut advice = advice::readahead(&record.machine.filesystems, now.readahead.bytes(), bytes, Some(gain));
@@ -142,8 +149,8 @@ fn advise(record: &Record, present: usize, winner: usize, answer: &mut Answer) -
             let found = server.settings.get(chosen.name()).cloned();
             of_server_setting(weigh(chosen.name(), found, chosen.value(), Some(gain)), best, answer)
         };
-        // No case lacked only this change, so the gain is that of several.
-        if baseline.is_none() {
+        // The gain is then that of several changes, and none of it is known to be this one's.
+        if own_gain.is_none() {
             advice.effect = None;
         }
         answer.advice.push(advice);

@@ -17,7 +17,10 @@ pub fn rate(server: &ServerForecast) -> String {
         count => counted(count.into(), "parallel worker"),
     };
     let mb_per_s = figure(server.mb_per_s.present);
-    format!("PostgreSQL {} scans at {mb_per_s} MB/s as set now, with {workers}.", server.version)
+    format!(
+        "PostgreSQL {} scans at {mb_per_s} MB/s, with {workers}, default I/O settings and the present readahead.",
+        server.version
+    )
 }
 
 pub fn forecast(record: &Record, server: &ServerForecast) -> Option<Finding> {
@@ -59,7 +62,11 @@ pub fn limit(record: &Record, server: &ServerForecast, best: Option<(&str, f64)>
     let mut text = format!("{opening} One process can scan {} MB/s", figure(alone));
     if server.parallel_workers > 0 {
         let cores = if cost.cores == 1.0 { "1 core".into() } else { format!("{} cores", cost.cores) };
-        text += &format!(", and {} on {cores} can scan {}", server.parallel_workers + 1, figure(ceiling));
+        text += &if ceiling > alone {
+            format!(", and {} on {cores} can scan {}", server.parallel_workers.saturating_add(1), figure(ceiling))
+        } else {
+            format!(", and more gain nothing on {cores}")
+        };
     }
     let reading = server.reading_mb_per_s.min(best.map_or(f64::INFINITY, |(_, best)| best));
     text += &format!(". The server's reads get {} MB/s", figure(reading));

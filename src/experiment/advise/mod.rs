@@ -2,7 +2,7 @@
 //!
 //! 1. On a sample, the server's own reads find the readahead. A real server could not: it scans a small table in
 //!    smaller chunks than a large one, and so gains more or less than the user's tables will.
-//! 2. On a scratch server, each I/O setting is tried against the defaults.
+//! 2. On a scratch server, each I/O setting is tried against the defaults. One that adds nothing to the others goes.
 //! 3. With the winners in place, the planner's choices give `random_page_cost`.
 //! 4. All the changes are tried together, and any that does harm is withdrawn.
 
@@ -136,6 +136,7 @@ impl Advise {
         let candidates = server.candidates(lab)?;
         let queries = server.queries()?;
         trying::each_change(lab, timetable, &mut server, &queries, &candidates)?;
+        trying::drop_the_needless(lab, timetable, &mut server, &queries)?;
 
         let held = advise::proposed_for_reading(&lab.record);
         parts::run(lab, Part::Planner, timetable.slot(lab, Part::Planner), |lab| server.time_plans(lab, &held))?;

@@ -68,6 +68,7 @@ fn advise(truth: Truth, noise: f64, seed: u64) -> Record {
     let server = &mut MadeUp { truth, noise, random, clock: clock.clone() };
     let timetable = Timetable::new(Duration::from_secs(600)).unwrap();
     trying::each_change(&mut lab, &timetable, server, &queries, &candidates).unwrap();
+    trying::drop_the_needless(&mut lab, &timetable, server, &queries).unwrap();
     trying::together(&mut lab, &timetable, server, &queries).unwrap();
     assert!(clock.get() < timetable.limit());
     lab.finish(Ok(())).record
@@ -126,7 +127,7 @@ fn a_change_that_harms_another_query_is_withdrawn_and_the_rest_stand() {
     assert_eq!(changes(&record), ["io_workers=8 2.7"]);
     assert_eq!(record.advise.as_ref().unwrap().withdrawn, ["io_combine_limit"]);
     let told = &record.findings.iter().find(|finding| finding.code == "withdrawn").unwrap().text;
-    assert!(told.contains("slowed index scans by 30%"), "{told}");
+    assert!(told.contains("slows index scans by 30%"), "{told}");
 
     let only_harm: Truth = |query, setting| match (query, setting("io_combine_limit")) {
         (Query::Scan, Some(_)) => 2.0,
@@ -135,4 +136,22 @@ fn a_change_that_harms_another_query_is_withdrawn_and_the_rest_stand() {
     };
     let record = advise(only_harm, 0.002, 1);
     assert!(changes(&record).is_empty() && record.advise.unwrap().settings.is_empty());
+}
+
+#[test]
+fn of_two_changes_that_each_fill_the_disk_only_the_first_is_advised() {
+    let truth: Truth = |query, setting| match query {
+        Query::Scan if setting("io_workers").is_some() || setting("io_combine_limit").is_some() => 2.0,
+        _ => 1.0,
+    };
+    let record = advise(truth, 0.002, 1);
+    assert_eq!(changes(&record), ["io_workers=8 2.0"]);
+    assert!(record.findings.iter().any(|finding| finding.text.contains("adds nothing to the other changes")));
+}
+
+#[test]
+fn noise_seldom_withdraws_a_good_change() {
+    let truth: Truth = |query, setting| if query == Query::Bitmap { workers(setting).min(8.0) / 3.0 } else { 1.0 };
+    let lost = (0..100).filter(|&seed| changes(&advise(truth, 0.1, seed)).is_empty()).count();
+    assert!(lost <= 2, "{lost} of 100 runs advised nothing");
 }

@@ -23,8 +23,9 @@ fn seconds(part: Part) -> (f64, f64) {
     match part {
         Part::ServerScans | Part::ServerCpu => (8.0, 200.0),
         Part::Readahead => (75.0, 110.0),
-        Part::EachChange => (160.0, 290.0),
-        Part::Planner => (200.0, 470.0),
+        Part::EachChange => (150.0, 280.0),
+        Part::WithoutOne => (20.0, 320.0),
+        Part::Planner => (180.0, 470.0),
         Part::Together => (45.0, 575.0),
         Part::AllButOne => (25.0, 550.0),
         Part::Scans
@@ -74,7 +75,9 @@ impl Timetable {
         let now = lab.clock.now();
         let (most, latest) = seconds(part);
         let time = self.scaled(most).min(self.scaled(latest).saturating_sub(now));
+        // All the advice hangs on this part, so its first rounds may take whatever time is left.
+        let deadline = if part == Part::Together { self.scaled(latest).max(now) } else { now + time };
         let share = |at: Duration| at.div_duration_f64(self.budget).min(1.0);
-        Slot { allowance: time.mul_f64(ALLOWED), deadline: Some(now + time), progress: (share(now), share(now + time)) }
+        Slot { allowance: time.mul_f64(ALLOWED), deadline: Some(deadline), progress: (share(now), share(now + time)) }
     }
 }

@@ -141,7 +141,7 @@ fn earlier_record<'a>(record: &'a Record, part: Part, device: &str) -> Option<&'
             .find(|first| first.cases.iter().any(|case| first.device_of(case).as_deref() == Some(device))),
         Part::Commits | Part::ReadRates | Part::WriteRates | Part::ServerScans | Part::ServerCpu => None,
         Part::Scans | Part::RandomReads | Part::DuringScan | Part::Readahead | Part::Soak => None,
-        Part::EachChange | Part::Planner | Part::Together | Part::AllButOne => None,
+        Part::EachChange | Part::WithoutOne | Part::Planner | Part::Together | Part::AllButOne => None,
     }
 }
 
@@ -174,7 +174,7 @@ fn measure(lab: &mut Lab, subject: &mut dyn Subject, part: Part, device: &str, e
             let rig = subject.reads(lab, device)?;
             hold_again(lab, rig, first)
         }
-        Part::Soak | Part::EachChange | Part::Planner | Part::Together | Part::AllButOne => {
+        Part::Soak | Part::EachChange | Part::WithoutOne | Part::Planner | Part::Together | Part::AllButOne => {
             unreachable!("{part:?} has no place in the budget")
         }
     }

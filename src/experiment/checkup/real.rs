@@ -59,7 +59,7 @@ impl Subject for RealVolume<'_> {
             Part::ReadRates | Part::ReadsAgain | Part::Scans | Part::RandomReads | Part::DuringScan | Part::Soak => {
                 None
             }
-            Part::EachChange | Part::Planner | Part::Together | Part::AllButOne => None,
+            Part::EachChange | Part::WithoutOne | Part::Planner | Part::Together | Part::AllButOne => None,
         }
     }
 
@@ -154,7 +154,7 @@ impl Subject for RealVolume<'_> {
                 ServerScans { path, forks, device, server }.measure(lab)
             }
             Part::ServerCpu => server_cpu::on_new_cluster(lab, server.bindir.as_ref().expect(NO_OBSTACLE)),
-            Part::EachChange | Part::Planner | Part::Together | Part::AllButOne => {
+            Part::EachChange | Part::WithoutOne | Part::Planner | Part::Together | Part::AllButOne => {
                 unreachable!("{part:?} is a part of `advise`")
             }
             Part::Commits

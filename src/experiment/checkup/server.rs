@@ -55,6 +55,14 @@ impl Server {
             Some((_, bindir)) => known().map(|()| bindir),
             None => Err(refusal!("PostgreSQL {version}'s programs were not found; name their directory with --bindir")),
         };
+        if let Ok(bindir) = &bindir {
+            lab.record.run.bindir = Some(bindir.display().to_string());
+            let place = std::env::temp_dir();
+            lab.observer.note(&format!(
+                "will run PostgreSQL {version} for a few seconds, on a cluster of its own in {}",
+                place.display()
+            ));
+        }
         let first_device = volume.devices.first().map(|device| device.name.clone());
         Self { reads, bindir, device: device_of_largest_table(volume).or(first_device).unwrap_or_default() }
     }

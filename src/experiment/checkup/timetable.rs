@@ -39,7 +39,7 @@ fn usual_seconds(part: Part) -> (f64, f64) {
         // It comes on top of the budget.
         Part::Soak => (0.0, 0.0),
         // `advise` has its own timetable.
-        Part::EachChange | Part::Planner | Part::Together | Part::AllButOne => (0.0, 0.0),
+        Part::EachChange | Part::WithoutOne | Part::Planner | Part::Together | Part::AllButOne => (0.0, 0.0),
     }
 }
 
@@ -55,7 +55,7 @@ fn decides(part: Part) -> bool {
         | Part::Soak => true,
         Part::RandomReads | Part::Scans | Part::DuringScan | Part::Readahead => false,
         Part::ServerScans | Part::ServerCpu => false,
-        Part::EachChange | Part::Planner | Part::Together | Part::AllButOne => false,
+        Part::EachChange | Part::WithoutOne | Part::Planner | Part::Together | Part::AllButOne => false,
     }
 }
 

@@ -42,7 +42,7 @@ fn needs_restart(advice: &Advice) -> bool {
 fn remark(advice: &Advice) -> String {
     let gain = advice.effect.map(|effect| words::times(effect.ratio)).unwrap_or_default();
     let when = if needs_restart(advice) { "Needs a restart" } else { "Needs no restart" };
-    format!("# {} {gain} as fast. {when}.", words::capital(advice.work.unwrap_or("table scans")))
+    format!("# By itself: {} {gain} as fast. {when}.", advice.work.unwrap_or("table scans"))
 }
 
 /// The statements are seqscan's own, and hold nothing that a shell expands between double quotes.

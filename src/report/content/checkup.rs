@@ -33,7 +33,7 @@ fn place(part: Part) -> u8 {
         Part::Readahead => 5,
         Part::RandomReads => 6,
         Part::DuringScan => 7,
-        Part::EachChange | Part::Planner | Part::Together | Part::AllButOne => 8,
+        Part::EachChange | Part::WithoutOne | Part::Planner | Part::Together | Part::AllButOne => 8,
     }
 }
 
@@ -49,7 +49,7 @@ fn of_part(part: Part, own: &Record, checkup: &Record) -> Vec<Section> {
         Part::ServerScans => server_scans(checkup),
         Part::ServerCpu => return Vec::new(),
         // These are parts of `advise`.
-        Part::EachChange | Part::Planner | Part::Together | Part::AllButOne => return Vec::new(),
+        Part::EachChange | Part::WithoutOne | Part::Planner | Part::Together | Part::AllButOne => return Vec::new(),
         Part::Scans => Section::detail("Table scans, by each way of reading", [Rows::new(&own.cases).rate_bars()]),
         Part::Readahead => {
             let tried = Rows::new(own.playing(Role::ReadaheadScreening).filter(|case| case.rate().is_some()));

@@ -43,8 +43,7 @@ fn a_volume_of_known_truth_gets_its_figures_and_advice_that_works() {
         let seconds = 858_993.5 / number(&server["mb_per_s"]["present"]);
         assert_within(&server["scan_seconds"]["present"], 0.999 * seconds..1.001 * seconds);
         assert_has(&ended.err, "will try other readahead values");
-        for part in ["for each 1,000 IOPS", "as set now, with 2 parallel workers", "burst allowance", "seqscan advise"]
-        {
+        for part in ["for each 1,000 IOPS", "MB/s, with 2 parallel workers", "burst allowance", "seqscan advise"] {
             assert_has(&report, part);
         }
         // A line to paste is as long as the path in it.

@@ -50,7 +50,7 @@ pub fn scans(record: &Record, checkup: &Checkup) -> Option<Finding> {
     // Short trials of read(2) can come out above the rate that the volume holds, and are then no better than that.
     let text = match now {
         _ if fell => format!("Only {} MB/s at best, after the fall.", figure(best)),
-        _ if checkup.postgres.is_some() => format!("The volume's best is {at_best}"),
+        _ if checkup.postgres.is_some() => format!("The fastest way of reading gets {at_best}"),
         Some(now) if now < best => format!("{} MB/s as set now. At best {at_best}", figure(now)),
         Some(_) => format!("As set now, they already get the volume's best: {at_best}"),
         None => format!("At best {at_best}"),
@@ -72,15 +72,19 @@ pub fn scan_limit(record: &Record, checkup: &Checkup) -> Option<Finding> {
 }
 
 pub fn pointer_to_advise(record: &Record, checkup: &Checkup) -> Option<Finding> {
-    checkup.postgres.as_ref()?;
+    let version = checkup.postgres.as_ref()?.version;
     let writes_here = record.finished(Part::WriteRates).and_then(|part| part.cases.first()?.settings.directory());
-    let directory = match writes_here {
-        Some(directory) if standings(record, Load::Growth).iter().all(|standing| holds_data(record, standing)) => {
-            format!("{}`", quoted(directory))
-        }
-        _ => "DIR`, on a directory of this volume".into(),
+    let is_this_volume = standings(record, Load::Growth).iter().all(|standing| holds_data(record, standing));
+    let (directory, place) = match writes_here {
+        Some(directory) if is_this_volume => (quoted(directory), ""),
+        _ => ("DIR".into(), ", on a directory of this volume"),
     };
-    Some(Finding::new("see-advise", format!("For PostgreSQL's own settings, run `seqscan advise {directory}.")))
+    let (flag, needs) = match &record.run.bindir {
+        Some(bindir) => (format!(" --bindir {}", quoted(bindir)), String::new()),
+        None => (String::new(), format!(" It needs PostgreSQL {version}'s programs.")),
+    };
+    let text = format!("For PostgreSQL's own settings, run `seqscan advise {directory}{flag}`{place}.{needs}");
+    Some(Finding::new("see-advise", text))
 }
 
 /// Accounts for a bar in the charts that stands above the best rate.
@@ -237,6 +241,9 @@ pub fn requirement(checkup: &Checkup, result: &RequirementResult) -> Option<Find
         _ if required == Required::Fit => met.into(),
         (Some(value), _) if result.unsure => {
             format!("not met: it looks like {}, but there was too little to be sure", shown(value))
+        }
+        (Some(value), _) if required == Required::ScanTime && checkup.postgres.is_some() => {
+            format!("{met}, at {} for the fastest way of reading, not for PostgreSQL's own scan", shown(value))
         }
         (Some(value), _) => format!("{met}, at {}", shown(value)),
         (None, Some(least)) => format!("not met, at {} or more", shown(least)),
