@@ -85,7 +85,7 @@ pub fn ceiling(bench: &Bench) -> Result<Vec<Row>> {
         let bin = cluster::of_version(version).context("that version of PostgreSQL is not installed")?;
         let bindir = format!("--bindir {} --json -", bin.display());
         let (checkup, _) =
-            shell(&format!("{root}/seqscan checkup {root} --keep-readahead --table-size 2GiB {bindir}"))?;
+            shell(&format!("{root}/seqscan checkup {root} --keep-readahead --budget 100s --table-size 2GiB {bindir}"))?;
         let checkup: Value = serde_json::from_str(&checkup)?;
         let forecast = checkup["checkup"]["postgres"]["mb_per_s"]["present"].as_f64().context("no forecast")?;
         // `pg` times the real query on a table like the checkup's own. It turns parallel workers off unless it is asked.

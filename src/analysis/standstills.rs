@@ -17,6 +17,9 @@ use crate::units::MB;
 /// During a stall a volume loses all of the work that it could have done, and behind a limiter it loses none. A wait
 /// is the test's own doing if less than this share of that work was lost.
 const LOST: f64 = 0.35;
+/// The volume's capacity is taken from the low end of a stretch's interval, but is at least this share of its mean. A
+/// stall within the stretch widens that interval too, and must not excuse itself.
+const LUCKY_STRETCH: f64 = 0.9;
 /// A sync of the test's own data may take this many times as long as a basic volume needs to write that.
 const SYNC_ALLOWANCE: f64 = 2.0;
 /// A wait is seen from one look at the counters to another, so it can seem this many seconds shorter than it was.
@@ -101,7 +104,8 @@ impl Capacity {
                     // A short trial may have been flattered, and would then turn a limiter's waits into stalls.
                     rate.low
                 } else {
-                    Some(rate.mean)
+                    // A limiter that wanders may have had some good seconds, and its usual waits would then look lost.
+                    Some(rate.low.unwrap_or(rate.mean).max(LUCKY_STRETCH * rate.mean))
                 };
                 if let Some(rate) = rate {
                     rates.push(rate);

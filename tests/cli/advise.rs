@@ -16,6 +16,8 @@ fn on_a_far_disk_the_block_that_is_printed_speeds_up_another_server_and_can_be_u
         let (record, report) = disk.run(&line).record_and_report();
         assert_eq!((disk.readahead_kib(), names(disk.to_string())), (128, Vec::new()));
         assert_has(&report, "Memory and WAL sizes");
+        let saved = disk.dir.write("saved.json", record.to_string());
+        assert!(report.ends_with(&seqscan(&format!("report {saved}")).succeeds().out), "{report}");
         let changed = |setting: &str| {
             items(&record["advice"]).iter().any(|advice| advice["setting"] == setting && advice["change"] == true)
         };
