@@ -68,6 +68,12 @@ impl PostgresReads {
         (pages * DEFAULT_SIZE).min(LARGEST_CHUNK)
     }
 
+    /// Whether one window of this readahead holds just one or two chunks. Which process then sets off the next window
+    /// is a matter of timing, and decides the rate.
+    pub fn meets_readahead(self, readahead: u64) -> bool {
+        self.parallel_workers > 0 && (readahead / 2..=readahead).contains(&self.chunk_bytes())
+    }
+
     /// The data that gives every process a chunk.
     pub fn bytes_for_all(self) -> u64 {
         if self.parallel_workers == 0 { 0 } else { u64::from(self.processes()) * self.chunk_bytes() }

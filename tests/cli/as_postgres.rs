@@ -47,7 +47,7 @@ fn each_version_is_read_with_the_calls_that_its_server_makes() {
         cluster.stop();
         let bitmap = "SET max_parallel_workers_per_gather = 0; SET enable_indexscan = off; SET enable_seqscan = off;";
         for (pattern, query) in [
-            ("sequential", "SELECT count(filler) FROM t;".into()),
+            ("sequential", "SET parallel_setup_cost = 0; SELECT count(filler) FROM t;".into()),
             ("random", format!("{bitmap} SELECT count(filler) FROM t WHERE k < 12000;")),
         ] {
             let postgres = cluster.line(&format!("postgres -D {cluster}"));
@@ -76,11 +76,11 @@ fn a_sample_gets_the_rate_of_the_real_server_and_two_versions_are_compared() {
         disk.change(Model::NEAR);
         let bindirs = [need!(of_version(15)), need!(of_version(17))].map(|bin| bin.display().to_string()).join(", ");
         let line =
-            format!("pg --scratch {disk} --bindir '{bindirs}' --size 270M --set max_parallel_workers_per_gather=2");
+            format!("pg --scratch {disk} --bindir '{bindirs}' --size 300M --set max_parallel_workers_per_gather=2");
         let (real, report) = seqscan(&format!("{line} {ONCE}")).record_and_report();
         assert_eq!((names(disk.to_string()), items(&real["advice"]).len()), (vec!["t".to_string()], 0), "{report}");
 
-        let flags = "--postgres ' 15,17.2' --table-size 270M --time 1s";
+        let flags = "--postgres ' 15,17.2' --table-size 300M --time 1s";
         let ours = seqscan(&format!("scan {disk}/t {flags} {ONCE}")).record();
         for (own, server) in cases(&ours).iter().zip(crate::pg::servers(&real)) {
             let version = server["settings"]["server_version"].as_str().unwrap();
@@ -109,6 +109,11 @@ fn what_cannot_be_copied_is_refused_and_a_small_sample_is_warned_of() {
     let record = scan("--postgres 17 --io-workers 8 --table-size 1TiB").record();
     assert_has(&warning(&cases(&record)[0], "short-sample"), "Use at least 192 MiB");
     assert_has(&warning(&cases(&record)[0], "setting-ignored"), "only PostgreSQL 18 has them");
+    let disk = need!(Disk::with_table(16));
+    for (table, warns) in [("200M", true), ("300M", false)] {
+        let record = disk.run(&format!("scan {disk}/t --postgres 15 --table-size {table} {ONCE}")).record();
+        assert_eq!(has(&warning(&cases(&record)[0], "unsteady"), "fast or a slow rhythm"), warns);
+    }
     // Even the most workers, on far too little data, come to an end.
     let crowded = scan("--postgres 13,18 --parallel-workers 255 --io-workers 32").record();
     assert!(trials(&crowded).iter().all(|trial| number(&trial["bytes"]) > 0.0));

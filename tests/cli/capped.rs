@@ -92,7 +92,7 @@ fn tune_finds_the_knee_within_its_budget() {
             "To keep it after a reboot",
             "reopens its files",
             "(index scans)",
-            "(bitmap scans)",
+            "bitmap scans",
         ] {
             assert_has(&report, part);
         }

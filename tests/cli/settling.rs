@@ -107,9 +107,9 @@ fn a_readahead_that_slows_bitmap_scans_is_advised_with_that_cost() {
         }
     });
     let (record, report) = seqscan(&format!("report {file}")).record_and_report();
-    assert_has(&report, "But it slows random runs of pages (bitmap scans) by 53%");
+    assert_has(&report, "But it slows random runs of pages by 53%");
     assert_has(record["advice"][0]["note"].as_str().unwrap(), "by 53%");
-    assert_has(&seqscan(&format!("report {RELEASED}/tune.json")).succeeds().out, "(bitmap scans) was not measured");
+    assert_has(&seqscan(&format!("report {RELEASED}/tune.json")).succeeds().out, "bitmap scans was not measured");
 }
 
 #[test]

@@ -36,7 +36,7 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     if let Some(together) = together(record) {
         lines.push(("Together", together));
     }
-    lines.push(("Table scans", Finding::new("scan-rate", server_scan::rate(server))));
+    lines.push(("Table scans", Finding::new("scan-rate", server_scan::rate(record, server))));
     lines.extend(server_scan::forecast(record, server).map(|finding| ("Table scans", finding)));
     lines.push(("Scan limit", server_scan::limit(record, server, None)));
 

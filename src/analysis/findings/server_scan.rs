@@ -11,16 +11,22 @@ use crate::units::{counted, figure, seconds_text, size_text};
 const ALL_OF_THE_VOLUME: f64 = 0.9;
 
 /// The sentence on the rate.
-pub fn rate(server: &ServerForecast) -> String {
+pub fn rate(record: &Record, server: &ServerForecast) -> String {
     let workers = match server.parallel_workers {
         0 => "no parallel workers".into(),
         count => counted(count.into(), "parallel worker"),
     };
-    let mb_per_s = figure(server.mb_per_s.present);
-    format!(
-        "PostgreSQL {} scans at {mb_per_s} MB/s, with {workers}, default I/O settings and the present readahead.",
-        server.version
-    )
+    let mut text = format!(
+        "PostgreSQL {} scans at {} MB/s, with {workers}, default I/O settings and the present readahead.",
+        server.version,
+        figure(server.mb_per_s.present)
+    );
+    if let Some((case, reads)) = server_scan::reading(record)
+        && case.settings.readahead().bytes().is_some_and(|window| reads.meets_readahead(window))
+    {
+        text += " At this size of table and this readahead, that can be off by a third or more.";
+    }
+    text
 }
 
 pub fn forecast(record: &Record, server: &ServerForecast) -> Option<Finding> {

@@ -26,6 +26,16 @@ pub fn readahead(case: &Case, record: &Record, warner: &mut Warner) {
         );
         warner.warn(Code::ReadaheadChanged, cause, &[Remedy::plain("find what sets it, and measure again")]);
     }
+    if let Some(server) = case.settings.postgres()
+        && server.meets_readahead(window)
+    {
+        let cause = format!(
+            "The real server may differ by a third or more: with chunks of {} and a readahead of {}, the kernel falls into a fast or a slow rhythm by chance",
+            size_text(server.chunk_bytes()),
+            size_text(window)
+        );
+        warner.warn(Code::Unsteady, cause, &[Remedy::plain("time the table itself with `seqscan pg`")]);
+    }
     if !case.settings.readahead().is_set() || searches_readahead(record.kind()) {
         return;
     }

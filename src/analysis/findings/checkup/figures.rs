@@ -56,7 +56,7 @@ pub fn scans(record: &Record, checkup: &Checkup) -> Option<Finding> {
         None => format!("At best {at_best}"),
     };
     let bursts = if fell { String::new() } else { short_bursts(record, best) };
-    let lead = checkup.postgres.as_ref().map(|server| server_scan::rate(server) + " ").unwrap_or_default();
+    let lead = checkup.postgres.as_ref().map(|server| server_scan::rate(record, server) + " ").unwrap_or_default();
     let finding = Finding::new("scan-rate", lead + &text + &bursts + &each_device(record, Load::Scan));
     Some(finding.with("present_mb_per_s", now).with("mb_per_s", best).with("cap", case.summary.cap))
 }
