@@ -105,8 +105,12 @@ pub fn ceiling(bench: &Bench) -> Result<Vec<Row>> {
 /// The record of `advise` with no flags but these, and the seconds that it took.
 fn advise(bench: &Bench, disk: &Disk, flags: &str) -> Result<(Value, f64)> {
     let start = Instant::now();
-    let (out, _) = shell(&format!("{}/seqscan advise {disk} --bindir {} {flags} --json -", bench.root(), bench.tools))?;
-    Ok((serde_json::from_str(&out)?, start.elapsed().as_secs_f64()))
+    let (root, tools) = (bench.root(), &bench.tools);
+    let (report, _) =
+        shell(&format!("{root}/seqscan advise {disk} --bindir {tools} {flags} --json {root}/advise.json"))?;
+    let seconds = start.elapsed().as_secs_f64();
+    println!("{report}");
+    Ok((serde_json::from_str(&std::fs::read_to_string(format!("{root}/advise.json"))?)?, seconds))
 }
 
 /// The advice is given to another server, with another table.

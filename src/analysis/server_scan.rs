@@ -45,6 +45,13 @@ impl CpuCost {
     pub fn ceiling(self, server: PostgresReads) -> f64 {
         (f64::from(server.processes()) / self.in_backend).min(self.cores / self.in_all)
     }
+
+    /// The rate of a scan whose reads alone get this much. Reading and row work overlap only in part, since a process
+    /// that is busy with rows asks for nothing. So a scan gets all of the lesser rate only if the other is far greater,
+    /// and about 0.7 of it where the two are equal.
+    fn scan_mb_per_s(self, server: PostgresReads, reading_mb_per_s: f64) -> f64 {
+        1.0 / f64::hypot(1.0 / reading_mb_per_s, 1.0 / self.ceiling(server))
+    }
 }
 
 /// What the advised readahead gains on each kind of scan, as far as the CPU lets it. It is empty if none is advised.
@@ -65,7 +72,8 @@ pub fn held_gains(record: &Record) -> Vec<Gain> {
         if let (Some(cost), Some(server), Some(rate)) =
             (CpuCost::of(record), present.settings.postgres(), present.rate())
         {
-            gain.gap = gain.gap.at_most((cost.ceiling(server) / (of_one_device * rate)).max(1.0));
+            let scan = |ratio: f64| cost.scan_mb_per_s(server, ratio * of_one_device * rate);
+            gain.gap = gain.gap.mapped(|ratio| scan(ratio) / scan(1.0));
         }
     }
     gains
@@ -93,11 +101,11 @@ pub fn of(record: &Record, advice: Option<&Advice>) -> Option<ServerForecast> {
     let reading_mb_per_s = case.rate().filter(|&rate| rate > 0.0)?;
     let cost = CpuCost::of(record);
     let ceiling = cost.map(|cost| cost.ceiling(server));
-    let held = |mb_per_s: f64| mb_per_s.min(ceiling.unwrap_or(f64::INFINITY));
-
-    let present = held(reading_mb_per_s);
+    let present = cost.map_or(reading_mb_per_s, |cost| cost.scan_mb_per_s(server, reading_mb_per_s));
     let advised = match (advice, held_gains(record).first()) {
-        (Some(advice), Some(gain)) if advice.change => Some(held(present * gain.gap.ratio)),
+        (Some(advice), Some(gain)) if advice.change => {
+            Some((present * gain.gap.ratio).min(ceiling.unwrap_or(f64::INFINITY)))
+        }
         (Some(advice), _) if advice.tried => Some(present),
         _ => None,
     };
@@ -139,7 +147,7 @@ mod tests {
         let part = |part, kind, cases| Record { part: Some(part), complete: true, cases, ..Record::of(kind) };
         let reads = vec![
             case(Role::Sequential, now.clone(), reading_mb_per_s, 0.15),
-            case(Role::CachedSequential, now.clone(), 9000, 0.05),
+            case(Role::CachedSequential, now.clone(), 90_000, 0.05),
         ];
         let race = vec![
             case(Role::Readahead, now, reading_mb_per_s, 0.15),
@@ -161,16 +169,16 @@ mod tests {
     #[test]
     fn the_forecast_and_the_gain_are_held_to_the_workers_and_the_cores() {
         for (cpus, reading, expected, gain) in [
-            (8, 200, [3000.0, 200.0, 800.0, 3000.0], Some(4.0)),
-            (8, 1000, [3000.0, 1000.0, 3000.0, 600.0], Some(3.0)),
-            (2, 1000, [2000.0, 1000.0, 2000.0, 600.0], Some(2.0)),
-            (2, 5000, [2000.0, 2000.0, 2000.0, 300.0], None),
+            (8, 200, [3000.0, 199.6, 773.0, 3007.0], Some(4.0)),
+            (8, 750, [3000.0, 727.6, 2121.0, 824.6], Some(3.0)),
+            (2, 1000, [2000.0, 894.4, 1789.0, 670.8], Some(2.0)),
+            (2, 20_000, [2000.0, 1990.0, 1990.0, 301.5], None),
         ] {
             let record = checkup(cpus, reading);
             let server = record.checkup.unwrap().postgres.unwrap();
             let (rates, seconds) = (server.mb_per_s, server.scan_seconds.unwrap());
             let found = [server.cpu_mb_per_s.unwrap(), rates.present, rates.advised.unwrap(), seconds.present];
-            assert_eq!(found.map(f64::round), expected);
+            assert!(found.iter().zip(expected).all(|(own, truth)| (own / truth - 1.0).abs() < 0.001), "{found:?}");
             assert_eq!(record.advice[0].effect.map(|gain| gain.ratio.round()), gain);
             assert_eq!(record.advice[0].apply.is_empty() && !record.advice[0].change, gain.is_none());
             let limit = &record.findings.iter().find(|finding| finding.code == "server-limit").unwrap().text;

@@ -87,10 +87,9 @@ impl Comparison {
         self.with_p_value(p_value * pairs as f64)
     }
 
-    /// What is left of a gain under a ceiling of `most` times the baseline.
-    pub fn at_most(self, most: f64) -> Self {
-        let interval = self.interval().map(|(low, high)| (low.min(most), high.min(most)));
-        Self::tested(self.ratio.min(most), interval, self.p_value)
+    /// The same comparison of another figure, whose ratio rises with this one's and is 1 where this is.
+    pub fn mapped(self, other: impl Fn(f64) -> f64) -> Self {
+        Self::tested(other(self.ratio), self.interval().map(|(low, high)| (other(low), other(high))), self.p_value)
     }
 
     pub fn is_decided(&self) -> bool {

@@ -10,6 +10,11 @@ use crate::units::{counted, figure, seconds_text, size_text};
 /// A scan with this share of the volume's best has all that it can give.
 const ALL_OF_THE_VOLUME: f64 = 0.9;
 
+/// With this share of the CPU's ceiling, no disk could gain a scan as much as a fifth.
+const ALL_OF_THE_CPU: f64 = 0.85;
+/// From this share on, the work on the rows costs a scan more than a tenth of what its reads get.
+const MUCH_OF_THE_CPU: f64 = 0.45;
+
 /// The sentence on the rate.
 pub fn rate(record: &Record, server: &ServerForecast) -> String {
     let workers = match server.parallel_workers {
@@ -56,9 +61,11 @@ pub fn limit(record: &Record, server: &ServerForecast, best: Option<(&str, f64)>
         return Finding::new("server-limit", text).with("limit", "unknown");
     };
     let advised = server.mb_per_s.advised.unwrap_or(server.mb_per_s.present);
-    let (limit, opening) = if ceiling <= server.mb_per_s.present {
-        ("cpu", "The CPU is the limit, so a faster disk would not speed up a scan.")
-    } else if ceiling <= advised {
+    let (limit, opening) = if server.mb_per_s.present >= ALL_OF_THE_CPU * ceiling {
+        ("cpu", "The CPU is the limit, so a faster disk would gain a scan little.")
+    } else if server.mb_per_s.present >= MUCH_OF_THE_CPU * ceiling {
+        ("both", "The CPU and the reading both hold a scan back.")
+    } else if advised >= ALL_OF_THE_CPU * ceiling {
         ("latency", "The reading is the limit now, and the CPU will be with the advised readahead.")
     } else if best.is_some_and(|(_, best)| server.mb_per_s.present >= ALL_OF_THE_VOLUME * best) {
         ("storage", "The volume is the limit, not the CPU.")
