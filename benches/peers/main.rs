@@ -22,9 +22,10 @@ use statrs::distribution::{Binomial, DiscreteCDF};
 use support::known_volumes;
 use tools::Outcome;
 
-const OF_SERVERS: [(&str, truths::Measure); 3] = [
+const OF_SERVERS: [(&str, truths::Measure); 4] = [
     ("ceiling: a checkup's forecast on the local disk", servers::ceiling),
-    ("advise: 4 ms and 400 MB/s", servers::advice_helps),
+    ("advise: 4 ms and 400 MB/s, for 500 MiB", |bench| servers::advice_helps(bench, 500)),
+    ("advise: 4 ms and 400 MB/s, for 2,000 MiB", |bench| servers::advice_helps(bench, 2000)),
     ("advise: a disk that suits the defaults", servers::no_advice),
 ];
 

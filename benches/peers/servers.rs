@@ -113,8 +113,8 @@ fn advise(bench: &Bench, disk: &Disk, flags: &str) -> Result<(Value, f64)> {
     Ok((serde_json::from_str(&std::fs::read_to_string(format!("{root}/advise.json"))?)?, seconds))
 }
 
-/// The advice is given to another server, with another table.
-pub fn advice_helps(bench: &Bench) -> Result<Vec<Row>> {
+/// The advice is given to another server, with another table. One of 1 to 8 GiB is the hardest, for its chunks.
+pub fn advice_helps(bench: &Bench, table_mib: u64) -> Result<Vec<Row>> {
     let model = Model { mb_per_s: 400.0, latency_ms: 4.0, ..Model::NEAR };
     let disk = Disk::build(Some(model), 3000, XFS).context("no model disk")?;
     let conf = format!("{}/advised.conf", bench.root());
@@ -122,7 +122,7 @@ pub fn advice_helps(bench: &Bench) -> Result<Vec<Row>> {
 
     disk.change(Model::INSTANT);
     let cluster = Cluster::start_in(Some(disk.to_string()), bench.tools.clone().into(), "");
-    let (first_file, bytes) = load(&cluster, 2000);
+    let (first_file, bytes) = load(&cluster, table_mib);
     disk.change(model);
     let before = real_mb_per_s(&cluster, &first_file, bytes)?;
     for line in record["advice"][0]["apply"].as_array().context("no advice on the readahead")? {
@@ -131,7 +131,7 @@ pub fn advice_helps(bench: &Bench) -> Result<Vec<Row>> {
     cluster.restart(&format!("include '{conf}'"));
     let after = real_mb_per_s(&cluster, &first_file, bytes)?;
     let figure = format!("its scan goes from {before:.0} to {after:.0} MB/s, % of the disk");
-    Ok(vec![truth(&figure, 100.0 * after / model.mb_per_s, 85.0..=102.0), truth("seconds", seconds, 0.0..=600.0)])
+    Ok(vec![goal(&figure, 100.0 * after / model.mb_per_s, 85.0..=102.0), truth("seconds", seconds, 0.0..=600.0)])
 }
 
 pub fn no_advice(bench: &Bench) -> Result<Vec<Row>> {
