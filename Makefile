@@ -15,7 +15,7 @@ run: build
 check:
 	cargo fmt --check
 	cargo test --locked --lib -- --test-threads 4
-	cargo test --locked --test cli -- --test-threads 4 architecture:: checkup::older_records:: compare:: model_disk::timing:: records:: reports:: support:: usage:: wording::
+	cargo test --locked --test cli -- --test-threads 4 architecture:: checkup::older_records:: compare:: model_disk::timing:: purchase:: records:: reports:: support:: usage:: watch::history:: wording::
 
 test: lint
 	cargo test --locked --no-fail-fast

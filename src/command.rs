@@ -21,6 +21,7 @@ pub enum Command {
     Checkup,
     Soak,
     Advise,
+    Watch,
     Compare,
 }
 
@@ -37,7 +38,7 @@ impl Command {
             Self::Tune | Self::Write => 120,
             Self::Pg => 180,
             Self::Checkup => 300,
-            Self::Advise => 600,
+            Self::Advise | Self::Watch => 600,
             Self::Soak => 3 * 40 * 60,
             Self::Commit => 30,
             Self::Impact => 80,
@@ -48,6 +49,7 @@ impl Command {
         use Flag::*;
         let own: &[Flag] = match self {
             Self::Compare => return false,
+            Self::Watch => return flag == Time,
             Self::Soak => return matches!(flag, Size | Time),
             Self::Commit => &[Io, BlockSize, Threads],
             Self::Scan | Self::Impact => {

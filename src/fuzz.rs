@@ -1,5 +1,6 @@
 //! The parsers that this project wrote, for `make fuzz` to feed. Each must return, and keep its promise, on any bytes.
 
+use crate::host::sysstat::History;
 use crate::page::{self, Checksums, catalog, control::Control};
 use crate::report::{self, Format};
 use crate::settings::{Expansion, Requirement, Tuned};
@@ -15,6 +16,8 @@ pub fn target(name: &str) -> Option<fn(&[u8])> {
         "rates" => |bytes| rates(&String::from_utf8_lossy(bytes)),
         "requirements" => |bytes| requirements(&String::from_utf8_lossy(bytes)),
         "sweeps" => |bytes| sweeps(&String::from_utf8_lossy(bytes)),
+        "tariffs" => |bytes| tariffs(&String::from_utf8_lossy(bytes)),
+        "histories" => |bytes| histories(&String::from_utf8_lossy(bytes)),
         "records" => |bytes| records(&String::from_utf8_lossy(bytes)),
         _ => return None,
     })
@@ -73,6 +76,21 @@ fn sweeps(text: &str) {
             .combine(Tuned { block_size: 1 << 19, depth: 8 }, |_| page::DEFAULT_SIZE)
             .and_then(|cases| expansion.add(cases));
         assert!(cases.unwrap_or_default().len() <= limits::CASES);
+    }
+}
+
+fn tariffs(text: &str) {
+    if let Ok(tariff) = cli::tariff_of(text) {
+        let prices = [tariff.per_gib, tariff.iops.per_unit, tariff.mb_per_s.per_unit];
+        assert!(prices.iter().flatten().all(|price| price.per.is_some() && price.per_month(1.0).is_normal()));
+    }
+}
+
+fn histories(text: &str) {
+    let mut history = History::of(Vec::new());
+    if let Ok((moments, _)) = history.add(text).and_then(|()| history.moments()) {
+        assert!(moments.is_sorted_by(|a, b| a.end < b.end));
+        assert!(moments.iter().all(|moment| moment.disks[0].iops().is_finite() && moment.disks[0].bytes() >= 0.0));
     }
 }
 

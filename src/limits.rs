@@ -24,6 +24,8 @@ pub const CONFIG_BYTES: u64 = MIB;
 pub const GROUPS: usize = 100;
 pub const RECORD_BYTES: u64 = 256 * MIB;
 pub const CANDIDATES: usize = 1000;
+/// All the records of a comparison together.
+pub const COMPARED_BYTES: u64 = 4 * GIB;
 /// The versions that `pg --bindir` compares. Each has a cluster of its own.
 pub const SERVERS: usize = 8;
 /// The devices that one checkup judges.
@@ -33,6 +35,15 @@ pub const WAITS: usize = 300;
 pub const SLICES: usize = 600;
 /// A soak keeps the rate of each load in at most this many intervals.
 pub const INTERVALS: usize = 1024;
+
+/// A watch keeps its readings in at most this many periods, and this many of its longest times of trouble.
+pub const PERIODS: usize = 1024;
+pub const EPISODES: usize = 200;
+/// The kernel counts time in milliseconds, so a shorter reading would be too rough.
+pub const WATCH_INTERVAL: std::ops::RangeInclusive<Duration> = Duration::from_millis(100)..=Duration::from_secs(3600);
+/// One file of sysstat's history, and all of them together.
+pub const HISTORY_BYTES: u64 = 256 * MIB;
+pub const HISTORIES_BYTES: u64 = 2 * GIB;
 
 /// A soak that may write less than this would have no rate to speak of.
 pub const LEAST_WRITE_LIMIT: u64 = 16 * MIB;

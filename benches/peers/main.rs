@@ -15,6 +15,7 @@ mod support;
 mod tools;
 mod truths;
 mod verdicts;
+mod watching;
 
 use anyhow::{Result, ensure};
 use pairs::{Pair, Target};
@@ -98,7 +99,7 @@ fn main() -> Result<()> {
         || !tables.is_empty()
         || OF_SERVERS.iter().any(|(name, _)| chosen(name))
         || pairs::ALL.iter().any(|(name, _)| chosen(name))
-        || truths::ALL.iter().any(|(name, _)| chosen(name));
+        || truths::ALL.iter().chain(&watching::ALL).any(|(name, _)| chosen(name));
     ensure!(any_chosen, "no row has any of these words in its name: {}", words.join(" "));
     let bench = setup::Bench::new()?;
     let mut rows = Vec::new();
@@ -120,7 +121,7 @@ fn main() -> Result<()> {
             figures.push(row);
         }
     };
-    for (name, measure) in truths::ALL.into_iter().filter(|(name, _)| chosen(name)) {
+    for (name, measure) in truths::ALL.into_iter().chain(watching::ALL).filter(|(name, _)| chosen(name)) {
         println!("\n{name}");
         note(name, measure(&bench)?);
     }

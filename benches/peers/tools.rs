@@ -53,7 +53,7 @@ pub fn shell(line: &str) -> Result<(String, String)> {
 }
 
 /// What a command printed, with its CPU seconds, its seconds and its peak MiB.
-fn timed_process(line: &str) -> Result<(String, [f64; 3])> {
+pub fn timed_process(line: &str) -> Result<(String, [f64; 3])> {
     let start = Instant::now();
     let (out, err) = shell(&format!("exec /usr/bin/time -f '%U %S %M' {line}"))?;
     let seconds = start.elapsed().as_secs_f64();

@@ -7,6 +7,7 @@ use crate::record::{Candidate, Case, Kind, Match, Ranks, Record, Role};
 use crate::settings::{Engine, Io, Pattern, ReadSettings, Settings};
 use crate::stats::{self, Comparison, Estimate};
 use crate::units::listed;
+use std::collections::HashMap;
 
 /// A terabyte, in MB.
 const TERABYTE_MB: f64 = 1e6;
@@ -49,10 +50,14 @@ pub fn plain_read(record: &Record) -> Option<&Case> {
 
 /// The candidates' labels, told apart where they are shared.
 pub fn names(all: &[Candidate]) -> Vec<String> {
+    let mut uses: HashMap<&str, usize> = HashMap::new();
+    for candidate in all {
+        *uses.entry(&candidate.label).or_default() += 1;
+    }
     let mut names = Vec::new();
     for (index, candidate) in all.iter().enumerate() {
         let mut name = candidate.label.clone();
-        if all.iter().filter(|other| other.label == candidate.label).count() > 1 {
+        if uses[candidate.label.as_str()] > 1 {
             name += &format!(" #{}", index + 1);
         }
         if candidate.record.is_none() {
@@ -61,6 +66,16 @@ pub fn names(all: &[Candidate]) -> Vec<String> {
         names.push(name);
     }
     names
+}
+
+pub fn currency(all: &[Candidate]) -> Option<&str> {
+    all.iter().find_map(|one| one.stated_price.as_ref()?.currency.as_deref())
+}
+
+/// The records, if they are all of watches.
+pub fn watches(all: &[Candidate]) -> Option<Vec<&Record>> {
+    all.first()?;
+    all.iter().map(|one| one.record.as_deref().filter(|record| record.kind() == Kind::Watch)).collect()
 }
 
 /// The MB/s of each trial. A vendor's claim has one figure in all.
@@ -123,6 +138,7 @@ pub(super) fn had_device_error(candidate: &Candidate) -> bool {
 
 fn add_figures(candidate: &mut Candidate, lifetime_seconds: f64) {
     candidate.price = candidate.stated_price.as_ref().map(|price| price.total(lifetime_seconds));
+    candidate.price_per_month = candidate.stated_price.as_ref().map(|price| price.per_month(lifetime_seconds));
     candidate.mb_per_s = match headline_case(candidate) {
         Some(case) => case.summary.headline,
         None => candidate.quoted_mb_per_s.map(Estimate::exact),
@@ -229,7 +245,7 @@ fn unfinished(name: &str, record: &Record) -> String {
 }
 
 /// The candidate's record, if that is of a checkup.
-pub(super) fn checkup_of(candidate: &Candidate) -> Option<&Record> {
+pub fn checkup_of(candidate: &Candidate) -> Option<&Record> {
     candidate.record.as_deref().filter(|record| record.kind() == Kind::Checkup)
 }
 
@@ -291,6 +307,7 @@ fn names_its_cases(kind: Kind) -> bool {
         | Kind::ServerCpu
         | Kind::Advise
         | Kind::Changes
+        | Kind::Watch
         | Kind::Commit
         | Kind::Impact
         | Kind::Compare => false,

@@ -1,6 +1,6 @@
 //! Warns where the records in a comparison were not measured alike.
 
-use super::candidates::{activity, checkup_of, headline_index, names};
+use super::candidates::{activity, checkup_of, headline_index, names, watches};
 use super::measures;
 use super::rules::Load;
 use super::warner::Warner;
@@ -14,6 +14,8 @@ use std::collections::BTreeSet;
 /// Sizes of data or of memory that are closer than this factor meet the same caches.
 const SIMILAR_SIZE: f64 = 1.25;
 
+const SAME_WAY: &str = "measure each the same way";
+
 /// A candidate that has a rate of its own measuring.
 struct Measured<'a> {
     name: &'a str,
@@ -21,6 +23,47 @@ struct Measured<'a> {
     record: &'a Record,
     /// The index of the case that stands for it.
     headline: usize,
+}
+
+/// One way in which some records differ. Its clause has `{}` where their names go.
+struct Difference {
+    clause: String,
+    names: Vec<String>,
+    /// What each has in particular, such as its own warnings.
+    details: BTreeSet<String>,
+    remedy: &'static str,
+}
+
+/// The differences, gathered by their cause, so that a thousand records still make one sentence.
+#[derive(Default)]
+struct Differences(Vec<Difference>);
+
+impl Differences {
+    fn add(&mut self, name: &str, clause: &str, details: &[String], remedy: &'static str) {
+        let index = self.0.iter().position(|known| known.clause == clause).unwrap_or_else(|| {
+            self.0.push(Difference { clause: clause.into(), names: Vec::new(), details: BTreeSet::new(), remedy });
+            self.0.len() - 1
+        });
+        self.0[index].names.push(name.into());
+        self.0[index].details.extend(details.iter().cloned());
+    }
+
+    fn warn(self, warner: &mut Warner) {
+        let mut clauses = Vec::new();
+        let mut remedies = Vec::new();
+        for Difference { clause, names, details, remedy } in self.0 {
+            let details =
+                if details.is_empty() { String::new() } else { format!(" ({})", some_of(Vec::from_iter(details))) };
+            clauses.push(clause.replacen("{}", &some_of(names), 1) + &details);
+            if !remedies.contains(&remedy) {
+                remedies.push(remedy);
+            }
+        }
+        if !clauses.is_empty() {
+            let remedy = Remedy::plain(listed(remedies.into_iter().map(String::from)));
+            warner.warn(Code::NotComparable, format!("These are not quite alike: {}", clauses.join("; ")), &[remedy]);
+        }
+    }
 }
 
 pub fn check(candidates: &[Candidate], warner: &mut Warner) {
@@ -37,17 +80,40 @@ pub fn check(candidates: &[Candidate], warner: &mut Warner) {
             checkups.push((name.as_str(), record));
         }
     }
+    let mut found = Differences::default();
     for one in &measured {
-        other_method(one, &measured[0], warner);
-        own_faults(one.name, one.record, warner);
+        other_method(one, &measured[0], &mut found);
+        own_faults(one.name, one.record, &mut found);
     }
     for &checkup in checkups.iter().skip(1) {
-        unfair_checkups(checkup, checkups[0], warner);
+        unfair_checkups(checkup, checkups[0], &mut found);
     }
-    unmeasured_writes(&checkups, warner);
+    unmeasured_writes(&checkups, &mut found);
     if let Some([soaked, unsoaked]) = soaked_and_not(candidates) {
-        let cause = format!("A full soak was run on {soaked}, but none or a short one on {unsoaked}");
-        warn(warner, cause, "measure each with `seqscan checkup --soak 40m`");
+        let clause = format!("none or a short soak was run on {{}}, but a full one on {soaked}");
+        found.add(&unsoaked, &clause, &[], "measure each with `seqscan checkup --soak 40m`");
+    }
+    if let Some(watches) = watches(candidates) {
+        for (name, record) in names.iter().zip(&watches) {
+            unlike_watches((name, record), (&names[0], watches[0]), &mut found);
+        }
+    }
+    found.warn(warner);
+}
+
+fn unlike_watches((name, record): (&str, &Record), (first_name, first): (&str, &Record), found: &mut Differences) {
+    let place = |record: &Record| {
+        let devices = record.machine.filesystems.iter().map(|filesystem| filesystem.device_name());
+        format!("{} on {}", listed(devices), record.machine.hostname.as_deref().unwrap_or("?"))
+    };
+    if place(record) != place(first) {
+        let clause = format!("{{}} watched another volume than {first_name}");
+        found.add(name, &clause, &[format!("{} against {}", place(record), place(first))], "watch the same one");
+    }
+    let interval_ms = |record: &Record| record.watch.as_ref().map_or(0, |watch| (watch.interval_seconds * 1e3) as u64);
+    if sizes_differ(interval_ms(record), interval_ms(first)) {
+        let clause = format!("{{}} took readings of another length than {first_name}, and longer ones hide peaks");
+        found.add(name, &clause, &[], "use one --interval");
     }
 }
 
@@ -71,8 +137,8 @@ pub fn soaked_and_not(candidates: &[Candidate]) -> Option<[String; 2]> {
     if soaked.is_empty() || unsoaked.is_empty() { None } else { Some([soaked, unsoaked].map(some_of)) }
 }
 
-/// One warning covers every checkup that lacks a figure for writes which another has.
-fn unmeasured_writes(checkups: &[(&str, &Record)], warner: &mut Warner) {
+/// Names every checkup that lacks a figure for writes which another has.
+fn unmeasured_writes(checkups: &[(&str, &Record)], found: &mut Differences) {
     let mut loads = Vec::new();
     for load in Load::ALL {
         let having = checkups.iter().filter(|(_, record)| record.case(load.role()).is_some()).count();
@@ -80,22 +146,13 @@ fn unmeasured_writes(checkups: &[(&str, &Record)], warner: &mut Warner) {
             loads.push(load);
         }
     }
-    let mut lacking = Vec::new();
+    let subjects = listed(loads.iter().map(|load| load.subject().into()));
+    let clause = format!("for {{}}, {subjects} were not measured, so they are not compared");
     for (name, record) in checkups {
         if loads.iter().any(|load| record.case(load.role()).is_none()) {
-            lacking.push(name.to_string());
+            found.add(name, &clause, &[], "run a new checkup in a directory that it can write to");
         }
     }
-    if lacking.is_empty() {
-        return;
-    }
-    let subjects: Vec<String> = loads.iter().map(|load| load.subject().into()).collect();
-    let cause = format!("For {}, {} were not measured, so they are not compared", some_of(lacking), listed(subjects));
-    warn(warner, cause, "run a new checkup in a directory that it can write to");
-}
-
-fn warn(warner: &mut Warner, cause: String, remedy: &str) {
-    warner.warn(Code::NotComparable, cause, &[Remedy::plain(remedy)]);
 }
 
 fn sizes_differ(own: u64, theirs: u64) -> bool {
@@ -118,10 +175,10 @@ fn aspects(case: &Case) -> Vec<(&'static str, Option<String>)> {
     }
 }
 
-fn other_method(one: &Measured, first: &Measured, warner: &mut Warner) {
+fn other_method(one: &Measured, first: &Measured, found: &mut Differences) {
     let mut differs = |aspect: &str, own: &str, theirs: &str| {
-        let cause = format!("{} and {} differ in {aspect} ({own} against {theirs})", one.name, first.name);
-        warn(warner, cause, "measure both the same way");
+        let clause = format!("{{}} and {} differ in {aspect}", first.name);
+        found.add(one.name, &clause, &[format!("{own} against {theirs}")], SAME_WAY);
     };
     let case = &one.record.cases[one.headline];
     let first_case = &first.record.cases[first.headline];
@@ -146,30 +203,29 @@ fn other_method(one: &Measured, first: &Measured, warner: &mut Warner) {
     }
 }
 
-fn own_faults(name: &str, record: &Record, warner: &mut Warner) {
-    let codes: BTreeSet<String> =
+fn own_faults(name: &str, record: &Record, found: &mut Differences) {
+    let codes: Vec<String> =
         record.cases.iter().flat_map(|case| &case.warnings).map(|warning| warning.code.to_string()).collect();
     if !codes.is_empty() {
-        let codes = Vec::from_iter(codes).join(", ");
-        warn(warner, format!("{name} has warnings of its own ({codes})"), "see them with `seqscan report`");
+        found.add(name, "there are warnings on {}", &codes, "see the warnings with `seqscan report`");
     }
     if !record.complete {
-        warn(warner, format!("{name} is from a run that did not finish"), "measure it again");
+        found.add(name, "the run on {} did not finish", &[], "finish each run");
     }
     if record.kind() == Kind::Soak && record.run.data_devices.len() > 1 {
-        let cause = format!("{name} is a soak of several devices, and only the first is compared");
-        warn(warner, cause, "measure it with `seqscan checkup --soak 40m`");
+        let clause = "{} soaked several devices, and only the first is compared";
+        found.add(name, clause, &[], "measure each with `seqscan checkup --soak 40m`");
     }
     if record.first_reads.iter().any(|device| device.loaded_bytes.is_none()) {
-        warn(
-            warner,
-            format!("{name} was still loading, so its rates are too low"),
-            "read it all once, and measure again",
+        found.add(
+            name,
+            "the rates of {} are too low, from a volume that was still loading",
+            &[],
+            "read it all once first",
         );
     }
     if record.best.is_none() {
-        let cause = format!("{name} read nothing from storage, so its rate is that of memory");
-        warn(warner, cause, "measure it with a cold cache");
+        found.add(name, "{} read nothing from storage, only from memory", &[], "measure with a cold cache");
     }
 }
 
@@ -193,22 +249,17 @@ fn host_differences(own: &Machine, theirs: &Machine) -> Vec<String> {
 }
 
 /// A checkup is of a volume, so anything else that differs between two makes them unfair.
-fn unfair_checkups((name, record): (&str, &Record), (first_name, first): (&str, &Record), warner: &mut Warner) {
+fn unfair_checkups((name, record): (&str, &Record), (first_name, first): (&str, &Record), found: &mut Differences) {
     let differences = host_differences(&record.machine, &first.machine);
     if !differences.is_empty() {
-        let cause = format!(
-            "The hosts of {name} and {first_name} differ in {}, so not every difference is the volume's",
-            listed(differences)
-        );
-        warn(warner, cause, "attach both volumes to one host");
+        let clause = format!("{{}} ran on another kind of host than {first_name}");
+        found.add(name, &clause, &differences, "attach the volumes to one host");
     }
     for measure in &measures::ALL {
         if measure.case(record).is_some() != measure.case(first).is_some() {
-            let cause = format!(
-                "Only one of {name} and {first_name} has a figure for {}, so that is not compared",
-                measure.purpose
-            );
-            warn(warner, cause, "measure both the same way");
+            let clause =
+                format!("{{}} cannot be set against {first_name} for {}, for want of a figure", measure.purpose);
+            found.add(name, &clause, &[], SAME_WAY);
         }
     }
 }

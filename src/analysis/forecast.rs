@@ -77,19 +77,17 @@ pub(super) fn check(record: &Record, warner: &mut Warner) {
         .iter()
         .map(|(source, _)| source.dataset.bytes)
         .find(|&bytes| bytes < LARGE_CACHE.min((table as f64 * FAIR_SAMPLE) as u64));
+    let mut causes = Vec::new();
+    let mut remedies = Vec::new();
     if let Some(bytes) = small {
-        let cause = format!(
-            "The forecast may be too good: the {} that was read could fit in a cache below the OS, unlike {}",
-            size_text(bytes),
-            size_text(table)
-        );
+        let (sample, table) = (size_text(bytes), size_text(table));
+        causes.push(format!("the {sample} that was read could fit in a cache below the OS, unlike {table}"));
         // The --size of `advise` is that of the server's table, not of the sample.
-        let remedies = if record.kind() == Kind::Advise {
+        remedies = if record.kind() == Kind::Advise {
             vec![Remedy::plain("check with `seqscan checkup` on the real data")]
         } else {
             vec![Flag::Size.raise(), Remedy::plain("measure on the real data")]
         };
-        warner.warn(Code::ShortSample, cause, &remedies);
     }
     for (source, forecast) in forecasts {
         let held = match source.soak.iter().find(|result| result.load == SoakLoad::Scan) {
@@ -98,12 +96,13 @@ pub(super) fn check(record: &Record, warner: &mut Warner) {
             None => source.run.measuring_seconds.unwrap_or_else(|| source.trials().map(|trial| trial.seconds).sum()),
         };
         if held < BURST_SECONDS.min(forecast.best * FAIR_SAMPLE) {
-            let cause = format!(
-                "The forecast may be too good: {} is too short to use up a cloud volume's burst allowance",
-                seconds_text(held)
-            );
-            warner.warn(Code::ShortSample, cause, &[Remedy::plain("check with `seqscan soak`")]);
-            return;
+            causes.push(format!("{} is too short to use up a cloud volume's burst allowance", seconds_text(held)));
+            let on_what = if small.is_some() { " on the real data" } else { "" };
+            remedies = vec![Remedy::plain(format!("check with `seqscan soak`{on_what}"))];
+            break;
         }
+    }
+    if !causes.is_empty() {
+        warner.warn(Code::ShortSample, format!("The forecast may be too good: {}", causes.join("; and ")), &remedies);
     }
 }

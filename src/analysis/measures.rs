@@ -46,12 +46,14 @@ impl Measure {
             .is_some_and(|case| from_memory || case.warns(Code::FlushIgnored) || case.warns(Code::SparseData))
     }
 
-    /// The figure of each trial. A vendor's claim has one figure in all, for scans.
+    /// The figure of each trial. A vendor's claim has one figure in all.
     pub fn values(&self, candidate: &Candidate) -> Vec<f64> {
         if self.is_spurious(candidate) {
             Vec::new()
         } else if self.role == Role::ScanAtBest {
             rates(candidate)
+        } else if self.role == Role::ManyReads && candidate.record.is_none() {
+            Vec::from_iter(candidate.quoted_iops)
         } else {
             self.case_of(candidate).map(|case| case.values(Trial::requests_per_s)).unwrap_or_default()
         }
@@ -91,5 +93,6 @@ impl Measure {
 /// Whether a comparison has more to go by than MB/s.
 pub fn apply_to(candidates: &[Candidate]) -> bool {
     let mut besides_scans = ALL.iter().filter(|measure| measure.role != Role::ScanAtBest);
-    besides_scans.any(|measure| candidates.iter().any(|candidate| measure.case_of(candidate).is_some()))
+    candidates.iter().any(|candidate| candidate.quoted_iops.is_some())
+        || besides_scans.any(|measure| candidates.iter().any(|candidate| measure.case_of(candidate).is_some()))
 }

@@ -1,6 +1,7 @@
 //! The only place that decides: summaries, verdicts, warnings, findings and advice, all from the
 //! record alone. A saved record goes through the same steps as a live one.
 
+pub mod ability;
 pub mod advice;
 pub mod advise;
 mod bottleneck;
@@ -8,6 +9,7 @@ pub mod candidates;
 pub mod changes;
 pub mod checkup;
 pub mod course;
+pub mod demand;
 mod disturbance;
 mod doubt;
 mod fairness;
@@ -21,6 +23,8 @@ pub mod measures;
 pub mod page_cost;
 pub mod planner;
 pub mod price;
+pub mod provision;
+pub mod purchase;
 pub mod questions;
 pub mod queue;
 pub mod ranking;
@@ -33,6 +37,7 @@ mod shifts;
 pub mod soak;
 pub mod stalls;
 mod standstills;
+pub mod strain;
 pub mod stretch;
 pub mod summary;
 pub mod updates;
@@ -53,6 +58,12 @@ pub fn derive(record: &mut Record) {
             derive(measured);
         }
     }
+    if let Some(abridged) = &record.abridged {
+        record.checkup = Some(abridged.checkup.clone());
+        checkup::restore_cases(&mut record.cases, &abridged.rates);
+        record.soak = soak::results(record);
+        return;
+    }
     if record.kind() == Kind::Checkup {
         checkup::gather_cases(record);
     } else {
@@ -68,11 +79,17 @@ pub fn derive(record: &mut Record) {
             record.advise = Some(advise::of(record));
             advise::pass_on_warnings(record, &mut warner);
         }
+        Kind::Watch => {
+            record.demand = record.watch.as_ref().map(demand::of);
+            record.tariff = record.run.tariff.as_ref().map(|tariff| provision::of(record, tariff));
+            demand::check(record, &mut warner);
+        }
         Kind::Impact => record.impact = Some(impact::of(record)),
         Kind::Tune => record.recommendation = Some(recommendation::of(record)),
         Kind::PageCost | Kind::Planner => record.page_cost = Some(page_cost::of(record)),
         Kind::Compare => {
             candidates::derive(record);
+            purchase::derive(record);
             fairness::check(&record.candidates, &mut warner);
         }
         Kind::Bench
@@ -162,6 +179,7 @@ fn compares_servers(kind: Kind) -> bool {
         | Kind::ServerReads
         | Kind::ServerCpu
         | Kind::Advise
+        | Kind::Watch
         | Kind::Changes => false,
     }
 }

@@ -20,15 +20,14 @@ pub fn per_mb_per_s(price: Option<f64>, mb_per_s: Option<Estimate>) -> Option<Es
 /// The record's price, and what that is for each unit of these rates: `$80 a month: $0.40 for each MB/s`.
 pub fn of_rates(record: &Record, mb_per_s: Option<f64>, iops: Option<f64>) -> Option<String> {
     let given = record.price.as_ref()?;
-    let divisible = given.divisible();
     let mut each = Vec::new();
     for (rate, amount, unit) in [(mb_per_s, 1.0, "MB/s"), (iops, 1000.0, "1,000 IOPS")] {
         if let Some(rate) = rate.filter(|&rate| rate > 0.0) {
-            let cost = money(per(amount, divisible.amount, rate), divisible.currency.as_deref());
+            let cost = money(per(amount, record.price_per_month()?, rate), given.currency.as_deref());
             each.push(format!("{cost} for each {unit}"));
         }
     }
-    if each.is_empty() { None } else { Some(format!("{}: {}", given.text(), listed(each))) }
+    if each.is_empty() { None } else { Some(format!("{}: {}", given.bill(record.run.lifetime_seconds), listed(each))) }
 }
 
 #[cfg(test)]

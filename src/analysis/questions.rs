@@ -115,7 +115,7 @@ pub fn open_cases(record: &Record, precision: f64) -> Vec<usize> {
         // These choose their own rounds, by questions of their own.
         Kind::Tune | Kind::Planner | Kind::Stretches | Kind::PacedCommits | Kind::Soak | Kind::ServerCpu => {}
         // These have no trials of their own.
-        Kind::Checkup | Kind::Compare | Kind::Advise => {}
+        Kind::Checkup | Kind::Compare | Kind::Advise | Kind::Watch => {}
     }
     for (index, case) in record.cases.iter().enumerate() {
         let needs_p99 = case.settings.commit().is_some() || case.is(Role::OneRead);

@@ -15,6 +15,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 const PATHS: &str = "paths";
+const EXAMPLE: &str = "block-size = [\"8k\", \"1M\"]";
 /// No key is this long, and comparing a huge one with each of them would be slow.
 const COMPARED_CHARS: usize = 40;
 
@@ -37,6 +38,8 @@ struct Entry {
 struct Source<'a> {
     name: String,
     text: &'a str,
+    /// A line that this kind of file could hold.
+    example: &'a str,
     command: &'a Command,
 }
 
@@ -72,13 +75,11 @@ pub fn expand<A: Args + FromArgMatches>(
 ) -> Result<Vec<(Option<String>, A)>> {
     let mut command = A::augment_args(Command::new("config").no_binary_name(true));
     command.build();
-    let source = Source { name: name.into(), text, command: &command };
+    let source = Source { name: name.into(), text, example: EXAMPLE, command: &command };
     let (common, groups) = source.entries()?;
 
     if common.is_empty() && groups.iter().all(|(_, entries)| entries.is_empty()) {
-        refuse!(
-            "{name} sets nothing; write settings in it, such as block-size = [\"8k\", \"1M\"], or leave out --config"
-        );
+        refuse!("{name} sets nothing; write settings in it, such as {EXAMPLE}, or leave out --config");
     }
     let given = command.clone().try_get_matches_from(typed)?;
     let on_command_line = |arg: &&Arg| given.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine);
@@ -96,6 +97,19 @@ pub fn expand<A: Args + FromArgMatches>(
         resolved.push((group, parsed.map_err(|error| refusal!("{name}: {}", reason(&error)))?));
     }
     Ok(resolved)
+}
+
+/// Reads a file that is no command's, and so has neither groups nor a command line over it.
+pub fn without_groups<A: Args + FromArgMatches>(name: &str, text: &str, example: &str) -> Result<A> {
+    let mut command = A::augment_args(Command::new("file").no_binary_name(true));
+    command.build();
+    let (entries, groups) = Source { name: name.into(), text, example, command: &command }.entries()?;
+    if let Some((Some(group), _)) = groups.first() {
+        refuse!("{name} cannot have groups; remove [{group}]");
+    }
+    let arguments = entries.iter().flat_map(|entry| &entry.arguments);
+    let parsed = command.try_get_matches_from(arguments).and_then(|matches| A::from_arg_matches(&matches));
+    parsed.map_err(|error| refusal!("{name}: {}", reason(&error)))
 }
 
 fn key_of(arg: &Arg) -> &str {
@@ -127,7 +141,7 @@ impl Source<'_> {
         let table = DeTable::parse(self.text).map_err(|error| {
             self.fault(
                 error.span().map_or(0, |span| span.start),
-                format!("{}; write TOML, such as block-size = [\"8k\", \"1M\"]", error.message()),
+                format!("{}; write TOML, such as {}", error.message(), self.example),
             )
         })?;
         let mut common = Vec::new();

@@ -1,6 +1,7 @@
 //! Parses the command line, calls one experiment, then prints and saves. It decides nothing.
 
 mod advise;
+mod candidates;
 mod compare;
 mod config;
 mod console;
@@ -11,6 +12,8 @@ mod restore;
 mod scan;
 mod session;
 mod support_files;
+mod tariff;
+mod watch;
 mod write;
 
 use crate::command::Command as Measuring;
@@ -41,15 +44,19 @@ enum Command {
     #[command(before_help = "Example: seqscan soak /mnt/new-volume --html soak.html")]
     #[command(mut_arg("time", |time| time.help("The most for each load [default: 40m]")))]
     #[command(mut_arg("budget", |budget| budget.help("The most for all the loads together")))]
-    #[command(mut_args(|arg| {
-        let is_of_rounds = ["repeat", "precision", "warmup", "count"].contains(&arg.get_id().as_str());
-        arg.hide(is_of_rounds)
-    }))]
+    #[command(mut_args(hiding(&["repeat", "precision", "warmup", "count"])))]
     Soak(Measured<Soak>),
     /// Find out in ten minutes what to set: the readahead and PostgreSQL's I/O settings, tried on a real server
     #[command(before_help = "Example: sudo seqscan advise /mnt/new-volume --conf seqscan.conf")]
     #[command(mut_arg("budget", budget_help(Measuring::Advise)))]
     Advise(advise::Args),
+    /// Find out whether the disk is why you are slow, and what to provision; it only reads the kernel's counters
+    #[command(
+        before_help = "Example: seqscan watch /var/lib/postgresql --against db-7.json\n         seqscan watch --from sa01.json --from sa02.json --device nvme1n1"
+    )]
+    #[command(mut_arg("time", |time| time.help("How long to watch [default: 10m]").help_heading(None)))]
+    #[command(mut_args(hiding(&["repeat", "precision", "warmup", "count", "budget", "seed", "allow_live"])))]
+    Watch(watch::Args),
     /// Find how fast tables can be scanned, what the bottleneck is, and whether io_uring helps
     #[command(before_help = "Example: seqscan bench /var/lib/postgresql/18/main --allow-live")]
     #[command(mut_arg("budget", budget_help(Measuring::Bench)))]
@@ -87,7 +94,7 @@ enum Command {
     )]
     #[command(mut_arg("budget", budget_help(Measuring::Pg)))]
     Pg(Measured<Pg>),
-    /// Say which machine is faster and which is the better buy, from saved records
+    /// Say which volume to buy, or what changed, from saved records
     #[command(before_help = "Example: seqscan compare db-7.json db-8.json --html buy.html")]
     Compare(compare::Args),
     /// Show a saved record again, in any format
@@ -102,6 +109,14 @@ enum Command {
     /// Write the man pages, shell completions and the record's JSON Schema, for packaging
     #[command(hide = true)]
     SupportFiles(support_files::Args),
+}
+
+/// Leaves out of the help the shared flags that mean nothing to a command.
+fn hiding(ids: &[&str]) -> impl FnMut(clap::Arg) -> clap::Arg {
+    |arg| {
+        let is_hidden = ids.contains(&arg.get_id().as_str());
+        arg.hide(is_hidden)
+    }
 }
 
 fn budget_help(command: Measuring) -> impl FnOnce(clap::Arg) -> clap::Arg {
@@ -127,6 +142,7 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Checkup(args) => args.run(),
         Command::Soak(args) => args.run(),
         Command::Advise(args) => advise::run(args),
+        Command::Watch(args) => watch::run(args),
         Command::Bench(args) => args.run(),
         Command::Scan(args) => scan::run(args),
         Command::Tune(args) => args.run(),
@@ -159,7 +175,9 @@ pub fn run() -> u8 {
         Command::Write(_) => Some(Measuring::Write),
         _ => None,
     };
+    let ends_on_a_signal = matches!(command, Command::Watch(_));
     let status = match dispatch(command) {
+        Ok(status) if ends_on_a_signal => return status,
         Ok(status) => status,
         Err(error) => {
             match interrupt::check() {
@@ -179,6 +197,12 @@ pub fn run() -> u8 {
 #[cfg(feature = "fuzz")]
 pub fn sweep_of(text: &str) -> Result<Vec<crate::settings::ReadAxes>> {
     Ok(config::expand::<scan::Args>("", text, &[])?.into_iter().map(|(_, args)| args.axes).collect())
+}
+
+/// Reads a tariff from its text.
+#[cfg(feature = "fuzz")]
+pub fn tariff_of(text: &str) -> Result<crate::record::Tariff> {
+    tariff::parse("", text)
 }
 
 #[cfg(test)]

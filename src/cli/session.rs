@@ -6,7 +6,7 @@ use crate::analysis::labels::full_label;
 use crate::dataset::{FileId, id_at};
 use crate::experiment::{DryRun, Experiment, Options, Outcome};
 use crate::host::{leftovers, readahead};
-use crate::record::Record;
+use crate::record::{Kind, Record};
 use crate::report::printable;
 use crate::schedule::Observer;
 use crate::settings::ReadSettings;
@@ -83,9 +83,7 @@ impl Observer for Session {
     }
 }
 
-/// Returns the exit status.
-pub fn run<E: Experiment>(experiment: &E, shared: &Shared, config: Option<&Path>) -> Result<u8> {
-    let exports = Exports::new(&shared.exports)?;
+fn tidy_up() {
     for outcome in [readahead::restore_abandoned(&readahead::state_directory()), leftovers::mention()] {
         match outcome {
             Ok(reports) => {
@@ -95,6 +93,15 @@ pub fn run<E: Experiment>(experiment: &E, shared: &Shared, config: Option<&Path>
             }
             Err(error) => console::message(format!("warning: {error:#}")),
         }
+    }
+}
+
+/// Returns the exit status.
+pub fn run<E: Experiment>(experiment: &E, shared: &Shared, config: Option<&Path>) -> Result<u8> {
+    let exports = Exports::new(&shared.exports)?;
+    // A watch changes nothing, not even what a killed run left.
+    if experiment.kind() != Kind::Watch {
+        tidy_up();
     }
     let mut session = Session {
         exports,
@@ -106,8 +113,10 @@ pub fn run<E: Experiment>(experiment: &E, shared: &Shared, config: Option<&Path>
     let Outcome { record, ended } = experiment.run(&shared.options, &mut session);
     drop(session.progress);
 
-    let measured =
-        record.trial_count() > 0 || record.found_damage() || (record.device_error && record.checkup.is_some());
+    let measured = record.trial_count() > 0
+        || record.watch.is_some()
+        || record.found_damage()
+        || (record.device_error && record.checkup.is_some());
     if let Err(error) = ended {
         let explained = exit::explain(&error, Some(record.command));
         // Once something has been measured, it is too late to call an error a refusal.

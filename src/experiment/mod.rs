@@ -27,6 +27,7 @@ mod site;
 pub mod soak;
 mod stretches;
 pub mod tune;
+pub mod watch;
 pub mod write;
 
 #[cfg(test)]

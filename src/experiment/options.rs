@@ -141,6 +141,17 @@ impl Options {
         self.repeat.is_none() && self.time.is_none() && self.count.is_none()
     }
 
+    /// The flags that were given and have no meaning for one unbroken run.
+    pub fn flags_of_rounds(&self) -> Vec<String> {
+        let flags = [
+            ("repeat", self.repeat.is_some()),
+            ("precision", self.precision.is_some()),
+            ("warmup", self.warmup.is_some_and(|warmup| !warmup.is_zero())),
+            ("count", self.count.is_some()),
+        ];
+        flags.into_iter().filter(|&(_, is_given)| is_given).map(|(name, _)| name.into()).collect()
+    }
+
     pub fn warms_up(&self) -> bool {
         self.warmup != Some(Duration::ZERO)
     }

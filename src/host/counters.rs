@@ -1,7 +1,7 @@
 //! What the process, the machine and the disks did between two moments.
 
+use super::activity::Look;
 use super::cgroup::CpuQuota;
-use super::read_value;
 use super::storage::Filesystem;
 use crate::record::{DeviceActivity, Trial};
 use crate::units::SECTOR;
@@ -91,14 +91,12 @@ pub fn disk_state(disks: &[PathBuf]) -> Option<(DeviceActivity, u64)> {
     let mut total = DeviceActivity::default();
     let mut all_in_flight = 0;
     for disk in disks {
-        let line: String = read_value(disk.join("stat"))?;
-        let fields: Vec<u64> = line.split_whitespace().map_while(|field| field.parse().ok()).collect();
-        let [reads, _, read_sectors, _, writes, _, written_sectors, _, in_flight] = *fields.first_chunk()?;
-        total.reads += reads;
-        total.read_bytes += read_sectors * SECTOR;
-        total.writes += writes;
-        total.written_bytes += written_sectors * SECTOR;
-        all_in_flight += in_flight;
+        let look = Look::at(disk)?;
+        total.reads += look.reads;
+        total.read_bytes += look.read_sectors * SECTOR;
+        total.writes += look.writes;
+        total.written_bytes += look.written_sectors * SECTOR;
+        all_in_flight += look.in_flight;
     }
     if disks.is_empty() { None } else { Some((total, all_in_flight)) }
 }

@@ -1,5 +1,6 @@
 //! The machine around a trial: its filesystems, caches, counters and running servers.
 
+pub mod activity;
 pub mod balloon;
 pub mod cache;
 pub mod cgroup;
@@ -12,6 +13,7 @@ pub mod readahead;
 pub mod sentry;
 pub mod servers;
 pub mod storage;
+pub mod sysstat;
 mod virtual_disks;
 
 use std::path::{Path, PathBuf};

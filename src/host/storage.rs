@@ -1,5 +1,6 @@
 //! Finds, through sysfs, the disks under a file and the readahead setting that governs it.
 
+use super::activity::Look;
 use super::cgroup::Throttle;
 use super::mounts::Mount;
 use super::{paths_in, read_selected, read_value, virtual_disks, whole_disk};
@@ -17,8 +18,6 @@ const RAW: &str = FilesystemFacts::RAW;
 const DROP_FLUSHES: [&str; 4] = ["nobarrier", "barrier=0", "volatile", "fsync=volatile"];
 /// ext3 and ext4 commit their journal this often, unless a mount option says otherwise.
 const JOURNAL_COMMIT_SECONDS: f64 = 5.0;
-/// Where a disk's `stat` file has the count of its flushes.
-const FLUSHES_FIELD: usize = 15;
 
 #[derive(Clone, Debug, Default)]
 pub struct Filesystem {
@@ -115,13 +114,10 @@ impl Filesystem {
         }
         let mut flushes = 0;
         for disk in &self.disks {
-            // A stacked device only passes flushes on, and its counter stays at 0.
-            let is_stacked = !disk.join("mq").exists();
-            if is_stacked || read_value::<String>(disk.join("queue/write_cache"))? != "write back" {
+            if read_value::<String>(disk.join("queue/write_cache"))? != "write back" {
                 return None;
             }
-            let stat: String = read_value(disk.join("stat"))?;
-            flushes += stat.split_whitespace().nth(FLUSHES_FIELD)?.parse::<u64>().ok()?;
+            flushes += Look::at(disk)?.flushes?;
         }
         Some(flushes)
     }
@@ -205,6 +201,7 @@ fn disk_facts(disk: &Path) -> DiskFacts {
     DiskFacts {
         name: disk.file_name().unwrap_or_default().to_string_lossy().into(),
         model: read_value(disk.join("device/model")),
+        bytes: read_value::<u64>(disk.join("size")).map(|sectors| sectors.saturating_mul(SECTOR)),
         mapper_name: read_value(disk.join("dm/name")),
         identity: ["md/uuid", "wwid", "device/wwid", "serial"].into_iter().find_map(|attribute| {
             // udev would take other characters for a pattern, or for the end of the value.

@@ -1,11 +1,13 @@
 //! Counts finished requests in fixed memory, however long the trial.
 
+mod demand;
 mod gauge;
 mod long_series;
 mod slices;
 mod steady;
 mod waits;
 
+pub use demand::DemandMeter;
 pub use gauge::Gauge;
 pub use long_series::LongSeries;
 pub use slices::add_slices;

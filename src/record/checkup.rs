@@ -4,10 +4,11 @@ use super::foreground::KnownLatency;
 use super::server_scan::ServerForecast;
 use crate::stats::Estimate;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// A part that could not be measured is null.
-#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct Checkup {
     /// Whether every rule holds. Null for "cannot tell": none fails, but not all have an answer.
     pub fit: Option<bool>,
@@ -46,9 +47,9 @@ pub struct Checkup {
     pub rules: Vec<RuleResult>,
 }
 
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RuleResult {
-    pub name: &'static str,
+    pub name: String,
     /// Null for "cannot tell".
     pub met: Option<bool>,
     /// A time is in seconds.
@@ -57,14 +58,14 @@ pub struct RuleResult {
 }
 
 /// How long reading a table would take.
-#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ScanSeconds {
     /// By buffered read(2) at the present readahead.
     pub present: Option<f64>,
     pub best: f64,
 }
 
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RequirementResult {
     pub text: String,
     /// False too if its figure could not be measured.
@@ -76,4 +77,23 @@ pub struct RequirementResult {
     pub at_least: Option<f64>,
     /// Whether it is not met only because the run cannot be sure that it is.
     pub unsure: bool,
+}
+
+/// What a checkup's parts gave. It stands in for them, since nothing can be worked out again once they are gone.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Abridged {
+    pub checkup: Checkup,
+    /// The rate that each of its cases was judged by, in MB/s.
+    pub rates: Vec<Option<Estimate>>,
+}
+
+/// The least that a volume can be relied on to do. Each is null if that is not known.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct AssuredRates {
+    pub iops: Option<f64>,
+    pub write_iops: Option<f64>,
+    pub mb_per_s: Option<f64>,
+    pub write_mb_per_s: Option<f64>,
 }

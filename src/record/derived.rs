@@ -1,6 +1,7 @@
 //! The parts of a record that are worked out from its trials, and again whenever it is loaded.
 
 use super::Record;
+use super::checkup::{AssuredRates, RequirementResult};
 use super::foreground::{StreamSummary, Streams};
 use super::latency::Latency;
 use super::probe::Change;
@@ -138,6 +139,8 @@ pub enum Code {
     Overloaded,
     ShortSample,
     DirtyData,
+    /// The checkup that a watch goes by seems to be of another volume.
+    OtherVolume,
     /// From a later release. Such a warning is kept as it was saved.
     #[serde(untagged)]
     Later(String),
@@ -263,6 +266,17 @@ pub struct Candidate {
     pub label: String,
     /// The total over the lifetime.
     pub price: Option<f64>,
+    pub price_per_month: Option<f64>,
+    /// Its checkup's verdict. Null for "cannot tell", and without a checkup.
+    pub fit: Option<bool>,
+    /// Each `--require` of the comparison.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub requirements: Vec<RequirementResult>,
+    /// What `--demand` is held against.
+    pub assured: AssuredRates,
+    /// What it lacks for `--require` and `--demand`, as clauses.
+    #[serde(deserialize_with = "rederived")]
+    pub shortfalls: Vec<String>,
     /// The headline figure of its best case.
     #[serde(deserialize_with = "rederived")]
     pub mb_per_s: Option<Estimate>,
@@ -286,8 +300,16 @@ pub struct Candidate {
     pub stated_price: Option<Price>,
     /// A vendor's claim; null if measured.
     pub quoted_mb_per_s: Option<f64>,
+    pub quoted_iops: Option<f64>,
     /// What was measured; null if quoted.
     pub record: Option<Box<Record>>,
+}
+
+impl Candidate {
+    /// Whether it could be bought.
+    pub fn suits(&self) -> bool {
+        self.fit == Some(true) && self.shortfalls.is_empty()
+    }
 }
 
 /// From 0, the best; null without the figure.

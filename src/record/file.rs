@@ -1,7 +1,7 @@
 //! Opens saved records.
 
 use super::saved::SavedSettings;
-use super::{FORMAT, Record, upgrade};
+use super::{FORMAT, Record, Watch, upgrade};
 use crate::exit::{refusal, refuse};
 use crate::limits;
 use crate::units::size_text;
@@ -26,6 +26,16 @@ fn read_bytes(path: &Path, limit: u64) -> std::io::Result<Option<Vec<u8>>> {
     Ok((bytes.len() as u64 <= limit).then_some(bytes))
 }
 
+fn too_large(path: &Path, limit: u64) -> anyhow::Error {
+    refusal!("{} is larger than the limit of {}; check that it is the right file", path.display(), size_text(limit))
+}
+
+/// Gives a file's length, or refuses it before any file has been read. Reading it will show what else is wrong.
+pub fn check_size(path: &Path, limit: u64) -> Result<u64> {
+    let bytes = path.metadata().map_or(0, |metadata| metadata.len());
+    if bytes > limit { Err(too_large(path, limit)) } else { Ok(bytes) }
+}
+
 /// Reads a text file of at most `limit` bytes, as any editor may have saved it.
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     let source = path.to_owned();
@@ -33,7 +43,7 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     // A pipe can keep its reader waiting.
     let read = crate::interrupt::abandonable(move || Ok(read_bytes(&source, limit)))?;
     let Some(bytes) = read.map_err(|error| refusal!("cannot read {shown}: {error}; check the path"))? else {
-        refuse!("{shown} is larger than the limit of {}; check that it is the right file", size_text(limit));
+        return Err(too_large(path, limit));
     };
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     if malformed {
@@ -63,13 +73,18 @@ pub fn parse(text: &str) -> Result<Record, String> {
     struct Header {
         format: u64,
     }
-    let Header { format } = serde_json::from_str(text).map_err(explain)?;
+    let parsed: Result<Record, _> = serde_json::from_str(text);
+    // A later format may not parse at all, and its number is then the better thing to tell.
+    let format = match &parsed {
+        Ok(record) => u64::from(record.format),
+        Err(_) => serde_json::from_str::<Header>(text).map_err(explain)?.format,
+    };
     if format != u64::from(FORMAT) {
         return Err(format!(
             "has format {format}, and this seqscan reads format {FORMAT}; a newer format needs a newer seqscan"
         ));
     }
-    let mut record = serde_json::from_str(text).map_err(explain)?;
+    let mut record = parsed.map_err(explain)?;
     check(&record)?;
     upgrade::complete(&mut record);
     Ok(record)
@@ -116,11 +131,27 @@ fn check(record: &Record) -> Result<(), String> {
     if record.trials().filter_map(|trial| trial.histogram.as_ref()).any(|histogram| histogram.unpack().is_none()) {
         return Err("is damaged: a latency histogram in it cannot be read; copy it again".into());
     }
+    if let Some(watch) = &record.watch {
+        check_watch(watch)?;
+    }
     for inner in record.candidates.iter().filter_map(|candidate| candidate.record.as_deref()) {
         check(inner)?;
     }
     for part in &record.parts {
         check(part)?;
+    }
+    Ok(())
+}
+
+fn check_watch(watch: &Watch) -> Result<(), String> {
+    let (devices, periods, episodes) = (limits::DEVICES, limits::PERIODS, limits::EPISODES);
+    if watch.devices.len() > devices || watch.periods.len() > periods || watch.episodes.len() > episodes {
+        return Err(format!("passes the limit of {devices} devices, {periods} periods or {episodes} episodes"));
+    }
+    if watch.periods.iter().any(|period| period.activity.seconds < SHORTEST_SECONDS || period.end < period.start)
+        || watch.figures.values().any(|levels| levels.histogram.unpack().is_none())
+    {
+        return Err("is damaged: it holds a reading that cannot be; copy it again".into());
     }
     Ok(())
 }

@@ -36,7 +36,7 @@ pub struct StreamSummary {
 }
 
 /// A latency without the percentiles for which there were too few requests.
-#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct KnownLatency {
     pub mean_us: f64,
     pub p50_us: f64,

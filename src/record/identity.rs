@@ -41,6 +41,7 @@ pub enum Kind {
     Advise,
     /// A server's queries, with some settings changed and without.
     Changes,
+    Watch,
 }
 
 impl Kind {
@@ -58,6 +59,7 @@ impl Kind {
             Self::Impact => Command::Impact,
             Self::Checkup | Self::Stretches | Self::PacedCommits => Command::Checkup,
             Self::Soak => Command::Soak,
+            Self::Watch => Command::Watch,
             Self::Compare => Command::Compare,
         }
     }
@@ -75,6 +77,7 @@ impl Kind {
             Command::Impact => Self::Impact,
             Command::Checkup => Self::Checkup,
             Command::Soak => Self::Soak,
+            Command::Watch => Self::Watch,
             Command::Advise => Self::Advise,
             Command::Compare => Self::Compare,
         }

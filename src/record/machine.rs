@@ -56,6 +56,8 @@ impl FilesystemFacts {
 pub struct DiskFacts {
     pub name: String,
     pub model: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<u64>,
     /// The name of a device-mapper volume, which outlasts its `dm-N`.
     pub mapper_name: Option<String>,
     /// A file in its sysfs directory that tells it from other disks after a reboot, with the value.

@@ -7,6 +7,7 @@ mod advise;
 mod case;
 mod checkup;
 mod damage;
+mod demand;
 mod derived;
 mod file;
 mod first_reads;
@@ -24,19 +25,21 @@ mod soak;
 mod trial;
 mod upgrade;
 mod waits;
+mod watch;
 mod write;
 
 pub use advise::{Advised, Together};
 pub use case::Case;
-pub use checkup::{Checkup, RequirementResult, RuleResult, ScanSeconds};
+pub use checkup::{Abridged, AssuredRates, Checkup, RequirementResult, RuleResult, ScanSeconds};
 pub use damage::{BadFile, BadPage, BadRange, Flaw, FlawKind, PageCounts, Verification};
+pub use demand::{Allowance, AtCap, CapKind, Demand, Need, Provision, Purchase, Spread, Tariff};
 pub use derived::{
     Advice, Bottleneck, Candidate, Cap, Code, DeviceRate, Finding, Match, PageCost, PageCostMethod, Ranks,
     Recommendation, Summary, TriedCost, Warning,
 };
 #[cfg(feature = "fuzz")]
 pub use file::parse;
-pub use file::{load, read_text};
+pub use file::{check_size, load, read_text};
 pub use first_reads::FirstReads;
 pub use foreground::{ForegroundPlan, Impact, KnownLatency, StreamSummary, StreamTrial, Streams};
 pub use headline::Figure;
@@ -51,6 +54,7 @@ pub use server_scan::{ByReadahead, ServerForecast};
 pub use soak::{SoakPlan, SoakResult};
 pub use trial::{CommitTrial, Counts, DataState, DeviceActivity, DeviceShare, Series, Steady, Trial};
 pub use waits::{DeviceWaits, Lookback, Wait};
+pub use watch::{Ability, Activity, Baseline, Episode, Levels, Period, Quantity, Reading, State, Watch, WatchedDevice};
 pub use write::{Cause, KernelState, Stall, WriteTrial, WritebackRules};
 
 use crate::command::Command;
@@ -110,6 +114,19 @@ pub struct Record {
     pub checkup: Option<Checkup>,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "rederived")]
     pub advise: Option<Advised>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "rederived")]
+    pub demand: Option<Demand>,
+    /// With `--tariff`: what to provision. Null if the tariff cannot carry the demand.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "rederived")]
+    pub tariff: Option<Option<Provision>>,
+    /// For `compare` on checkups. Null if none can be recommended.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "rederived")]
+    pub purchase: Option<Option<Purchase>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watch: Option<Watch>,
+    /// For a checkup in a large comparison, which leaves out its parts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub abridged: Option<Abridged>,
     /// For `soak` and `checkup --soak`: each load on each device, in the order that they ran in.
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "rederived")]
     pub soak: Vec<SoakResult>,
@@ -173,7 +190,7 @@ pub struct Run {
     /// For `checkup`: its first file, where seqscan picked the largest table.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub largest_table: Option<String>,
-    /// For `checkup`: each `--require`.
+    /// For `checkup` and `compare`: each `--require`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub requirements: Vec<String>,
     /// For `checkup`: the devices that hold the data. A record from before each was judged by itself has none.
@@ -194,6 +211,22 @@ pub struct Run {
     /// For `checkup`: the programs of the version that it forecasts for, if they were found.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bindir: Option<String>,
+    /// For `watch`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tariff: Option<Tariff>,
+    /// For `compare --demand`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub demand: Option<Need>,
+    /// For both: the share that is added to the demand, if `--headroom` gave one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub headroom: Option<f64>,
+}
+
+impl Run {
+    /// Whether a comparison was told what a volume has to do.
+    pub fn states_needs(&self) -> bool {
+        !self.requirements.is_empty() || self.demand.is_some()
+    }
 }
 
 impl Default for Run {
@@ -222,6 +255,9 @@ impl Default for Run {
             soak: None,
             path: None,
             bindir: None,
+            tariff: None,
+            demand: None,
+            headroom: None,
         }
     }
 }
@@ -283,6 +319,8 @@ impl Record {
     pub fn fails_a_check(&self) -> bool {
         self.found_damage()
             || self.checkup.iter().flat_map(|checkup| &checkup.requirements).any(|requirement| !requirement.met)
+            || self.candidates.iter().any(|candidate| candidate.regressed)
+            || (self.purchase.is_some() && self.run.states_needs() && !self.candidates.iter().any(Candidate::suits))
     }
 
     /// The record of one part of a checkup, if that part finished.
@@ -326,6 +364,10 @@ impl Record {
     /// The price over the lifetime.
     pub fn total_price(&self) -> Option<f64> {
         self.price.as_ref().map(|price| price.total(self.run.lifetime_seconds))
+    }
+
+    pub fn price_per_month(&self) -> Option<f64> {
+        self.price.as_ref().map(|price| price.per_month(self.run.lifetime_seconds))
     }
 
     pub fn trials(&self) -> impl Iterator<Item = &Trial> {

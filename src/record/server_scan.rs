@@ -1,9 +1,9 @@
 //! What PostgreSQL's own table scan would get on a volume.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ServerForecast {
     pub version: u32,
     /// The workers beside the leader.
@@ -20,7 +20,7 @@ pub struct ServerForecast {
     pub scan_seconds: Option<ByReadahead>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ByReadahead {
     pub present: f64,
     /// Null if no other readahead was tried. It equals `present` if none is advised.

@@ -7,6 +7,8 @@ pub struct Document {
     /// One line on the machine and the data.
     pub context: String,
     pub verdict: Vec<String>,
+    /// What a manager needs besides the verdict. It comes before the engineer's figures.
+    pub overview: Vec<Section>,
     /// Each topic with what there is to say about it.
     pub figures: Vec<(String, String)>,
     /// Each code with its message.
@@ -66,6 +68,8 @@ pub struct Table {
     pub prose: bool,
     /// A value for each row, for a small bar where there are no charts.
     pub bars: Vec<f64>,
+    /// For each row, whether its second cell is good news or bad, where there is colour.
+    pub marks: Vec<Option<bool>>,
 }
 
 impl Table {
@@ -102,14 +106,7 @@ pub enum Chart {
         rows: Axis,
         cells: Vec<Vec<Option<f64>>>,
     },
-    /// A line gives a value at each moment. Behind it lie spans, each with a start and a length in seconds. `names` are
-    /// the value's unit, then what the line and the spans are.
-    Timeline {
-        seconds: f64,
-        names: [&'static str; 3],
-        line: Vec<(f64, f64)>,
-        spans: Vec<(f64, f64)>,
-    },
+    Timeline(Timeline),
     /// Named points, with a level that they should stay under.
     Scatter {
         axes: [String; 2],
@@ -121,6 +118,19 @@ pub enum Chart {
         unit: String,
         points: Vec<(String, f64, Estimate)>,
     },
+}
+
+/// Values over time. Each point is a time in seconds and a value, and a value that is NaN breaks its line.
+#[derive(Default)]
+pub struct Timeline {
+    pub seconds: f64,
+    pub unit: &'static str,
+    pub lines: Vec<(&'static str, Vec<(f64, f64)>)>,
+    /// These lie behind the lines, each with a start and a length.
+    pub spans: Vec<(f64, f64)>,
+    pub spans_name: &'static str,
+    /// A level to draw across, with its name.
+    pub ceiling: Option<(&'static str, f64)>,
 }
 
 pub struct Point {

@@ -28,6 +28,12 @@ pub const CONF_HEADER: &str = "# Written by seqscan advise. Name this file in an
 
 pub fn render(record: &Record, format: Format) -> Result<String> {
     Ok(match format {
+        // Indentation would make a large comparison too large to open again.
+        Format::Json
+            if record.candidates.iter().filter_map(|one| one.record.as_ref()).any(|own| own.abridged.is_some()) =>
+        {
+            serde_json::to_string(record)? + "\n"
+        }
         Format::Json => serde_json::to_string_pretty(record)? + "\n",
         Format::Prometheus => format::prometheus::render(record),
         Format::Conf => {

@@ -1,7 +1,7 @@
 //! What `--require` asks of a volume.
 
 use super::choices::choice;
-use crate::units::{MB, Parsed, listed, parse_count, parse_duration, parse_pace};
+use crate::units::{MB, Parsed, figure, listed, parse_count, parse_duration, parse_pace, seconds_text};
 use clap::ValueEnum;
 
 choice!(Required {
@@ -83,6 +83,31 @@ impl Requirement {
             or_equal: rest[1..].starts_with('='),
             bound,
         })
+    }
+
+    /// It without the names of flags, as in `at least 5,000 IOPS`.
+    pub fn in_words(&self) -> String {
+        let relation = match (self.at_most, self.or_equal) {
+            (true, true) => "at most",
+            (true, false) => "under",
+            (false, true) => "at least",
+            (false, false) => "over",
+        };
+        let bound = if self.figure.is_time() { seconds_text(self.bound) } else { figure(self.bound) };
+        let what = match self.figure {
+            Required::Fit => return "a fit volume".into(),
+            Required::MbPerS => "MB/s of scans",
+            Required::Iops => "IOPS of random reads",
+            Required::WriteMbPerS => "MB/s of large writes",
+            Required::WriteIops => "IOPS of random writes",
+            Required::GrowMbPerS => "MB/s of writes to a new file",
+            Required::CommitsPerS => "commits a second",
+            Required::ReadP99 => "for 99 reads in 100",
+            Required::CommitP99 => "for 99 commits in 100",
+            Required::Stall => "for the longest stall",
+            Required::ScanTime => "for the table's scan",
+        };
+        format!("{relation} {bound} {what}")
     }
 
     pub fn holds_for(&self, value: f64) -> bool {

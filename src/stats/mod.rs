@@ -10,7 +10,7 @@ pub use spread::batch_means;
 
 use comparison::SAME_WITHIN;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use spread::Spread;
 use statrs::statistics::{Data, Median, Statistics};
 
@@ -20,7 +20,7 @@ const ALPHA: f64 = 0.05;
 const LOOKS: f64 = 2.5;
 
 /// A mean with its 95% interval. One trial gives no interval.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Estimate {
     pub mean: f64,
     pub low: Option<f64>,

@@ -8,9 +8,9 @@ mod time;
 
 pub use number::{counted, figure, grouped, listed, parse_count, parse_share, percent};
 pub use pace::{pace_text, parse_pace};
-pub use price::{Price, money, parse_rate};
+pub use price::{Price, money, monthly, parse_rate};
 pub use size::{DataSize, GIB, KIB, MIB, SECTOR, parse_size, readahead_text, size_text};
-pub use time::{parse_duration, parse_lifetime, seconds_text};
+pub use time::{moment_text, parse_duration, parse_lifetime, seconds_text};
 
 /// Rates are decimal, unlike sizes.
 pub const MB: f64 = 1e6;

@@ -2,13 +2,14 @@
 
 use super::number::ungroup;
 use super::time::{HOUR, YEAR};
-use super::{Parsed, figure};
+use super::{Parsed, figure, seconds_text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Amounts stay within these bounds, so that no price per MB/s overflows or vanishes.
 const SMALLEST: f64 = 1e-9;
 const LARGEST: f64 = 1e15;
+const MONTH: f64 = YEAR / 12.0;
 const EXPECTED: &str = "expected a price, such as 6000, $6,000, 0.12/hour or 350/month";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -64,34 +65,37 @@ impl Price {
             None => return self.amount,
             Some(Period::Hour) => HOUR,
             Some(Period::Day) => 24.0 * HOUR,
-            Some(Period::Month) => YEAR / 12.0,
+            Some(Period::Month) => MONTH,
             Some(Period::Year) => YEAR,
         };
         self.amount * lifetime_seconds / period
     }
 
-    /// Turns an hourly or daily rent into a monthly one, since an hour of one MB/s costs too little to read.
-    pub fn divisible(&self) -> Self {
+    /// A purchase is spread over the lifetime.
+    pub fn per_month(&self, lifetime_seconds: f64) -> f64 {
         match self.per {
-            Some(Period::Hour | Period::Day) => {
-                Self { amount: self.total(YEAR / 12.0), per: Some(Period::Month), ..self.clone() }
-            }
-            _ => self.clone(),
+            None => self.amount * MONTH / lifetime_seconds,
+            Some(Period::Month) => self.amount,
+            Some(_) => self.total(MONTH),
         }
     }
 
-    /// Shows the price as it was given. An hourly or daily rent is followed by the monthly one.
-    pub fn text(&self) -> String {
-        let given = self.share_text(1.0);
-        let divisible = self.divisible();
-        if divisible == *self { given } else { format!("{given} ({})", divisible.share_text(1.0)) }
+    /// The price by the month, and then as it was given if that differs: `$87.66 a month ($0.12 an hour)`.
+    pub fn bill(&self, lifetime_seconds: f64) -> String {
+        let currency = self.currency.as_deref();
+        let by_the_month = monthly(self.per_month(lifetime_seconds), currency);
+        let given = money(self.amount, currency);
+        match self.per {
+            None => format!("{by_the_month} ({given} over {})", seconds_text(lifetime_seconds)),
+            Some(Period::Month) => by_the_month,
+            Some(period) => format!("{by_the_month} ({given} {})", period.each()),
+        }
     }
+}
 
-    /// One of this many equal parts, as in `$0.40 a month`.
-    pub fn share_text(&self, parts: f64) -> String {
-        let period = self.per.map(|period| format!(" {}", period.each())).unwrap_or_default();
-        money(self.amount / parts, self.currency.as_deref()) + &period
-    }
+/// `$80 a month`.
+pub fn monthly(amount: f64, currency: Option<&str>) -> String {
+    format!("{} {}", money(amount, currency), Period::Month.each())
 }
 
 /// `$6,000`, `6,000 CHF`, or the bare figure.
@@ -190,13 +194,16 @@ mod tests {
     }
 
     #[test]
-    fn a_short_rent_is_divided_by_the_month() {
-        let each = |text| Price::parse(text).unwrap().divisible().share_text(200.0);
-        assert_eq!(
-            ["$0.12/hour", "$2.88/day", "$80/month", "$1,000/year", "$6,000"].map(each),
-            ["$0.44 a month", "$0.44 a month", "$0.40 a month", "$5 a year", "$30"]
-        );
-        assert_eq!(Price::parse("$0.12/hour").unwrap().text(), "$0.12 an hour ($87.66 a month)");
+    fn every_price_is_billed_by_the_month() {
+        for (given, bill) in [
+            ("$0.12/hour", "$87.66 a month ($0.12 an hour)"),
+            ("$2.88/day", "$87.66 a month ($2.88 a day)"),
+            ("$80/month", "$80 a month"),
+            ("$1,200/year", "$100 a month ($1,200 a year)"),
+            ("$6,000", "$167 a month ($6,000 over 3 years)"),
+        ] {
+            assert_eq!(Price::parse(given).unwrap().bill(3.0 * YEAR), bill);
+        }
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use super::Parsed;
 use super::number::short_figure;
 use crate::limits;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 pub(super) const HOUR: f64 = 3600.0;
 /// 365.25 days, as humantime reads `1 year`.
@@ -45,6 +45,13 @@ pub fn seconds_text(seconds: f64) -> String {
     let (_, unit, name) = UNITS.into_iter().find(|&(from, ..)| seconds >= from).unwrap_or((0.0, 1e-6, "µs"));
     let number = short_figure(seconds / unit);
     if number == "1" && unit == YEAR { "1 year".into() } else { format!("{number} {name}") }
+}
+
+/// `2026-03-01 14:05:09`, for so many seconds since 1970.
+pub fn moment_text(seconds: f64) -> String {
+    // Later years have five digits, which cannot be formatted.
+    let since = Duration::from_secs(seconds.round().clamp(0.0, 8000.0 * YEAR) as u64);
+    humantime::format_rfc3339_seconds(UNIX_EPOCH + since).to_string().replace('T', " ").replace('Z', "")
 }
 
 #[cfg(test)]

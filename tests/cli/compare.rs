@@ -45,7 +45,7 @@ fn the_2005_figures_and_a_rent_come_out_of_quotes() {
     for part in [
         "lifetime of 3 years",
         "big (quoted) is the fastest",
-        "small (quoted) is the best buy, at $18.18 for each MB/s, against $24.57",
+        "small (quoted) is the best buy, at $0.51 a month for each MB/s, against $0.68 a month",
         "68.3 min",
     ] {
         assert_has(&report, part);
@@ -180,7 +180,7 @@ fn a_checkup_without_writes_is_compared_by_the_rest() {
         // Both ways of scanning, random reads and commits match, though their depths differ.
         assert_eq!(items(&record["candidates"][1]["matches"]).len(), 4);
         assert_has(&report, "No regression");
-        assert_has(&report, "For old, large writes, random writes and writes to a new file were not measured");
+        assert_has(&report, "for old, large writes, random writes and writes to a new file were not measured");
         assert_eq!(warning(&record, "not-comparable").matches("not compared").count(), 1, "{report}");
     }
     assert_has(&gate(&older_checkup(&dir, 2.0), CHECKUP).exits(3).out, "random reads fell from 7,996 to 3,998 IOPS");

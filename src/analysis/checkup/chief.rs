@@ -5,7 +5,7 @@ use crate::analysis::impact::harshest;
 use crate::analysis::rules::Load;
 use crate::analysis::soak::Together;
 use crate::analysis::stretch::FALL;
-use crate::analysis::summary::read_from_storage;
+use crate::analysis::summary::{self, read_from_storage};
 use crate::record::{Cap, Case, Counts, Part, Record, Role, Steady, Trial, WriteTrial};
 use crate::stats::Estimate;
 use crate::units::MB;
@@ -122,4 +122,19 @@ pub fn gather_cases(record: &mut Record) {
     };
     record.cases = chief.into_iter().flatten().filter(|case| !case.trials.is_empty()).collect();
     record.best = record.cases.iter().position(|case| from_storage && case.is(Role::ScanAtBest));
+}
+
+/// An abridged checkup has no parts to copy from, so its cases get the rates that were kept for them.
+pub fn restore_cases(cases: &mut [Case], rates: &[Option<Estimate>]) {
+    for (case, &rate) in cases.iter_mut().zip(rates) {
+        // In the run that abridged it, a case still has its whole summary.
+        if case.summary.headline.is_some() {
+            continue;
+        }
+        case.summary = summary::of(case, None);
+        if case.throughput().is_some() {
+            case.summary.headline = rate;
+        }
+        case.summary.mb_per_s = rate;
+    }
 }

@@ -6,18 +6,28 @@ mod requirements;
 mod rulings;
 mod standing;
 
-pub use chief::gather_cases;
+pub use chief::{gather_cases, restore_cases};
 pub use dips::{Dip, deepest_dip};
+pub use requirements::{assured_rate, result as requirement};
 pub use rulings::{Rule, Ruling, devices, is_hopeless, rulings};
 pub use standing::{holds_data, standings};
 
 use super::rules::{Answer, Load};
 use super::{forecast, price, server_scan, standstills};
-use crate::record::{Case, Checkup, Record, Role, RuleResult, Trial};
+use crate::record::{Abridged, Case, Checkup, Record, Role, RuleResult, Trial};
 use crate::stats::Estimate;
 
 /// A load's figure for the whole volume, in the load's own unit.
 pub fn figure(record: &Record, load: Load) -> Option<Estimate> {
+    if let Some(Abridged { checkup, .. }) = &record.abridged {
+        return match load {
+            Load::Scan => checkup.mb_per_s,
+            Load::RandomReads => checkup.iops,
+            Load::LargeWrites => checkup.write_mb_per_s,
+            Load::RandomWrites => checkup.write_iops,
+            Load::Growth => checkup.grow_mb_per_s,
+        };
+    }
     let standings = standings(record, load);
     if let [only] = &standings[..]
         && record.judges_each_device()
@@ -88,7 +98,7 @@ pub fn of(record: &Record) -> Checkup {
         checkup.load_seconds = Some(forecast::load_seconds(record, bytes, growth.mean));
     }
     for Ruling { rule, device, measured, answer } in rulings {
-        checkup.rules.push(RuleResult { name: rule.name(), met: answer.met(), measured, device });
+        checkup.rules.push(RuleResult { name: rule.name().into(), met: answer.met(), measured, device });
     }
     checkup.requirements =
         record.run.requirements.iter().map(|text| requirements::result(record, &checkup, text)).collect();

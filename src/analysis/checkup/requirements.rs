@@ -44,6 +44,15 @@ fn rate(record: &Record, load: Load) -> Known {
     Known { value: Some(rate.mean), bounds: is_short.then_some(Interval { low: rate.low, high: rate.high }) }
 }
 
+/// The most that a `--require` could ask of a load, and be met.
+pub fn assured_rate(record: &Record, load: Load) -> Option<f64> {
+    let known = rate(record, load);
+    match known.bounds {
+        Some(bounds) => bounds.low,
+        None => known.value,
+    }
+}
+
 /// After a soak, a requirement has to hold down to the lowest rate that the load had there. `None` if it is not soaked.
 fn after_soak(record: &Record, load: Load, rate: Estimate) -> Option<Known> {
     record.run.soak?;

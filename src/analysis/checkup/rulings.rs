@@ -22,6 +22,12 @@ pub enum Rule {
 }
 
 impl Rule {
+    pub fn named(name: &str) -> Option<Self> {
+        let mut all =
+            [Self::Errors, Self::Stalls, Self::Flushes, Self::Commits].into_iter().chain(Load::ALL.map(Self::Rate));
+        all.find(|rule| rule.name() == name)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Errors => "errors",

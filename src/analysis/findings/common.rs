@@ -8,7 +8,7 @@ use crate::analysis::{doubt, price};
 use crate::record::{Advice, Bottleneck, Cap, Case, Change, Figure, Finding, Record};
 use crate::settings::SoakLoad;
 use crate::stats::{Comparison, Verdict};
-use crate::units::{Price, figure, listed, percent, seconds_text, size_text};
+use crate::units::{figure, listed, monthly, percent, seconds_text, size_text};
 use std::ops::Range;
 
 /// Below this ratio, `3× slower` is easier to read than `67% slower`.
@@ -290,8 +290,7 @@ pub fn price(record: &Record, ways: &[(&Case, &str)]) -> Option<Finding> {
     let mut costs: Vec<(String, &str)> = Vec::new();
     for &(case, way) in ways {
         let Some(rate) = case.throughput() else { continue };
-        let whole = given.divisible();
-        costs.push((Price { amount: price::per(1.0, whole.amount, rate.mean), ..whole }.text(), way));
+        costs.push((monthly(price::per(1.0, record.price_per_month()?, rate.mean), given.currency.as_deref()), way));
     }
     costs.dedup_by(|a, b| a.0 == b.0);
     let costs = match &costs[..] {
@@ -299,7 +298,8 @@ pub fn price(record: &Record, ways: &[(&Case, &str)]) -> Option<Finding> {
         [(cost, _)] => cost.clone(),
         several => several.iter().map(|(cost, way)| format!("{cost} with {way}")).collect::<Vec<_>>().join(", and "),
     };
-    let finding = Finding::new("price", format!("At {}, each MB/s costs {costs}.", given.text()));
+    let finding =
+        Finding::new("price", format!("At {}, each MB/s costs {costs}.", given.bill(record.run.lifetime_seconds)));
     let lifetime = seconds_text(record.run.lifetime_seconds);
     Some(finding.with("price_per_mb_per_s", ways[0].0.summary.price_per_mb_per_s).with("lifetime", lifetime))
 }

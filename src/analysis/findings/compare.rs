@@ -1,21 +1,34 @@
 //! `compare`: which machine is faster, and which is the better buy.
 
 use super::common::Answer;
+use super::{purchase, watches};
 use crate::analysis::candidates::{
-    checkup_of, had_device_error, headline_case, is_slower, margin, names, newly_stalls, ranked, rates, untestable,
+    self, checkup_of, currency, had_device_error, headline_case, is_slower, margin, names, newly_stalls, ranked, rates,
+    untestable,
 };
 use crate::analysis::measures::{self, Measure};
+use crate::analysis::purchase::is_ruled_out;
 use crate::analysis::rules::Load;
 use crate::analysis::words::{roughly, some_of, times};
 use crate::analysis::{checkup, doubt, fairness, forecast, price};
 use crate::record::{Candidate, Case, Finding, Record, Role};
 use crate::stats::{Comparison, Verdict};
-use crate::units::{MB, figure, listed, money, percent, seconds_text, size_text};
+use crate::units::{MB, figure, listed, money, monthly, percent, seconds_text, size_text};
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     let all = &record.candidates;
+    if let Some(records) = candidates::watches(all) {
+        let names = names(all);
+        for (name, later) in names.iter().zip(&records).skip(1) {
+            answer.say(watches::finding((&names[0], records[0]), (name, later)));
+        }
+        return Some(());
+    }
     answer.say(regressions(record));
     answer.say(fallen(record));
+    if let Some(chosen) = &record.purchase {
+        answer.findings.extend(purchase::findings(record, chosen.as_ref()));
+    }
     if let Some([soaked, unsoaked]) = fairness::soaked_and_not(all) {
         let text = format!(
             "This is not like with like: the rates of {soaked} are those that lasted in a soak, and those of {unsoaked} \
@@ -23,8 +36,10 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
         );
         answer.say(Finding::new("not-all-soaked", text));
     }
-    if measures::apply_to(all) {
-        purchases(all, answer);
+    let is_settled = record.purchase.is_some();
+    let details_start = answer.findings.len();
+    if measures::apply_to(all) || is_settled {
+        purposes(all, is_settled, answer);
     } else {
         answer.say(fastest(all));
         answer.say(page_costs(all));
@@ -32,6 +47,12 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     }
     if let Some(bytes) = record.run.table_bytes {
         answer.say(forecasts(all, bytes));
+    }
+    // Where there is one answer, these stand below it.
+    if is_settled {
+        for finding in &mut answer.findings[details_start..] {
+            finding.figures.insert("topic", "By purpose".into());
+        }
     }
     if all.iter().any(|candidate| candidate.record.is_none()) {
         answer.say(Finding::new("quoted", "A quoted figure is a vendor's claim, not a measurement."));
@@ -44,13 +65,14 @@ fn names_of(all: &[Candidate], wanted: impl Fn(&Candidate) -> bool) -> Vec<Strin
     names(all).into_iter().zip(all).filter(|(_, one)| wanted(one)).map(|(name, _)| name).collect()
 }
 
-fn currency(all: &[Candidate]) -> Option<&str> {
-    all.iter().find_map(|one| one.stated_price.as_ref()?.currency.as_deref())
-}
-
-fn purchases(all: &[Candidate], answer: &mut Answer) {
+/// `is_settled` says that one purchase has been advised, or none, so that these sentences advise no other.
+fn purposes(all: &[Candidate], is_settled: bool, answer: &mut Answer) {
+    let said = answer.findings.len();
     for measure in &measures::ALL {
-        answer.say(purchase(all, measure));
+        answer.say(best_for(all, measure, is_settled));
+    }
+    if is_settled && answer.findings.len() == said {
+        return;
     }
     let spurious = names_of(all, |one| measures::ALL.iter().any(|measure| measure.is_spurious(one)));
     if !spurious.is_empty() {
@@ -62,7 +84,11 @@ fn purchases(all: &[Candidate], answer: &mut Answer) {
         let text = format!("That leaves out {}, which returned I/O errors.", some_of(failed));
         answer.say(Finding::new("device-error", text));
     }
-    if all.iter().any(|one| one.price.is_none()) {
+    let unsuited = names_of(all, |one| is_ruled_out(one) && !had_device_error(one));
+    if !unsuited.is_empty() {
+        answer.say(Finding::new("ruled-out", format!("That leaves out {}, which will not do.", some_of(unsuited))));
+    }
+    if !are_priced(all) {
         let text = "That goes by speed alone. To go by price, give each one with --price LABEL=PRICE.";
         answer.say(Finding::new("no-price", text));
     }
@@ -178,13 +204,18 @@ fn per_price(candidate: &Candidate) -> f64 {
     1.0 / candidate.price.unwrap_or(1.0)
 }
 
-/// Which to buy for one purpose: by price if all have one, and otherwise by speed.
-fn purchase(all: &[Candidate], measure: &Measure) -> Option<Finding> {
-    let priced = all.iter().all(|one| one.price.is_some());
+fn are_priced(all: &[Candidate]) -> bool {
+    all.iter().all(|one| one.price.is_some() || is_ruled_out(one))
+}
+
+/// Which is best for one purpose: by price if all have one, and otherwise by speed.
+fn best_for(all: &[Candidate], measure: &Measure, is_settled: bool) -> Option<Finding> {
+    let priced = are_priced(all);
     let weight = |one: &Candidate| if priced { per_price(one) } else { 1.0 };
     let mut ranked = Vec::new();
     for (name, one) in names(all).into_iter().zip(all) {
         if !had_device_error(one)
+            && !is_ruled_out(one)
             && let Some(value) = measure.figure(one)
         {
             ranked.push((name, one, value));
@@ -195,15 +226,15 @@ fn purchase(all: &[Candidate], measure: &Measure) -> Option<Finding> {
 
     let purpose = measure.purpose;
     let (units_text, units) = measure.priced_per;
-    let amount = |one: &Candidate, value: f64| match one.price {
+    let amount = |one: &Candidate, value: f64| match one.price_per_month {
         Some(price) if priced => money(price::per(units, price, value), currency(all)),
         _ => figure(value),
     };
-    let unit = if priced { format!("for each {units_text}") } else { measure.unit.into() };
+    let unit = if priced { format!("a month for each {units_text}") } else { measure.unit.into() };
     let (name, leader, value) = ranked.first()?;
     let offer = format!("{} {unit}", amount(leader, *value));
     let Some((other, second, theirs)) = ranked.get(1) else {
-        let text = format!("For {purpose}, only {name} has a figure: {offer}.");
+        let text = format!("For {purpose}, only {name} is in the running: {offer}.");
         return Some(Finding::new("buy", text).with("purpose", purpose));
     };
     let gap = measure.margin([leader, second], weight)?;
@@ -211,6 +242,8 @@ fn purchase(all: &[Candidate], measure: &Measure) -> Option<Finding> {
     let text = match verdict(gap, [leader, second]) {
         Verdict::Same => format!("For {purpose}, {name} and {other} are equally good, at about {offer}."),
         Verdict::Undecided => format!("For {purpose}, {name} looks better, but that may be noise: {against}."),
+        _ if is_settled && priced => format!("For {purpose}, {name} gives the most for its price: {against}."),
+        _ if is_settled => format!("For {purpose}, {name} is the fastest: {against}."),
         Verdict::Faster | Verdict::Slower => format!("For {purpose}, buy {name}: {against}."),
     };
     Some(Finding::new("buy", text).with("purpose", purpose).with("label", &leader.label).with("versus", gap))
@@ -253,7 +286,8 @@ fn page_costs(all: &[Candidate]) -> Option<Finding> {
 
 fn best_buy(all: &[Candidate]) -> Option<Finding> {
     let ranked = ranked(all, |ranks| ranks.price);
-    let cost = |candidate: &Candidate| Some(money(candidate.price_per_mb_per_s?, currency(all)));
+    let cost =
+        |one: &Candidate| Some(monthly(price::per_mb_per_s(one.price_per_month, one.mb_per_s)?.mean, currency(all)));
     let text = match &ranked[..] {
         [] => {
             return Some(Finding::new(

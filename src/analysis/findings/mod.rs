@@ -17,12 +17,16 @@ mod page_cost;
 mod pages;
 mod pg;
 mod planner;
+mod provision;
+mod purchase;
 mod scan;
 mod server_scan;
 mod soak;
 mod standstills;
 mod tune;
 mod updates;
+mod watch;
+mod watches;
 mod write;
 
 use crate::record::{Advice, Finding, Kind, Record};
@@ -30,7 +34,8 @@ use crate::units::counted;
 
 pub fn of(record: &Record) -> (Vec<Finding>, Vec<Advice>) {
     let mut answer = common::Answer::default();
-    if !record.complete {
+    // A watch has no trials, and tells this after its answer.
+    if !record.complete && record.kind() != Kind::Watch {
         let why = record.error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default();
         let trials = record.trial_count();
         let finished = if trials == 0 { "no trial".into() } else { format!("only {}", counted(trials, "trial")) };
@@ -49,6 +54,7 @@ pub fn of(record: &Record) -> (Vec<Finding>, Vec<Advice>) {
     match record.kind() {
         Kind::Checkup => checkup::answer(record, &mut answer),
         Kind::Advise => advise::answer(record, &mut answer),
+        Kind::Watch => watch::answer(record, &mut answer),
         Kind::Soak => soak::answer(record, &mut answer),
         Kind::Bench => bench::answer(record, &mut answer),
         Kind::Tune => tune::answer(record, &mut answer),

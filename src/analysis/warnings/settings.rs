@@ -80,6 +80,7 @@ fn searches_readahead(kind: Kind) -> bool {
         | Kind::ServerCpu
         | Kind::Advise
         | Kind::Changes
+        | Kind::Watch
         | Kind::Commit
         | Kind::Impact
         | Kind::Checkup

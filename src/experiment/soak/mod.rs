@@ -9,7 +9,7 @@ pub mod tests;
 
 use super::lab::{Experiment, Lab};
 use super::loading::{self, Data};
-use super::options::{DataChoice, Options, TableSize};
+use super::options::{DataChoice, TableSize};
 use super::site::{self, Found};
 use super::{guard, reading, scratch};
 use crate::analysis::rules::LEAST_DATA;
@@ -99,17 +99,6 @@ pub fn hold_each(lab: &mut Lab, hold: &mut Hold) -> Result<()> {
     ended
 }
 
-/// The shared flags that have no meaning for one unbroken trial.
-fn ignored_flags(options: &Options) -> Vec<String> {
-    let flags = [
-        ("repeat", options.repeat.is_some()),
-        ("precision", options.precision.is_some()),
-        ("warmup", options.warmup.is_some_and(|warmup| !warmup.is_zero())),
-        ("count", options.count.is_some()),
-    ];
-    flags.into_iter().filter(|&(_, is_given)| is_given).map(|(name, _)| name.into()).collect()
-}
-
 impl Soak {
     fn loads(&self, found: &Found) -> Result<Vec<SoakLoad>> {
         let mut loads = Vec::new();
@@ -195,7 +184,7 @@ impl Experiment for Soak {
         lab.observer.note(&announcement(time, count, sample_bytes + write_bytes));
         lab.record.machine = machine::describe(&filesystems);
         lab.record.run.data_devices = devices;
-        lab.record.run.ignored = ignored_flags(lab.options);
+        lab.record.run.ignored = lab.options.flags_of_rounds();
         lab.record.run.table_bytes = self.forecast.table_bytes;
         lab.watch(&filesystems)?;
 

@@ -1,7 +1,7 @@
-//! The evidence of `checkup`: its rules, and the charts that its parts supply. The terminal shows only a soak.
+//! The evidence of `checkup`: the charts that its parts supply. The terminal shows only a soak.
 
 use super::evidence::Rows;
-use super::{curves, rules, soak, stretches};
+use super::{curves, soak, stretches};
 use crate::record::{Case, Part, Record, Role};
 use crate::report::document::{Block, Chart, Section};
 use crate::stats::Estimate;
@@ -15,7 +15,7 @@ pub fn sections(record: &Record) -> Vec<Section> {
     }
     parts.sort_by_key(|&(part, _)| place(part));
 
-    let mut sections = vec![rules::section(record)];
+    let mut sections = Vec::new();
     for (part, own) in parts {
         sections.extend(of_part(part, own, record));
     }

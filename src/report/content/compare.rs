@@ -1,11 +1,11 @@
 //! The tables of `compare`.
 
-use super::machine;
 use super::rules::stall_text;
+use super::{machine, purchase, watch};
 use crate::analysis::candidates::{self, headline_case};
 use crate::analysis::rules::Load;
 use crate::analysis::soak::Together;
-use crate::analysis::{forecast, labels, price, words};
+use crate::analysis::{self, forecast, labels, price, words};
 use crate::record::{Candidate, Case, Checkup, Figure, Kind, KnownLatency, Ranks, Record};
 use crate::report::document::{Block, Chart, Section, Table};
 use crate::settings::SoakLoad;
@@ -13,11 +13,13 @@ use crate::stats::Estimate;
 use crate::units::{figure, money, seconds_text};
 
 const MB_PER_TB: f64 = 1e6;
+/// A table with a column for each candidate, or a chart with a mark for each, cannot be read with more.
+const MOST_SIDE_BY_SIDE: usize = 20;
 
 /// The candidates that are compared.
 struct Field<'a> {
     all: &'a [Candidate],
-    /// Each candidate with a name that no other has.
+    /// The candidates that are set side by side, each with a name that no other has.
     entries: Vec<(String, &'a Candidate)>,
     currency: Option<&'a str>,
 }
@@ -27,11 +29,15 @@ type Rate = fn(&Candidate) -> Option<Estimate>;
 
 pub fn sections(record: &Record) -> Vec<Section> {
     let all = &record.candidates;
-    let field = Field {
-        all,
-        entries: candidates::names(all).into_iter().zip(all).collect(),
-        currency: all.iter().find_map(|candidate| candidate.stated_price.as_ref()?.currency.as_deref()),
-    };
+    let mut entries: Vec<(String, &Candidate)> = candidates::names(all).into_iter().zip(all).collect();
+    if candidates::watches(all).is_some() {
+        return vec![watch::side_by_side(&entries)];
+    }
+    if record.purchase.is_some() && all.len() > MOST_SIDE_BY_SIDE {
+        entries =
+            analysis::purchase::order(all)[..MOST_SIDE_BY_SIDE].iter().map(|&index| entries[index].clone()).collect();
+    }
+    let field = Field { all, entries, currency: candidates::currency(all) };
     let best: Rate = |candidate| candidate.mb_per_s;
     let plain: Rate = |candidate| candidate.read_mb_per_s;
     let mut ways: Vec<&str> = all.iter().filter_map(headline_case).map(candidates::activity).collect();
@@ -51,6 +57,7 @@ pub fn sections(record: &Record) -> Vec<Section> {
             section.detail = true;
         }
         sections.insert(0, field.figure_by_figure(record.run.table_bytes));
+        sections.insert(1, purchase::the_rest(record));
     } else {
         sections.push(field.case_by_case());
     }
@@ -76,6 +83,7 @@ fn case_label(record: &Record, case: &Case) -> String {
         | Kind::ServerCpu
         | Kind::Advise
         | Kind::Changes
+        | Kind::Watch
         | Kind::Commit
         | Kind::Impact
         | Kind::Checkup
@@ -138,32 +146,34 @@ impl Field<'_> {
         if ranked.is_empty() {
             return Section::main(heading, []);
         }
-        let bars: Vec<(String, Estimate)> = ranked.into_iter().map(|(name, _, rate)| (name, rate)).collect();
+        let mut bars: Vec<(String, Estimate)> = ranked.into_iter().map(|(name, _, rate)| (name, rate)).collect();
         let mut table = Table::new("", bars.iter().map(|(name, _)| name.clone()))
             .column("MB/s (95%)", bars.iter().map(|(_, rate)| Some(words::estimate(*rate))))
             .column("1 TB in", bars.iter().map(|(_, rate)| Some(seconds_text(MB_PER_TB / rate.mean))));
         table.bars = bars.iter().map(|(_, rate)| rate.mean).collect();
+        bars.truncate(MOST_SIDE_BY_SIDE);
         Section::main(heading, [Block::Chart(Chart::Bars { unit: "MB/s".into(), bars }), Block::Table(table)])
     }
 
     fn by_price(&self, heading: &str, rank: Rank, rate: Rate) -> Section {
-        let ranked = self.ranked(rank, |candidate| price::per_mb_per_s(candidate.price, rate(candidate)));
+        let ranked = self.ranked(rank, |candidate| price::per_mb_per_s(candidate.price_per_month, rate(candidate)));
         let interval = |per: Estimate| Some(format!("{}–{}", figure(per.low?), per.high.map_or("∞".into(), figure)));
         if ranked.is_empty() {
             return Section::main(heading, []);
         }
-        let price = |candidate: &Candidate| candidate.price.map(|price| money(price, self.currency));
+        let price = |candidate: &Candidate| candidate.price_per_month.map(|price| money(price, self.currency));
         let table = Table::new("", ranked.iter().map(|(name, ..)| name.clone()))
             .column(&words::price_unit(self.currency), ranked.iter().map(|(.., per)| Some(figure(per.mean))))
             .column("95%", ranked.iter().map(|(.., per)| interval(*per)))
-            .column("price", ranked.iter().map(|(_, candidate, _)| price(candidate)));
+            .column("price a month", ranked.iter().map(|(_, candidate, _)| price(candidate)));
         let points = ranked
             .iter()
-            .filter_map(|(name, candidate, _)| Some((name.clone(), candidate.price?, rate(candidate)?)))
+            .filter_map(|(name, candidate, _)| Some((name.clone(), candidate.price_per_month?, rate(candidate)?)))
+            .take(MOST_SIDE_BY_SIDE)
             .collect();
         let unit = match self.currency {
-            Some(sign) => format!("price ({sign})"),
-            None => "price".into(),
+            Some(sign) => format!("price a month ({sign})"),
+            None => "price a month".into(),
         };
         Section::main(heading, [Block::Chart(Chart::Prices { unit, points }), Block::Table(table)])
     }
@@ -173,9 +183,9 @@ impl Field<'_> {
             let record = candidate.record.as_deref();
             let checkup: Checkup = record.and_then(|record| record.checkup.clone()).unwrap_or_default();
             let lasting = |load| Some(Estimate::exact(Together::of(record?, load)?.lasting));
-            let iops = checkup.iops.or(lasting(Load::RandomReads));
+            let iops = checkup.iops.or(lasting(Load::RandomReads)).or(candidate.quoted_iops.map(Estimate::exact));
             let cost = |per: Option<Estimate>, amount: f64| {
-                Some(money(price::per(amount, candidate.price?, per?.mean), self.currency))
+                Some(money(price::per(amount, candidate.price_per_month?, per?.mean), self.currency))
             };
             [
                 ("scans now, MB/s", candidate.read_mb_per_s.map(words::estimate)),
@@ -196,16 +206,22 @@ impl Field<'_> {
                 ("commit, p99", p99(checkup.commit_latency)),
                 ("paced commit, p99", p99(checkup.paced_commit_latency)),
                 ("worst stall", checkup.worst_stall_seconds.map(stall_text)),
-                ("price per MB/s", cost(candidate.mb_per_s, 1.0)),
-                ("price per 1,000 IOPS", cost(iops, 1000.0)),
+                ("a month, per MB/s", cost(candidate.mb_per_s, 1.0)),
+                ("a month, per 1,000 IOPS", cost(iops, 1000.0)),
             ]
         };
-        let all: Vec<_> = self.all.iter().map(cells).collect();
+        let all: Vec<_> = self.entries.iter().map(|(_, candidate)| cells(candidate)).collect();
         let known: Vec<usize> =
             (0..all[0].len()).filter(|&row| all.iter().any(|cells| cells[row].1.is_some())).collect();
         let mut table = Table::new("", known.iter().map(|&row| all[0][row].0.into()));
         for ((name, _), cells) in self.entries.iter().zip(&all) {
             table = table.column(name, known.iter().map(|&row| cells[row].1.clone()));
+        }
+        if self.entries.len() < self.all.len() {
+            return Section::detail(
+                format!("The first {}, figure by figure", self.entries.len()),
+                [Block::Table(table)],
+            );
         }
         Section::main("Figure by figure", [Block::Table(table)])
     }

@@ -77,9 +77,9 @@ impl<'a> Rows<'a> {
 
     pub fn with_price(&self, table: Table, record: &Record) -> Table {
         let Some(price) = &record.price else { return table };
-        // In the terms that the price was given in, as the sentence above it is.
+        let per_month = price.per_month(record.run.lifetime_seconds);
         let unit = words::price_unit(price.currency.as_deref());
-        table.column(&unit, self.cells(|case| Some(figure(price::per(1.0, price.amount, case.summary.headline?.mean)))))
+        table.column(&unit, self.cells(|case| Some(figure(price::per(1.0, per_month, case.summary.headline?.mean)))))
     }
 
     pub fn bars(&self, unit: &str, value: impl Fn(&Case) -> Option<Estimate>) -> Block {

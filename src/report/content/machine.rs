@@ -1,5 +1,6 @@
 //! Where a report was measured, and how to measure it again.
 
+use crate::analysis::candidates::watches;
 use crate::record::{Case, Code, DiskFacts, FilesystemFacts, Kind, Record};
 use crate::report::document::{Block, Section, Table};
 use crate::settings::Cache;
@@ -27,10 +28,8 @@ fn placed(filesystem: &FilesystemFacts) -> String {
 /// The line under the title.
 pub fn context(record: &Record) -> String {
     let parts = match record.kind() {
-        Kind::Compare => vec![
-            counted(record.candidates.len() as u64, "candidate"),
-            format!("prices over a lifetime of {}", seconds_text(record.run.lifetime_seconds)),
-        ],
+        Kind::Compare => context_of_comparison(record),
+        Kind::Watch => context_of_watch(record),
         Kind::Write | Kind::Commit => context_of_writes(record),
         Kind::Checkup | Kind::Soak | Kind::Advise => {
             let mut parts = context_of_reads(record);
@@ -55,6 +54,28 @@ pub fn context(record: &Record) -> String {
         | Kind::Impact => context_of_reads(record),
     };
     parts.join(" · ")
+}
+
+fn context_of_comparison(record: &Record) -> Vec<String> {
+    let all = &record.candidates;
+    let mut parts = vec![counted(all.len() as u64, if watches(all).is_some() { "record" } else { "candidate" })];
+    if all.iter().filter_map(|one| one.stated_price.as_ref()).any(|price| price.per.is_none()) {
+        parts.push(format!("a purchase is spread over a lifetime of {}", seconds_text(record.run.lifetime_seconds)));
+    }
+    parts
+}
+
+fn context_of_watch(record: &Record) -> Vec<String> {
+    let mut parts = vec![record.label.clone()];
+    parts.extend(joined(record.machine.filesystems.iter().map(FilesystemFacts::device_name)));
+    if let Some(watch) = &record.watch {
+        let source = if watch.from_history { "sysstat's readings" } else { "readings" };
+        parts.push(format!("{source} of {}", seconds_text(watch.interval_seconds)));
+        if let Some(checkup) = &watch.against {
+            parts.push(format!("against the checkup of {}", checkup.started.split('T').next().unwrap_or_default()));
+        }
+    }
+    parts
 }
 
 fn context_of_writes(record: &Record) -> Vec<String> {
@@ -109,7 +130,7 @@ pub fn facts(record: &Record) -> Vec<(&'static str, Option<String>)> {
         ("memory", machine.memory_bytes.map(size_text)),
         ("virtualisation", machine.virtualisation.clone()),
         ("huge pages", machine.transparent_huge_pages.clone()),
-        ("filesystem", joined(filesystems().map(kind_and_blocks))),
+        ("filesystem", joined(filesystems().filter(|own| !own.kind.is_empty()).map(kind_and_blocks))),
         ("device", joined(disks().map(name_and_model))),
         ("scheduler", joined(disks().filter_map(|disk| disk.scheduler.clone()))),
         ("largest request", joined(disks().filter_map(|disk| disk.max_request_bytes.map(size_text)))),
@@ -153,6 +174,7 @@ pub fn sections(record: &Record) -> Vec<Section> {
         | Kind::ServerCpu
         | Kind::Advise
         | Kind::Changes
+        | Kind::Watch
         | Kind::Checkup => sections.push(machine_section(record)),
     }
     sections.push(Section::detail("To repeat this run", [Block::Code(vec![command_line(record)])]));

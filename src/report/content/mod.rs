@@ -11,12 +11,14 @@ mod impact;
 mod machine;
 mod page_cost;
 mod planner;
+mod purchase;
 mod reads;
 mod rules;
 mod soak;
 mod stretches;
 mod tune;
 mod updates;
+mod watch;
 mod write;
 
 pub use advise::conf;
@@ -38,6 +40,7 @@ pub fn document(record: &Record) -> Document {
         Kind::Tune => tune::sections(record),
         Kind::PageCost => page_cost::sections(record),
         Kind::Write => write::sections(record),
+        Kind::Watch => watch::sections(record),
         Kind::Compare => compare::sections(record),
         Kind::Scan | Kind::RandomReads | Kind::Stretches | Kind::PacedCommits => reads::sweep(record),
         Kind::ServerReads | Kind::ServerCpu | Kind::Changes => reads::sweep(record),
@@ -51,10 +54,17 @@ pub fn document(record: &Record) -> Document {
     sections.extend(evidence);
     sections.extend(machine::sections(record));
     sections.retain(|section| !section.blocks.is_empty());
+    let mut overview = match record.kind() {
+        Kind::Checkup => vec![rules::bill(record), rules::section(record)],
+        _ if record.purchase.is_some() => vec![purchase::overview(record)],
+        _ => Vec::new(),
+    };
+    overview.retain(|section| !section.blocks.is_empty());
     Document {
         title: format!("seqscan {}: {}", record.command, record.label),
         context: machine::context(record),
         verdict: verdict(record),
+        overview,
         figures: figures(record),
         warnings: warnings(record),
         sections,
@@ -105,7 +115,8 @@ fn have_same_words(a: &Warning, b: &Warning) -> bool {
     a_letters.eq(b_letters)
 }
 
-/// The warnings of the whole run, and then those of its cases. Those that several cases have are shown once.
+/// The warnings of the whole run, and then those of its cases. Those that several cases have are shown once, and each
+/// code has one entry.
 fn warnings(record: &Record) -> Vec<(String, String)> {
     let cases: Vec<&Case> = record.cases.iter().filter(|case| !case.is_screening()).collect();
     let mut groups: Vec<SharedWarning> = Vec::new();
@@ -130,5 +141,12 @@ fn warnings(record: &Record) -> Vec<(String, String)> {
         };
         shown.push((first.code.to_string(), message));
     }
-    shown
+    let mut by_code: Vec<(String, String)> = Vec::new();
+    for (code, message) in shown {
+        match by_code.iter_mut().find(|(known, _)| *known == code) {
+            Some((_, earlier)) => *earlier += &format!(" {message}"),
+            None => by_code.push((code, message)),
+        }
+    }
+    by_code
 }

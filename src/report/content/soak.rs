@@ -3,7 +3,7 @@
 use crate::analysis::soak::{self, Soaked};
 use crate::analysis::words::capital;
 use crate::record::Record;
-use crate::report::document::{Block, Chart, Mark, Section};
+use crate::report::document::{Block, Chart, Mark, Section, Timeline};
 use crate::units::seconds_text;
 
 pub fn sections(record: &Record) -> Vec<Section> {
@@ -36,6 +36,13 @@ fn drawings(soaked: &Soaked) -> Vec<Block> {
         let label = format!("fell after {}", seconds_text(fall.at_seconds));
         mark = Some(Mark { share: fall.at_seconds / seconds, label });
     }
-    let chart = Chart::Timeline { seconds, names: [soaked.load.unit(), "rate", "after the fall"], line, spans };
+    let chart = Chart::Timeline(Timeline {
+        seconds,
+        unit: soaked.load.unit(),
+        lines: vec![("rate", line)],
+        spans,
+        spans_name: "after the fall",
+        ceiling: None,
+    });
     vec![Block::Chart(chart), Block::Course { rates, mark }]
 }

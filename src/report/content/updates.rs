@@ -3,7 +3,7 @@
 use super::evidence::Rows;
 use crate::analysis::{updates, words};
 use crate::record::{BuffersWritten, Case, Record};
-use crate::report::document::{Block, Chart, Section};
+use crate::report::document::{Block, Chart, Section, Timeline};
 use crate::units::{figure, grouped};
 
 /// A large sweep would otherwise fill the page with charts.
@@ -49,11 +49,14 @@ pub fn sections(record: &Record) -> Vec<Section> {
 
 fn timeline(case: &Case, label: &str) -> Option<Section> {
     let trial = updates::worst_trial(case)?;
-    let chart = Chart::Timeline {
+    let slowest = trial.updates()?.slowest.iter().map(|&(at, us)| (at, us / 1e3)).collect();
+    let chart = Chart::Timeline(Timeline {
         seconds: trial.seconds,
-        names: ["ms", "the slowest update in each interval", "checkpoints"],
-        line: trial.updates()?.slowest.iter().map(|&(at, us)| (at, us / 1e3)).collect(),
+        unit: "ms",
+        lines: vec![("the slowest update in each interval", slowest)],
         spans: trial.updates()?.checkpoints.iter().map(|&(start, end)| (start, end - start)).collect(),
-    };
+        spans_name: "checkpoints",
+        ceiling: None,
+    });
     Some(Section::detail(format!("The worst trial: {label}"), [Block::Chart(chart)]))
 }

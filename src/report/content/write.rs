@@ -4,7 +4,7 @@ use super::curves;
 use super::evidence::Rows;
 use crate::analysis::{stalls, summary, words};
 use crate::record::{Case, Record, Series, Trial, WriteTrial};
-use crate::report::document::{Block, Chart, Section, Table};
+use crate::report::document::{Block, Chart, Section, Table, Timeline};
 use crate::settings::Flush;
 use crate::stats;
 use crate::units::{MB, MIB, counted, figure, grouped, seconds_text};
@@ -79,7 +79,9 @@ fn timeline(case: &Case, label: &str) -> Option<Section> {
         _ => (["dirty MiB", "dirty pages", "stalls"], dirty.collect()),
     };
     let seconds = trial.seconds + write.final_sync_seconds;
-    let mut blocks = vec![Block::Chart(Chart::Timeline { seconds, names, line, spans: marks })];
+    let [unit, name, spans_name] = names;
+    let timeline = Timeline { seconds, unit, lines: vec![(name, line)], spans: marks, spans_name, ceiling: None };
+    let mut blocks = vec![Block::Chart(Chart::Timeline(timeline))];
     match &trial.series {
         Some(series) if write.interval_seconds.len() < FEWEST_POINTS && series.bytes.len() > FEWEST_POINTS => {
             blocks.extend(by_the_clock(series));

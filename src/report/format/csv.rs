@@ -1,8 +1,10 @@
-//! One row per trial, with the units in the headers.
+//! One row per trial, or per period of a watch, with the units in the headers.
 
+use crate::analysis::candidates::watches;
 use crate::analysis::price;
-use crate::record::{Case, Figure, KnownLatency, Record, SavedSettings, StreamTrial, Trial};
+use crate::record::{Case, Figure, Kind, KnownLatency, Quantity, Record, SavedSettings, StreamTrial, Trial};
 use crate::report::printable;
+use crate::units::moment_text;
 use anyhow::Result;
 
 /// A spreadsheet would run a cell that starts like a formula.
@@ -137,7 +139,26 @@ fn trials<'a>(record: &'a Record, label: &'a str, price: Option<f64>) -> Vec<Row
     rows
 }
 
+fn periods(records: &[&Record]) -> Result<String> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.serialize((["label", "start", "seconds", "peak_iops", "peak_mb_per_s"], Quantity::ALL))?;
+    for record in records {
+        for period in record.watch.iter().flat_map(|watch| &watch.periods) {
+            let when = (text(&record.label), moment_text(period.start), period.activity.seconds);
+            let means = Quantity::ALL.map(|quantity| quantity.of(&period.activity));
+            writer.serialize((when, period.peak_iops, period.peak_mb_per_s, means))?;
+        }
+    }
+    Ok(String::from_utf8(writer.into_inner()?)?)
+}
+
 pub fn render(record: &Record) -> Result<String> {
+    if record.kind() == Kind::Watch {
+        return periods(&[record]);
+    }
+    if let Some(records) = watches(&record.candidates) {
+        return periods(&records);
+    }
     let mut rows = trials(record, &record.label, record.total_price());
     for candidate in &record.candidates {
         let (label, price) = (candidate.label.as_str(), candidate.price);

@@ -1,6 +1,6 @@
 //! GitHub-flavoured Markdown, for tickets and wikis.
 
-use crate::report::document::{Block, Document, Table};
+use crate::report::document::{Block, Document, Section, Table};
 use crate::report::printable;
 
 /// Keeps text from becoming markup, a link or a formula.
@@ -28,30 +28,37 @@ fn escape(text: &str) -> String {
 pub fn render(document: &Document) -> String {
     let mut parts = vec![format!("# {}", escape(&document.title)), escape(&document.context)];
     parts.extend(document.verdict.iter().map(|sentence| escape(sentence)));
+    if !document.overview.is_empty() {
+        parts.extend(document.overview.iter().flat_map(section));
+        parts.push("## In detail".into());
+    }
     parts.extend(document.figures.iter().map(|(topic, text)| format!("**{}:** {}", escape(topic), escape(text))));
     if !document.warnings.is_empty() {
         let items: Vec<String> =
             document.warnings.iter().map(|(code, message)| format!("- **{code}**: {}", escape(message))).collect();
         parts.extend(["## Warnings".into(), items.join("\n")]);
     }
-    for section in &document.sections {
-        // Markdown has no charts, so such a section would be a bare heading.
-        if section.blocks.iter().all(|block| matches!(block, Block::Chart(_))) {
-            continue;
-        }
-        parts.push(format!("## {}", escape(&section.heading)));
-        for block in &section.blocks {
-            match block {
-                Block::Text(text) => parts.push(escape(text)),
-                Block::Code(lines) => parts.push(code(lines)),
-                Block::Table(content) => parts.push(table(content)),
-                Block::Strip(values) => parts.push(code(&[super::terminal::strip(values)])),
-                Block::Course { rates, mark } => parts.push(code(&super::terminal::course(rates, mark.as_ref()))),
-                Block::Chart(_) => {}
-            }
+    parts.extend(document.sections.iter().flat_map(section));
+    parts.join("\n\n") + "\n"
+}
+
+fn section(section: &Section) -> Vec<String> {
+    // Markdown has no charts, so such a section would be a bare heading.
+    if section.blocks.iter().all(|block| matches!(block, Block::Chart(_))) {
+        return Vec::new();
+    }
+    let mut parts = vec![format!("## {}", escape(&section.heading))];
+    for block in &section.blocks {
+        match block {
+            Block::Text(text) => parts.push(escape(text)),
+            Block::Code(lines) => parts.push(code(lines)),
+            Block::Table(content) => parts.push(table(content)),
+            Block::Strip(values) => parts.push(code(&[super::terminal::strip(values)])),
+            Block::Course { rates, mark } => parts.push(code(&super::terminal::course(rates, mark.as_ref()))),
+            Block::Chart(_) => {}
         }
     }
-    parts.join("\n\n") + "\n"
+    parts
 }
 
 /// The fence is longer than any run of backticks inside it.

@@ -2,7 +2,7 @@
 
 use crate::analysis::candidates;
 use crate::analysis::labels::full_label;
-use crate::record::{Checkup, Kind, KnownLatency, Record, RuleResult, ServerForecast, SoakResult};
+use crate::record::{Checkup, Kind, KnownLatency, Quantity, Record, RuleResult, ServerForecast, SoakResult, State};
 use crate::settings::SoakLoad;
 use crate::stats::Estimate;
 use crate::units::MB;
@@ -98,6 +98,7 @@ impl Metrics {
                     self.add("change_advised", "1 if the setting should be changed.", &own, Some(advice.change.into()));
                 }
             }
+            Kind::Watch => self.add_watch(record),
             // It has no cases. `render` adds the records that it compares.
             Kind::Compare => {}
             // Its loads have been added above.
@@ -118,6 +119,46 @@ impl Metrics {
             | Kind::ServerCpu
             | Kind::Changes
             | Kind::Impact => self.add_cases(record),
+        }
+    }
+
+    fn add_watch(&mut self, record: &Record) {
+        let (Some(watch), Some(demand)) = (&record.watch, &record.demand) else { return };
+        self.add("demand_seconds", "How long the volume was watched.", &[], Some(demand.seconds));
+        for quantity in Quantity::ALL {
+            let Some(spread) = demand.spread(quantity) else { continue };
+            let (name, help, scale) = match quantity {
+                Quantity::Iops | Quantity::ReadIops | Quantity::WriteIops => {
+                    ("demand_requests_per_second", "The requests that the volume finished.", 1.0)
+                }
+                Quantity::MbPerS | Quantity::ReadMbPerS | Quantity::WriteMbPerS => {
+                    ("demand_bytes_per_second", "The bytes that the volume moved.", MB)
+                }
+                Quantity::LatencyUs | Quantity::ReadLatencyUs | Quantity::WriteLatencyUs => {
+                    ("demand_latency_seconds", "The mean time of a request in one reading.", 1e-6)
+                }
+                Quantity::FlushesPerS => ("demand_flushes_per_second", "The flushes that the volume finished.", 1.0),
+            };
+            let requests = match quantity {
+                Quantity::ReadIops | Quantity::ReadMbPerS | Quantity::ReadLatencyUs => "reads",
+                Quantity::WriteIops | Quantity::WriteMbPerS | Quantity::WriteLatencyUs => "writes",
+                Quantity::Iops | Quantity::MbPerS | Quantity::LatencyUs | Quantity::FlushesPerS => "all",
+            };
+            for (percentile, value) in [("50", spread.p50), ("99", spread.p99), ("100", spread.max)] {
+                self.add(name, help, &[("requests", requests), ("percentile", percentile)], Some(value * scale));
+            }
+        }
+        for device in watch.devices.iter().filter(|device| device.ability.is_some()) {
+            let own = [("device", device.name.as_str())];
+            let share = |states: &[State]| Some(device.during(states).seconds / device.total().seconds);
+            self.add(
+                "at_cap_ratio",
+                "The share of the time that a device was at its cap.",
+                &own,
+                share(&State::AT_CAP),
+            );
+            let help = "The share of the time that a device was slower than at its checkup, or stood still.";
+            self.add("slow_ratio", help, &own, share(&[State::Slow, State::Stalled]));
         }
     }
 
@@ -261,7 +302,7 @@ impl Metrics {
             self.add(
                 "rule_met",
                 "1 if a rule holds, and 0 if it fails. Absent if the run cannot tell.",
-                &[("rule", rule.name), ("device", rule.device.as_deref().unwrap_or_default())],
+                &[("rule", &rule.name), ("device", rule.device.as_deref().unwrap_or_default())],
                 rule.met.map(f64::from),
             );
         }

@@ -1,6 +1,6 @@
 //! Draws charts as SVG, once for a wide page and once for a phone. plotters escapes their text.
 
-use crate::report::document::{Axis, Chart, Curves, Point};
+use crate::report::document::{Axis, Chart, Curves, Point, Timeline};
 use crate::report::printable;
 use crate::stats::Estimate;
 use crate::units::figure;
@@ -39,8 +39,10 @@ const MOST_FOR_A_CEILING: f64 = 4.0;
 /// An axis stays within these lengths whatever a record holds, since plotters cannot draw an empty or endless one.
 const SHORTEST_AXIS: f64 = 1e-9;
 const LONGEST_AXIS: f64 = 1e18;
-/// A longer timeline is numbered in minutes.
-const MOST_SECONDS: f64 = 300.0;
+/// A timeline is numbered in the first of these units of which it has more than five.
+const TIME_UNITS: [(&str, f64); 3] = [("days", 86_400.0), ("hours", 3600.0), ("minutes", 60.0)];
+/// Red is kept for what lies behind a timeline's lines.
+const LINE_COLOURS: [RGBColor; 3] = [BLUE, SERIES[2].0, SERIES[3].0];
 
 type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 type Plot<'a, 'b, Y> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64, Y>>;
@@ -95,6 +97,27 @@ fn legend_of_curves(curves: &Curves) -> Vec<Key> {
     legend
 }
 
+/// The top of the y axis. As for curves, a ceiling far above every point is left out.
+fn top_of_timeline(content: &Timeline) -> f64 {
+    let highest = content.lines.iter().flat_map(|(_, line)| line).map(|point| point.1).fold(1.0, f64::max);
+    let ceiling = content.ceiling.map(|(_, level)| level).filter(|&level| level < MOST_FOR_A_CEILING * highest);
+    highest.max(ceiling.unwrap_or(0.0)).min(LONGEST_AXIS) * 1.15
+}
+
+fn legend_of_timeline(content: &Timeline) -> Vec<Key> {
+    let mut legend: Vec<Key> =
+        content.lines.iter().zip(LINE_COLOURS).map(|((name, _), colour)| key(colour, "━", name)).collect();
+    if let Some((name, level)) = content.ceiling {
+        let (mark, place) =
+            if level < top_of_timeline(content) { ("╌╌", "") } else { ("↑", ", above the chart") };
+        legend.push(key(INK, mark, &format!("{name}: {} {}{place}", figure(level), content.unit)));
+    }
+    if !content.spans.is_empty() {
+        legend.push(key(RED, "▮", content.spans_name));
+    }
+    legend
+}
+
 fn legend_of_scatter(points: &[Point], limit: Option<f64>) -> Vec<Key> {
     let mut legend = Vec::new();
     for (point, (colour, mark)) in points.iter().zip(SERIES.into_iter().cycle()) {
@@ -117,12 +140,8 @@ pub fn draw(chart: &Chart) -> Result<Option<Figure>> {
             (PLOT_HEIGHT, legend_of_curves(curves))
         }
         Chart::Heat { rows, .. } => (rows.ticks.len() as u32 * 30 + 70, vec![key(BLUE, "■", "MB/s; darker is faster")]),
-        Chart::Timeline { line, names, spans, .. } if !line.is_empty() => {
-            let mut legend = vec![key(BLUE, "━", names[1])];
-            if !spans.is_empty() {
-                legend.push(key(RED, "▮", names[2]));
-            }
-            (240, legend)
+        Chart::Timeline(content) if content.lines.iter().any(|(_, line)| !line.is_empty()) => {
+            (240, legend_of_timeline(content))
         }
         Chart::Scatter { points, limit, .. } if !points.is_empty() => (PLOT_HEIGHT, legend_of_scatter(points, *limit)),
         Chart::Prices { points, .. } if !points.is_empty() => {
@@ -156,7 +175,7 @@ fn paint(area: &Area, chart: &Chart) -> Result<()> {
     match chart {
         Chart::Bars { unit, bars: values } => bars(area, unit, values),
         Chart::Heat { columns, rows, cells } => heat(area, columns, rows, cells),
-        Chart::Timeline { seconds, names, line, spans } => timeline(area, *seconds, names[0], line, spans),
+        Chart::Timeline(content) => timeline(area, content),
         Chart::Scatter { axes, points, limit } => scatter(area, axes, points, *limit),
         Chart::Prices { unit, points } => prices(area, unit, points),
         Chart::Curves(content) => {
@@ -329,21 +348,31 @@ fn heat(area: &Area, columns: &Axis, rows: &Axis, cells: &[Vec<Option<f64>>]) ->
     )
 }
 
-fn timeline(area: &Area, seconds: f64, unit: &str, line: &[(f64, f64)], spans: &[(f64, f64)]) -> Result<()> {
-    let top = line.iter().map(|point| point.1).fold(1.0, f64::max).min(LONGEST_AXIS) * 1.15;
-    let end = seconds.clamp(1e-3, 1e9);
-    let (time_unit, unit_seconds) = if end > MOST_SECONDS { ("minutes", 60.0) } else { ("seconds", 1.0) };
-    let mut plot = plot(area, 0.0..end / unit_seconds, 0.0..top, [time_unit, unit], true)?;
+fn timeline(area: &Area, content: &Timeline) -> Result<()> {
+    let top = top_of_timeline(content);
+    let end = content.seconds.clamp(1e-3, 1e9);
+    let (time_unit, unit_seconds) =
+        TIME_UNITS.into_iter().find(|(_, unit)| end > 5.0 * unit).unwrap_or(("seconds", 1.0));
+    let mut plot = plot(area, 0.0..end / unit_seconds, 0.0..top, [time_unit, content.unit], true)?;
     // plotters overflows on a point far outside its axes.
     let x = |at: f64| at.clamp(0.0, end) / unit_seconds;
     // A short span is widened until it can be seen.
-    plot.draw_series(spans.iter().map(|&(at, length)| {
+    plot.draw_series(content.spans.iter().map(|&(at, length)| {
         Rectangle::new(
             [(x(at), 0.0), (x(at + length.max(end / 300.0)), top)],
             RED.mix(if length > end / 20.0 { 0.2 } else { 0.5 }).filled(),
         )
     }))?;
-    plot.draw_series(LineSeries::new(line.iter().map(|&(at, y)| (x(at), y.clamp(0.0, top))), BLUE.stroke_width(2)))?;
+    if let Some((_, level)) = content.ceiling.filter(|&(_, level)| (0.0..top).contains(&level)) {
+        plot.draw_series(DashedLineSeries::new([(0.0, level), (x(end), level)], 6, 4, INK.into()))?;
+    }
+    // The first line is drawn last, so that it lies on top.
+    for ((_, line), colour) in content.lines.iter().zip(LINE_COLOURS).rev() {
+        for piece in line.split(|point| point.1.is_nan()).filter(|piece| !piece.is_empty()) {
+            let points = piece.iter().map(|&(at, y)| (x(at), y.clamp(0.0, top)));
+            plot.draw_series(LineSeries::new(points, colour.stroke_width(2)))?;
+        }
+    }
     Ok(())
 }
 

@@ -46,6 +46,9 @@ pub fn render(document: &Document) -> String {
         _ => paragraph(sentence, ""),
     });
     parts.push(verdict.collect::<Vec<_>>().join("\n"));
+    for section in document.overview.iter().filter(|section| !section.detail) {
+        parts.push(section.blocks.iter().filter_map(block).collect::<Vec<_>>().join("\n"));
+    }
     let figures = document
         .figures
         .iter()
@@ -140,6 +143,7 @@ fn split(content: &Table) -> Vec<Table> {
             rows: content.rows.iter().map(pick).collect(),
             prose: content.prose,
             bars,
+            marks: Vec::new(),
         }
     };
     parts.iter().map(part).collect()

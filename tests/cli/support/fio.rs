@@ -21,6 +21,17 @@ impl Fio {
         command(&format!("{} {common} {options}", self.0.display())).succeeds().json()["jobs"][0].take()
     }
 
+    /// Runs `work`, which takes under `seconds`, beside a steady direct load on this file.
+    pub fn beside<T>(&self, file: &str, options: &str, seconds: u64, work: impl FnOnce() -> T) -> T {
+        let options = format!("--direct=1 --ioengine=libaio --invalidate=0 --runtime={}s {options}", seconds + 2);
+        std::thread::scope(|scope| {
+            scope.spawn(|| self.job(file, &options));
+            // fio takes some tenths of a second to start.
+            std::thread::sleep(std::time::Duration::from_millis(1500));
+            work()
+        })
+    }
+
     /// The median time of one random read.
     pub fn read_us(&self, disk: &Disk) -> f64 {
         let job = self.job_on_new_file(disk, "--rw=randread --bs=8k --direct=1");

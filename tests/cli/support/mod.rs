@@ -3,6 +3,7 @@
 pub mod cluster;
 pub mod disk;
 pub mod fio;
+pub mod history;
 pub mod known_volumes;
 pub mod marking;
 pub mod model;

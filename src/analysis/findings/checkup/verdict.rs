@@ -7,6 +7,7 @@ use crate::analysis::rules::{Answer, Doubt, LONG_STALL, Load, WAL_P99_US};
 use crate::analysis::words::{microseconds, times};
 use crate::analysis::{standstills, warnings};
 use crate::record::{Advice, Checkup, Finding, Part, Record, Role};
+use crate::settings::{Required, Requirement};
 use crate::units::{counted, figure, listed, seconds_text};
 
 /// A smaller gain from the readahead is told with the readahead, and not in the verdict.
@@ -21,10 +22,15 @@ pub fn of(record: &Record, checkup: &Checkup, rulings: &[Ruling], advice: &[Advi
     }
     let change = change(advice);
     let mut sentences = Vec::new();
-    let unmet: Vec<String> =
-        checkup.requirements.iter().filter(|result| !result.met).map(|result| result.text.clone()).collect();
+    let unmet: Vec<Requirement> = checkup
+        .requirements
+        .iter()
+        .filter(|result| !result.met)
+        .filter_map(|result| Requirement::parse(&result.text).ok())
+        .collect();
     // The verdict itself says why a bare `fit` is not met.
-    if unmet.iter().any(|text| !text.eq_ignore_ascii_case("fit")) {
+    if unmet.iter().any(|requirement| requirement.figure != Required::Fit) {
+        let unmet = unmet.iter().map(Requirement::in_words);
         sentences.push(format!("Fails what you require: {}. By the usual rules:", listed(unmet)));
     }
     let fit =

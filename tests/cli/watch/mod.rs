@@ -1,0 +1,4 @@
+//! `watch`.
+
+pub mod history;
+mod live;
