@@ -28,8 +28,7 @@ fn buy(allowance: &Allowance, wanted: f64) -> Option<(f64, f64)> {
 
 /// The whole IOPS and MB/s that a watch calls for, with the headroom.
 pub fn wanted(record: &Record) -> Option<[f64; 2]> {
-    let need = demand::need(record)?;
-    Some([need.iops, need.mb_per_s].map(|rate| (rate * (1.0 + demand::headroom(record))).ceil()))
+    Some(demand::need(record)?.with_headroom(demand::headroom(record)))
 }
 
 /// The size that is paid for: the tariff's own, or else that of the watched disks.
@@ -58,7 +57,9 @@ pub(super) fn of(record: &Record, tariff: &Tariff) -> Option<Provision> {
     let (mb_per_s, for_throughput) = buy(&tariff.mb_per_s, wanted_mb_per_s)?;
     let for_space = bytes(tariff, record).unwrap_or(0) as f64 / GIB as f64 * per_month(&tariff.per_gib);
     let price_per_month = for_space + for_iops + for_throughput;
-    let saving_per_month = record.price_per_month().map(|paid| paid - price_per_month);
+    let has_trouble = demand::has_trouble(record.watch.as_ref()?);
+    let saving_per_month =
+        record.price_per_month().map(|paid| paid - price_per_month).filter(|&saving| saving <= 0.0 || !has_trouble);
     Some(Provision { iops, mb_per_s, price_per_month, saving_per_month })
 }
 

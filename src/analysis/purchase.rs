@@ -61,42 +61,42 @@ pub fn abridge(candidate: &mut Candidate, run: &Run) {
     record.parts.shrink_to_fit();
 }
 
-fn unmet(result: &RequirementResult) -> Option<String> {
-    let requirement = Requirement::parse(&result.text).ok()?;
-    // Fitness is asked for in any case, and told by itself.
-    if result.met || requirement.figure == Required::Fit {
-        return None;
-    }
-    let asked = requirement.in_words();
-    Some(match result.measured.filter(|_| !result.unsure) {
-        Some(value) if requirement.figure.is_time() => {
-            format!("you require {asked}, and it takes {}", seconds_text(value))
+fn hold_to_requirements(candidate: &mut Candidate) {
+    for result in candidate.requirements.iter().filter(|result| !result.met) {
+        // Fitness is asked for in any case, and told by itself.
+        let Some(requirement) = Requirement::parse(&result.text).ok().filter(|own| own.figure != Required::Fit) else {
+            continue;
+        };
+        let asked = format!("you require {}", requirement.in_words());
+        match result.measured.or(result.at_least).filter(|_| !result.unsure) {
+            Some(value) if requirement.figure.is_time() => {
+                candidate.shortfalls.push(format!("{asked}, and it takes {}", seconds_text(value)));
+            }
+            Some(value) => candidate.shortfalls.push(format!("{asked}, and it has {}", figure(value))),
+            None => candidate.unknowns.push(format!("{asked}, which it was not shown to have")),
         }
-        Some(value) => format!("you require {asked}, and it has {}", figure(value)),
-        None => format!("you require {asked}, which it was not shown to have"),
-    })
+    }
 }
 
-fn short_of_demand(rates: AssuredRates, need: &Need, headroom: f64) -> Vec<String> {
-    let mut clauses = Vec::new();
-    for (needed, unit, reads, writes, write_share) in [
-        (need.iops, "IOPS", rates.iops, rates.write_iops, need.write_share_of_requests),
-        (need.mb_per_s, "MB/s", rates.mb_per_s, rates.write_mb_per_s, need.write_share_of_bytes),
+fn hold_to_demand(candidate: &mut Candidate, need: &Need, headroom: f64) {
+    let rates = candidate.assured;
+    let [iops, mb_per_s] = need.with_headroom(headroom);
+    for (wanted, unit, reads, writes, write_share) in [
+        (iops, "IOPS", rates.iops, rates.write_iops, need.write_share_of_requests),
+        (mb_per_s, "MB/s", rates.mb_per_s, rates.write_mb_per_s, need.write_share_of_bytes),
     ] {
-        let wanted = needed * (1.0 + headroom);
         let asked = format!("the demand needs {} {unit}", figure(wanted));
         match (reads, writes.or(reads.filter(|_| write_share < FEW_WRITES))) {
             (Some(reads), Some(writes)) => {
                 let can = mixed_cap(reads, writes, write_share);
                 if can < wanted {
-                    clauses.push(format!("{asked}, and it has {}", figure(can)));
+                    candidate.shortfalls.push(format!("{asked}, and it has {}", figure(can)));
                 }
             }
-            (Some(_), None) => clauses.push(format!("{asked}, and its writes were not measured")),
-            (None, _) => clauses.push(format!("{asked}, which it was not shown to have")),
+            (Some(_), None) => candidate.unknowns.push(format!("{asked}, and its writes were not measured")),
+            (None, _) => candidate.unknowns.push(format!("{asked}, which it was not shown to have")),
         }
     }
-    clauses
 }
 
 fn failure(result: &RuleResult) -> Option<String> {
@@ -122,6 +122,7 @@ pub fn objections(candidate: &Candidate) -> Vec<String> {
             None => "it has had no checkup".into(),
         });
     }
+    clauses.extend(candidate.unknowns.iter().cloned());
     clauses
 }
 
@@ -156,9 +157,10 @@ pub(super) fn derive(comparison: &mut Record) {
     let headroom = demand::headroom(comparison);
     for candidate in &mut comparison.candidates {
         judge(candidate, &comparison.run);
-        candidate.shortfalls = candidate.requirements.iter().filter_map(unmet).collect();
+        (candidate.shortfalls, candidate.unknowns) = (Vec::new(), Vec::new());
+        hold_to_requirements(candidate);
         if let Some(need) = &comparison.run.demand {
-            candidate.shortfalls.extend(short_of_demand(candidate.assured, need, headroom));
+            hold_to_demand(candidate, need, headroom);
         }
     }
     let all = &comparison.candidates;

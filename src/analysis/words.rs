@@ -102,7 +102,7 @@ pub fn cpu_ms_per_gb(case: &Case) -> Option<f64> {
 }
 
 pub fn price_unit(currency: Option<&str>) -> String {
-    format!("{}/MB/s a month", currency.unwrap_or("price"))
+    format!("monthly {}/MB/s", currency.unwrap_or("price"))
 }
 
 /// Names the first few, and counts the rest.

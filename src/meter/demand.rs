@@ -42,7 +42,7 @@ impl DemandMeter {
         for (device, &(activity, state)) in devices.iter().enumerate() {
             let states = &mut self.watch.devices[device].states;
             states.entry(state).and_modify(|sum| *sum = sum.then(activity)).or_insert(activity);
-            if state.is_trouble() {
+            if State::TROUBLES.contains(&state) {
                 self.add_trouble(Episode { device, state, start, end });
             }
         }
@@ -94,8 +94,7 @@ impl DemandMeter {
             // Stalls are short beside other trouble, but graver, so the longest of each state is never dropped.
             let longest_of =
                 |state| episodes.iter().filter(|old| old.state == state).map(Episode::seconds).fold(0.0, f64::max);
-            let longest = [State::IopsCap, State::ThroughputCap, State::Slow, State::Stalled]
-                .map(|state| (state, longest_of(state)));
+            let longest = State::TROUBLES.map(|state| (state, longest_of(state)));
             let worth = |old: &Episode| {
                 (goes_on(old), longest.contains(&(old.state, old.seconds())), (old.seconds() * 1e3) as u64)
             };

@@ -22,7 +22,7 @@ pub struct Demand {
     pub read_latency_us: Option<Spread>,
     pub write_latency_us: Option<Spread>,
     pub flushes_per_s: Option<Spread>,
-    /// Null without `--against`, and if the volume was at its cap for under 1% of the time.
+    /// Null without `--against`, and if the volume was at its cap only for moments.
     pub at_cap: Option<AtCap>,
 }
 
@@ -78,6 +78,15 @@ pub struct Need {
     pub write_share_of_bytes: f64,
     /// Whether the watched volume held the demand back, so that the true one is higher.
     pub is_floor: bool,
+    /// Whether a checkup showed that it never did.
+    pub is_sure: bool,
+}
+
+impl Need {
+    /// The whole IOPS and MB/s to have, with this share more.
+    pub fn with_headroom(&self, headroom: f64) -> [f64; 2] {
+        [self.iops, self.mb_per_s].map(|rate| (rate * (1.0 + headroom)).ceil())
+    }
 }
 
 /// What a vendor charges. Every price in it is a rent.
@@ -113,7 +122,7 @@ pub struct Provision {
     pub iops: f64,
     pub mb_per_s: f64,
     pub price_per_month: f64,
-    /// Against `--price`; below 0 if it costs more.
+    /// Against `--price`; below 0 if it costs more. No saving is claimed for a disk that was in trouble.
     pub saving_per_month: Option<f64>,
 }
 

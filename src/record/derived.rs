@@ -277,6 +277,9 @@ pub struct Candidate {
     /// What it lacks for `--require` and `--demand`, as clauses.
     #[serde(deserialize_with = "rederived")]
     pub shortfalls: Vec<String>,
+    /// The same for what it was not shown to have.
+    #[serde(deserialize_with = "rederived")]
+    pub unknowns: Vec<String>,
     /// The headline figure of its best case.
     #[serde(deserialize_with = "rederived")]
     pub mb_per_s: Option<Estimate>,
@@ -308,7 +311,7 @@ pub struct Candidate {
 impl Candidate {
     /// Whether it could be bought.
     pub fn suits(&self) -> bool {
-        self.fit == Some(true) && self.shortfalls.is_empty()
+        self.fit == Some(true) && self.shortfalls.is_empty() && self.unknowns.is_empty()
     }
 }
 

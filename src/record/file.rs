@@ -148,7 +148,7 @@ fn check_watch(watch: &Watch) -> Result<(), String> {
     if watch.devices.len() > devices || watch.periods.len() > periods || watch.episodes.len() > episodes {
         return Err(format!("passes the limit of {devices} devices, {periods} periods or {episodes} episodes"));
     }
-    if watch.periods.iter().any(|period| period.activity.seconds < SHORTEST_SECONDS || period.end < period.start)
+    if watch.periods.iter().any(|period| period.activity.seconds < SHORTEST_SECONDS)
         || watch.figures.values().any(|levels| levels.histogram.unpack().is_none())
     {
         return Err("is damaged: it holds a reading that cannot be; copy it again".into());

@@ -102,9 +102,8 @@ pub enum State {
 impl State {
     pub const AT_CAP: [Self; 2] = [Self::IopsCap, Self::ThroughputCap];
 
-    pub fn is_trouble(self) -> bool {
-        matches!(self, Self::IopsCap | Self::ThroughputCap | Self::Slow | Self::Stalled)
-    }
+    /// Those whose episodes are kept.
+    pub const TROUBLES: [Self; 5] = [Self::Queued, Self::IopsCap, Self::ThroughputCap, Self::Slow, Self::Stalled];
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]

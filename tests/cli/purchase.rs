@@ -63,6 +63,9 @@ fn requirements_and_a_demand_narrow_the_choice() {
     ] {
         assert_eq!(ending(&format!("{all} {flags}"), 0).0["purchase"]["label"], label, "{flags}");
     }
+    let at_cap = watched(&dir, "c", &format!("--against {CHECKUP}"), |_| (3900.0, 30.0));
+    let (record, report) = ending(&format!("{all} --demand {at_cap} --headroom 0%"), 0);
+    assert_eq!(record["purchase"]["label"], "fast", "not the volume that set the floor: {report}");
     let (record, report) =
         ending(&format!("{all} --require 'iops>20000' --quote q 5/month 1 --quote-iops Q=30,000"), 3);
     assert_eq!((&record["purchase"], &record["candidates"][3]["requirements"][0]["met"]), (&Value::Null, &json!(true)));

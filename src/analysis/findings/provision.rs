@@ -23,7 +23,7 @@ fn advice(record: &Record, tariff: &Tariff, chosen: Provision) -> Option<Finding
     let currency = tariff.currencies().next().or(record.price.as_ref().and_then(|price| price.currency.as_deref()));
     let space = provision::bytes(tariff, record).filter(|_| tariff.per_gib.is_some());
     let mut text = format!(
-        "Provision {}{} IOPS and {} MB/s. On the tariff \"{}\" that is {}{}, and carries this demand with {} of headroom.",
+        "Provision {}{} IOPS and {} MB/s. On the tariff \"{}\" that is {}{}, and has {} of headroom over the demand that was seen.",
         if need.is_floor { "at least " } else { "" },
         figure(chosen.iops),
         figure(chosen.mb_per_s),
@@ -33,12 +33,21 @@ fn advice(record: &Record, tariff: &Tariff, chosen: Provision) -> Option<Finding
         percent(demand::headroom(record))
     );
     match chosen.saving_per_month {
-        _ if need.is_floor => text += " The true demand may be much higher, so watch again afterwards.",
         Some(saving) if saving > 0.0 => text += &format!(" It saves {}.", monthly(saving, currency)),
+        Some(saving) if saving < 0.0 => text += &format!(" It costs {} more than now.", monthly(-saving, currency)),
         _ => {}
     }
-    if let Some(saving) = chosen.saving_per_month.filter(|&saving| saving < 0.0) {
-        text += &format!(" It costs {} more than now.", monthly(-saving, currency));
+    let watch = record.watch.as_ref()?;
+    if demand::slow(watch).is_some() || demand::long_stall(watch).is_some() {
+        text += " But first find out why the disk is slow: nothing here shows that provisioning would cure it.";
+    } else if need.is_floor {
+        text += " The true demand may be much higher, so watch again afterwards.";
+    } else if demand::has_trouble(watch) {
+        text += " That leaves out the time at the cap, which would take longer with less than you have now.";
+    } else if watch.against.is_none() {
+        text += " If the volume was at its cap, the true demand is higher.";
+    } else if !need.is_sure {
+        text += " Lower nothing until the doubt above is settled.";
     }
     if need.seconds < DAY_SECONDS {
         text += &format!(
@@ -46,12 +55,8 @@ fn advice(record: &Record, tariff: &Tariff, chosen: Provision) -> Option<Finding
             seconds_text(need.seconds)
         );
     }
-    let watch = record.watch.as_ref()?;
     if watch.devices.len() > 1 {
         text += " It is for one volume in place of all these devices.";
-    }
-    if watch.against.is_none() {
-        text += " If the volume was at its cap, the true demand is higher.";
     }
     Some(Finding::new("provision", text).with("topic", "Provision").with("is_floor", need.is_floor))
 }

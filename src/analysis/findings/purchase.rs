@@ -4,7 +4,7 @@ use crate::analysis::candidates::{checkup_of, currency, names};
 use crate::analysis::words::some_of;
 use crate::analysis::{demand, purchase};
 use crate::record::{Candidate, Finding, Purchase, Record};
-use crate::units::{figure, monthly, percent, seconds_text};
+use crate::units::{figure, listed, monthly, percent, seconds_text};
 
 /// The table has the rest.
 const MOST_EXPLAINED: usize = 3;
@@ -22,12 +22,16 @@ pub fn findings(record: &Record, chosen: Option<&Purchase>) -> Vec<Finding> {
 
 fn lead(record: &Record, names: &[String], chosen: Option<&Purchase>) -> Finding {
     let all = &record.candidates;
-    let test = match (record.run.requirements.is_empty(), record.run.demand.is_none()) {
-        (true, true) => "is fit",
-        (false, true) => "is fit and meets what you require",
-        (true, false) => "is fit and carries the demand",
-        (false, false) => "is fit, meets what you require and carries the demand",
-    };
+    let mut tests = vec!["is fit".to_string()];
+    if !record.run.requirements.is_empty() {
+        tests.push("meets what you require".into());
+    }
+    match &record.run.demand {
+        Some(need) if need.is_floor => tests.push("carries the demand that was seen, which is only a floor".into()),
+        Some(_) => tests.push("carries the demand".into()),
+        None => {}
+    }
+    let test = listed(tests);
     let suitable: Vec<String> =
         names.iter().zip(all).filter(|(_, one)| one.suits()).map(|(name, _)| name.clone()).collect();
     let Some(chosen) = chosen else {
@@ -48,7 +52,9 @@ fn lead(record: &Record, names: &[String], chosen: Option<&Purchase>) -> Finding
     } else {
         "the cheapest that"
     };
-    let text = format!("Buy {}{}: {which} {test}.", names[chosen.candidate], price.unwrap_or_default());
+    let is_older = checkup_of(&all[chosen.candidate]).is_some_and(|checkup| !checkup.judges_each_device());
+    let but = if is_older { ", by an older checkup that measured no writes" } else { "" };
+    let text = format!("Buy {}{}: {which} {test}{but}.", names[chosen.candidate], price.unwrap_or_default());
     Finding::new("purchase", text).with("label", &chosen.label).with("price_per_month", chosen.price_per_month)
 }
 
@@ -68,6 +74,8 @@ fn passed_over(all: &[Candidate], names: &[String], chosen: Option<&Purchase>) -
             format!("{name}{cheaper} is not fit: {why}.")
         } else if purchase::is_ruled_out(one) {
             format!("{name}{cheaper} falls short: {why}.")
+        } else if one.fit == Some(true) {
+            format!("{name}{cheaper} may fall short: {why}.")
         } else {
             format!("{name}{cheaper} is not known to be fit: {why}.")
         });
@@ -103,9 +111,6 @@ fn reservations(all: &[Candidate], names: &[String], index: usize) -> Option<Fin
             "Another checkup with this label and price was not fit: if it is the same product, do not buy it.".into(),
         );
     }
-    if !record.judges_each_device() {
-        sentences.push(format!("The checkup of {name} is from before writes were measured."));
-    }
     if record.soak.is_empty() {
         sentences.push(format!("Whether the rates of {name} last for hours was not checked."));
     }
@@ -115,12 +120,19 @@ fn reservations(all: &[Candidate], names: &[String], index: usize) -> Option<Fin
 fn needed(record: &Record) -> Option<Finding> {
     let need = record.run.demand.as_ref()?;
     let headroom = demand::headroom(record);
-    let floor = if need.is_floor { " The watched disk held it back, so the true demand is higher." } else { "" };
+    let floor = if need.is_floor {
+        " The watched disk held it back, so the true demand is higher."
+    } else if need.is_sure {
+        ""
+    } else {
+        " That watch does not show that its disk never held the demand back."
+    };
+    let [iops, mb_per_s] = need.with_headroom(headroom);
     let text = format!(
         "With {} of headroom the demand needs {} IOPS and {} MB/s, by a watch of {}.{floor}",
         percent(headroom),
-        figure(need.iops * (1.0 + headroom)),
-        figure(need.mb_per_s * (1.0 + headroom)),
+        figure(iops),
+        figure(mb_per_s),
         seconds_text(need.seconds)
     );
     Some(Finding::new("demand", text).with("is_floor", need.is_floor))

@@ -3,19 +3,13 @@
 use super::common::Answer;
 use super::provision;
 use crate::analysis::ability::other_volume;
-use crate::analysis::demand::{self, Spell};
+use crate::analysis::demand::{self, Doubt, LONG_READING, OFTEN, Spell};
 use crate::analysis::strain;
 use crate::analysis::words::{microseconds, times};
-use crate::record::{CapKind, Demand, Episode, Finding, Record, State, Watch};
+use crate::record::{CapKind, Demand, Episode, Finding, Quantity, Record, State, Watch};
 use crate::units::{counted, figure, listed, moment_text, percent, seconds_text};
 
-/// Queues in a smaller share of the readings are the daily life of any database.
-const OFTEN: f64 = 0.1;
 const MOSTLY: f64 = 0.5;
-/// Fewer requests a second than this are housekeeping.
-const IDLE_IOPS: f64 = 2.0;
-/// Readings from this length on hide peaks that users would feel.
-const LONG_READING: f64 = 10.0;
 
 pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
     let (watch, demand) = (record.watch.as_ref()?, record.demand.as_ref()?);
@@ -24,11 +18,15 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
         return None;
     }
     let mut verdicts = troubles(watch, demand);
-    if verdicts.is_empty() && watch.against.is_some() {
-        verdicts.push(room(watch, demand));
-    }
-    if let (Some(first), Some(_)) = (verdicts.first_mut(), other_volume(record)) {
-        first.text += " But that goes by a checkup which seems to be of another volume.";
+    let lesser = lesser_troubles(watch);
+    match verdicts.first_mut() {
+        Some(first) if other_volume(record).is_some() => {
+            first.text += " But that goes by a checkup which seems to be of another volume.";
+        }
+        None if watch.against.is_some() => {
+            verdicts.push(room(watch, demand, demand::doubt(record), !lesser.is_empty()))
+        }
+        _ => {}
     }
     answer.findings.extend(verdicts);
     answer.say(asked(record, demand));
@@ -39,7 +37,7 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
         let text = "To learn whether that is too much for the volume, give a checkup of it with --against.";
         answer.say(Finding::new("no-checkup", text));
     }
-    answer.findings.extend(lesser_troubles(watch));
+    answer.findings.extend(lesser);
     answer.say(unjudged(watch));
     answer.say(coverage(watch, demand));
     answer.findings.extend(provision::findings(record));
@@ -147,35 +145,43 @@ fn troubles(watch: &Watch, demand: &Demand) -> Vec<Finding> {
     found.into_iter().map(|(_, finding)| finding).collect()
 }
 
-/// Why a volume with room on the whole cannot be cleared.
-fn doubt(watch: &Watch, demand: &Demand) -> Option<String> {
-    let waited = Spell::worst(watch, &[State::Queued, State::Slow, State::Stalled]);
-    if let Some(spell) = waited.filter(|spell| spell.share >= OFTEN) {
-        let remedy = if watch.from_history { "Watch it live" } else { "Watch with --interval 100ms" };
-        return Some(format!(
-            "in {} of the readings requests waited longer than at the checkup, as they do in short bursts at the cap. \
-             {remedy} to see those",
-            percent(spell.share)
-        ));
+/// The rest of a sentence on why the disk cannot be ruled out, and what to do about that.
+fn doubt_text(watch: &Watch, doubt: &Doubt) -> String {
+    let closer_look = if watch.from_history { "Watch it live" } else { "Watch with --interval 100ms" };
+    match doubt {
+        Doubt::OtherVolume => "the checkup seems to be of another volume.".into(),
+        Doubt::Waits(spell) => format!(
+            "for {} of the time requests took {}, which is longer than at the checkup.{} Short bursts at the cap do that, and \
+             so does a slow disk. {closer_look} to tell which.",
+            percent(spell.share),
+            Quantity::LatencyUs.of(&spell.activity).map_or("seconds".into(), microseconds),
+            when(watch, spell.device, &[State::Queued, State::Slow])
+        ),
+        Doubt::UnjudgedDevice => "the checkup does not cover every device.".into(),
+        Doubt::BeyondCheckup => {
+            "it often did more than the checkup found that it can, so its caps are not known.".into()
+        }
+        Doubt::NearCap(share) => {
+            format!(
+                "it reached {} of its cap, counting reads and writes together, and shorter peaks were higher.",
+                percent(*share)
+            )
+        }
+        Doubt::Idle => "next to nothing was asked of it. Watch while the database is slow.".into(),
     }
-    if watch.devices.iter().any(|device| device.ability.is_none() && device.total().iops() >= IDLE_IOPS) {
-        return Some("the checkup does not cover every device".into());
-    }
-    if Spell::worst(watch, &[State::Beyond]).is_some_and(|spell| spell.share >= OFTEN) {
-        return Some("it often did more than the checkup found that it can, so its caps are not known".into());
-    }
-    if demand.iops?.p99 < IDLE_IOPS {
-        return Some("next to nothing was asked of it. Watch while the database is slow".into());
-    }
-    None
 }
 
-fn room(watch: &Watch, demand: &Demand) -> Finding {
-    let doubt = doubt(watch, demand);
+fn room(watch: &Watch, demand: &Demand, doubt: Option<Doubt>, has_lesser_troubles: bool) -> Finding {
+    let opening = if has_lesser_troubles { "Apart from the moments below, the" } else { "The" };
     let mut text = match &doubt {
-        Some(why) => format!("The volume had room on the whole, but this watch cannot rule the disk out: {why}."),
-        None => "The disk is not the cause: the volume has room, and is no slower than at its checkup.".into(),
+        Some(doubt) => {
+            format!("No cap was met for long, but this watch cannot rule the disk out: {}", doubt_text(watch, doubt))
+        }
+        None => format!("{opening} disk is not the cause: the volume has room, and is no slower than at its checkup."),
     };
+    if doubt.is_some() {
+        return Finding::new("disk-has-room", text).with("sure", false);
+    }
     if let [device] = &watch.devices[..]
         && let Some(ability) = &device.ability
     {
@@ -183,16 +189,13 @@ fn room(watch: &Watch, demand: &Demand) -> Finding {
         text += &format!(" It can do {} IOPS and {} MB/s.", figure(iops), figure(mb_per_s));
     }
     let total = watch.total();
-    if let Some(reads) = demand.read_latency_us
-        && doubt.is_none()
-        && total.busy_seconds >= MOSTLY * total.seconds
-    {
+    if let Some(latency) = demand.latency_us.filter(|_| total.busy_seconds >= MOSTLY * total.seconds) {
         text += &format!(
-            " A query that reads one page at a time still waits about {} for each, and more IOPS would not shorten that.",
-            microseconds(reads.p50)
+            " One scan or one writer by itself still waits {} for each request, and higher caps would not shorten that.",
+            microseconds(latency.p50)
         );
     }
-    Finding::new("disk-has-room", text).with("sure", doubt.is_none())
+    Finding::new("disk-has-room", text).with("sure", true)
 }
 
 fn asked(record: &Record, demand: &Demand) -> Option<Finding> {

@@ -3,7 +3,7 @@
 use crate::analysis::demand;
 use crate::analysis::words::{microseconds, times};
 use crate::record::{Activity, Finding, Quantity, Record};
-use crate::units::{figure, listed};
+use crate::units::{figure, listed, moment_text, seconds_text};
 
 /// Two watches of one load differ by less than this.
 const CHANGE: f64 = 1.2;
@@ -16,21 +16,22 @@ const IDLE_IOPS: f64 = 10.0;
 const IDLE_MB_PER_S: f64 = 0.5;
 /// With a queue of this length, a disk may well be at its cap.
 const LONG_QUEUE: f64 = 8.0;
-/// Requests that are this many times as large take longer on any disk.
-const LARGER: f64 = 2.0;
+/// History has one latency for reads and writes, so it tells nothing once the writes' share has moved by this much.
+const OTHER_MIX: f64 = 0.2;
+const TELL_WHICH: &str = "Watch it --against a checkup to tell which is the cause.";
 
 /// One kind of request, as both watches had it.
 struct Latencies {
     of: &'static str,
     before_us: f64,
     after_us: f64,
-    /// How many times as large they became.
+    /// How many times as large they became. A larger request takes longer on any disk.
     size_ratio: f64,
 }
 
 impl Latencies {
     fn have_risen(&self) -> bool {
-        self.after_us > SLOWER * self.before_us + SLACK_US
+        self.after_us > SLOWER * self.size_ratio.max(1.0) * self.before_us + SLACK_US
     }
 
     fn text(&self) -> String {
@@ -86,19 +87,33 @@ fn at_like_load(before: &Record, after: &Record) -> Option<Activity> {
     Some(Activity::in_turn(periods.filter(is_alike)))
 }
 
-/// One sentence on a later watch, against the first.
-pub fn finding((first_name, before): (&str, &Record), (name, after): (&str, &Record)) -> Option<Finding> {
+/// What changed from the earlier of two watches to the later, in whichever order they were given.
+pub fn finding(one: (&str, &Record), other: (&str, &Record)) -> Option<Finding> {
+    let start = |record: &Record| Some(record.watch.as_ref()?.bounds()?.0);
+    let [(first_name, before), (name, after)] =
+        if start(one.1)? <= start(other.1)? { [one, other] } else { [other, one] };
     let (then, now) = (before.watch.as_ref()?.total(), after.watch.as_ref()?.total());
     let [grown, fallen] = changes(before, after)?;
     let alike = latencies(&then, &at_like_load(before, after)?);
-    let risen = alike.iter().find(|own| own.have_risen() && own.size_ratio < LARGER);
+    let risen = alike.iter().find(|own| own.have_risen());
     let is_at_cap = after.demand.as_ref()?.at_cap.as_ref().is_some_and(|cap| cap.share >= 0.5);
     // At a cap, more demand shows only as a longer queue, just as a slower disk would.
     let may_be_at_cap = grown.is_empty() && fallen.is_empty() && then.wait_seconds >= LONG_QUEUE * then.seconds;
     let is_known_slow = after.watch.as_ref().and_then(demand::slow).is_some();
     let growth = listed(grown.iter().cloned());
 
+    let stall = |record: &Record| demand::long_stall(record.watch.as_ref()?);
+    let new_stall = stall(after).filter(|_| stall(before).is_none());
+    let is_other_mix = then.reads.and(now.reads).is_none()
+        && (then.write_share_of_bytes() - now.write_share_of_bytes()).abs() > OTHER_MIX;
+
     let (code, text) = match risen {
+        _ if new_stall.is_some() => {
+            ("disk-slowed", format!("the disk slowed: it stood still for {}.", seconds_text(new_stall?.seconds())))
+        }
+        Some(waits) if is_other_mix && !is_known_slow => {
+            ("undecided", format!("{}, but the share of writes changed too. {TELL_WHICH}", waits.text()))
+        }
         Some(waits) if is_at_cap => {
             ("demand-grew", format!("the demand grew: the volume is at its cap, so {}.", waits.text()))
         }
@@ -106,7 +121,7 @@ pub fn finding((first_name, before): (&str, &Record), (name, after): (&str, &Rec
             "undecided",
             format!(
                 "{}, at the same rates and with a long queue. Either the disk slowed, or it is at its cap and the demand \
-                 grew. Watch it --against a checkup to tell which.",
+                 grew. {TELL_WHICH}",
                 waits.text()
             ),
         ),
@@ -126,7 +141,10 @@ pub fn finding((first_name, before): (&str, &Record), (name, after): (&str, &Rec
             let overall = latencies(&then, &now);
             let disk = match overall.iter().find(|own| own.have_risen()) {
                 _ if is_known_slow => "The disk is slower than at its checkup, too.".into(),
-                Some(waits) => format!("With that load {}, which does not show that the disk slowed.", waits.text()),
+                Some(waits) if is_at_cap => format!("That fills the volume, so {}.", waits.text()),
+                Some(waits) => {
+                    format!("Now {}: that load may fill the volume, or the disk slowed too. {TELL_WHICH}", waits.text())
+                }
                 None if overall.is_empty() => "There were too few requests to compare the disk's speed.".into(),
                 None => "The disk is no slower.".into(),
             };
@@ -139,5 +157,9 @@ pub fn finding((first_name, before): (&str, &Record), (name, after): (&str, &Rec
             }
         }
     };
-    Some(Finding::new(code, format!("From {first_name} to {name}, {text}")).with("label", &after.label))
+    let [first_start, later_start] = [start(before)?, start(after)?].map(moment_text);
+    Some(
+        Finding::new(code, format!("From {first_name} ({first_start}) to {name} ({later_start}), {text}"))
+            .with("label", &after.label),
+    )
 }

@@ -5,7 +5,7 @@ use crate::exit::{refusal, refuse};
 use crate::experiment::lab::Lab;
 use crate::host::storage::Filesystem;
 use crate::host::sysstat::History;
-use crate::record::{self, DiskFacts, FilesystemFacts, Machine, Reading, Record, Watch};
+use crate::record::{self, Activity, DiskFacts, FilesystemFacts, Machine, Reading, Record, Watch};
 use crate::units::size_text;
 use crate::{interrupt, limits};
 use anyhow::Result;
@@ -33,6 +33,12 @@ fn wanted_names(filesystems: &[FilesystemFacts], device: Option<&str>) -> Vec<Ve
     }
     let disks = filesystems.iter().flat_map(|filesystem| &filesystem.devices);
     disks.map(|disk| [Some(disk.name.clone()), disk.mapper_name.clone()].into_iter().flatten().collect()).collect()
+}
+
+/// History has no count of requests in flight, but a disk that hangs stays busy and finishes nothing.
+fn reading(activity: Activity) -> Reading {
+    let stood_still = activity.requests < 1.0 && activity.busy_seconds >= 0.95 * activity.seconds;
+    Reading { activity, in_flight: None, stood_still }
 }
 
 /// `filesystems` is empty where no PATH was given.
@@ -78,7 +84,7 @@ pub fn read(
     let mut gathering = Gathering::new(&lab.record, watch, checkup)?;
     let mut readings = Vec::new();
     for moment in &moments {
-        let mut disks = moment.disks.iter().map(|&activity| Reading { activity, ..Reading::default() });
+        let mut disks = moment.disks.iter().map(|&activity| reading(activity));
         readings.clear();
         for filesystem in &facts {
             readings.push(together(disks.by_ref().take(filesystem.devices.len())));

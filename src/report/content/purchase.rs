@@ -23,7 +23,9 @@ fn outcome(record: &Record, index: usize) -> String {
     if !candidate.suits() {
         return purchase::objections(candidate).join("; ");
     }
-    let Some(Some(chosen)) = &record.purchase else { return "passes every rule".into() };
+    let is_whole = checkup_of(candidate).is_some_and(Record::judges_each_device);
+    let passes = if is_whole { "passes every rule" } else { "passes, with no writes measured" };
+    let Some(Some(chosen)) = &record.purchase else { return passes.into() };
     let choice = match (candidate.price_per_month, chosen.price_per_month) {
         _ if index == chosen.candidate => "buy it".into(),
         (Some(own), Some(least)) if own > least => {
@@ -32,7 +34,7 @@ fn outcome(record: &Record, index: usize) -> String {
         (Some(_), _) => "costs the same, with no more IOPS".into(),
         (None, _) => "has no price".into(),
     };
-    format!("passes every rule; {choice}")
+    format!("{passes}; {choice}")
 }
 
 fn table(record: &Record, indexes: &[usize]) -> Block {
@@ -41,7 +43,7 @@ fn table(record: &Record, indexes: &[usize]) -> Block {
     let shown = || indexes.iter().map(|&index| &all[index]);
     let mut table = Table::new("", indexes.iter().map(|&index| names[index].clone()))
         .column("verdict", shown().map(|one| Some(verdict(one).into())))
-        .column("a month", shown().map(|one| Some(money(one.price_per_month?, currency(all)))))
+        .column("monthly", shown().map(|one| Some(money(one.price_per_month?, currency(all)))))
         .column("why", indexes.iter().map(|&index| Some(outcome(record, index))));
     table.marks = shown().map(|one| one.fit).collect();
     Block::Table(table.prose())

@@ -1,7 +1,7 @@
 //! The evidence of `watch`: each figure of the demand, and its course.
 
 use crate::analysis::strain;
-use crate::record::{Candidate, Period, Quantity, Record, Spread, Watch};
+use crate::record::{Candidate, Period, Quantity, Record, Spread, State, Watch};
 use crate::report::document::{Block, Chart, Section, Table, Timeline};
 use crate::units::{figure, moment_text};
 
@@ -84,13 +84,14 @@ fn courses(watch: &Watch) -> Vec<Section> {
         _ => None,
     };
     let means = |quantity: Quantity| line(watch, |period| Some(scaled(quantity, quantity.of(&period.activity)?)));
+    let troubles = watch.episodes.iter().filter(|episode| episode.state != State::Queued);
     let chart = |unit, mut lines: Vec<(&'static str, Vec<(f64, f64)>)>, cap: Option<f64>| {
         lines.retain(|(_, points)| points.iter().any(|point| point.1 > 0.0));
         Block::Chart(Chart::Timeline(Timeline {
             seconds: end - start,
             unit,
             lines,
-            spans: watch.episodes.iter().map(|episode| (episode.start - start, episode.seconds())).collect(),
+            spans: troubles.clone().map(|episode| (episode.start - start, episode.seconds())).collect(),
             spans_name: "at its cap, slow or stalled",
             ceiling: cap.map(|cap| ("the cap", cap)),
         }))

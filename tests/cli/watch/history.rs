@@ -47,6 +47,38 @@ fn a_history_gets_each_of_the_three_answers() {
 }
 
 #[test]
+fn trouble_is_never_cleared_for_being_a_small_share_of_the_time() {
+    let for_ten_minutes = |load: (f64, f64)| move |second: u64| if second == 6000 { load } else { (500.0, 1.5) };
+    let (record, report) = judged(for_ten_minutes((3990.0, 30.0)));
+    assert_eq!(
+        (&record["findings"][0]["code"], &finding(&record, "demand")["is_floor"]),
+        (&"disk-at-cap".into(), &false.into())
+    );
+    assert_has(&report, "for 0.7% of the time");
+    assert_eq!(judged(for_ten_minutes((500.0, 200.0))).0["findings"][0]["code"], "disk-slower");
+    assert_has(&judged(|_| (3500.0, 1.9)).1, "cannot rule the disk out: it reached 8");
+
+    let dir = Dir::new();
+    let edited = |edit: fn(&mut Value)| {
+        let mut history: Value = serde_json::from_str(&day(0, 600, 1, |_| (500.0, 1.5))).unwrap();
+        edit(&mut history["sysstat"]["hosts"][0]["statistics"][9]["disk"][0]);
+        let file = dir.write("h.json", history.to_string());
+        let tariff = dir.write("t.toml", "per-iops = \"0.001/month\"");
+        seqscan(&format!("watch --from {file} --against {CHECKUP} --tariff {tariff} --price 80/month"))
+            .record_and_report()
+    };
+    let (hung, _) = edited(|disk| (disk["tps"], disk["util-percent"]) = (0.into(), 100.into()));
+    assert_eq!(
+        (&hung["findings"][0]["stall_seconds"], &hung["tariff"]["saving_per_month"]),
+        (&600.0.into(), &Value::Null)
+    );
+    let (bursts, report) =
+        edited(|disk| (disk["wkB"], disk["await"], disk["util-percent"]) = (4000.into(), 45.into(), 100.into()));
+    assert_eq!(bursts["findings"][0]["sure"], false);
+    assert!(has(&report, "requests took 45 ms") && has(&report, "Lower nothing"), "{report}");
+}
+
+#[test]
 fn days_are_joined_in_any_order_and_a_missing_one_is_a_gap() {
     let dir = Dir::new();
     let file = |number: u64| dir.write(&format!("{number}.json"), day(number, 600, 2, |_| (100.0, 1.0)));
@@ -130,7 +162,7 @@ fn two_watches_show_whether_the_demand_grew_or_the_disk_slowed() {
     let before = watched(&dir, "before", "", |_| (500.0, 2.0));
     for (load, code, part) in [
         ((1500.0, 2.0), "demand-grew", "from 500 to 1,500 IOPS"),
-        ((3900.0, 20.0), "demand-grew", "does not show that the disk slowed"),
+        ((3900.0, 20.0), "demand-grew", "may fill the volume, or the disk slowed too"),
         ((500.0, 8.0), "disk-slowed", "took 8 ms, against 2 ms"),
         ((125.0, 8.0), "disk-slowed", "The demand did not grow"),
         ((520.0, 2.1), "no-change", "The disk is no slower"),
@@ -140,6 +172,9 @@ fn two_watches_show_whether_the_demand_grew_or_the_disk_slowed() {
         assert_eq!(record["findings"][0]["code"], code, "{report}");
         assert_has(&report, part);
     }
+    let later = dir.write("later.sadf", day(30, 600, 1, |_| (1500.0, 2.0)));
+    seqscan(&format!("watch --from {later} --json {dir}/later.json")).succeeds();
+    assert_eq!(seqscan(&format!("compare {dir}/later.json {before}")).record()["findings"][0]["code"], "demand-grew");
     let queued = [20.0, 40.0].map(|ms| watched(&dir, &format!("q{ms}"), "", |_| (3990.0, ms)));
     assert_has(&seqscan(&format!("compare {}", queued.join(" "))).succeeds().out, "Either the disk slowed, or");
     seqscan(&format!("compare {before} {CHECKUP}")).refuses("give it with --demand");
