@@ -77,7 +77,7 @@ fn a_request_that_hangs_is_seen_though_no_time_grows() {
 
 #[test]
 fn anyone_can_watch_a_data_directory_with_no_io_until_ctrl_c() {
-    let (data, wal) = (need!(Disk::new(0)), need!(Disk::new(0)));
+    let (data, wal) = (need!(Disk::new(32)), need!(Disk::new(32)));
     let dir = Dir::new();
     sh(&format!(
         "chmod 777 {dir}; cd {data}; mkdir base pg_tblspc; echo 18 >PG_VERSION; ln -s {wal} pg_wal; sync -f ."
