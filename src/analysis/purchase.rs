@@ -118,7 +118,7 @@ pub fn objections(candidate: &Candidate) -> Vec<String> {
     clauses.extend(candidate.shortfalls.iter().cloned());
     if candidate.fit.is_none() {
         clauses.push(match rules {
-            Some(_) => "its checkup cannot tell whether it is fit".into(),
+            Some(_) => "its checkup could not judge every rule".into(),
             None => "it has had no checkup".into(),
         });
     }

@@ -72,7 +72,7 @@ fn requirements_and_a_demand_narrow_the_choice() {
     assert_has(&report, "you require over 20,000 IOPS of random reads, and it has 3,99");
 
     let live = copy_of(CHECKUP, &dir, "live", |record| drop_parts(record, &["write-rates", "writes-again"]));
-    assert_has(&ending(&format!("compare {live} --require 'iops>10'"), 3).1, "cannot tell whether it is fit");
+    assert_has(&ending(&format!("compare {live} --require 'iops>10'"), 3).1, "could not judge every rule");
     seqscan(&format!("{all} --demand {CHECKUP}")).refuses("holds no demand");
     seqscan(&format!("{all} --quote-iops plain=5")).refuses("there is no quote");
 }

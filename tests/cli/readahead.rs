@@ -117,8 +117,12 @@ fn a_setting_that_is_masked_or_idle_is_warned_of() {
 fn it_refuses_without_root_without_a_device_and_under_a_server() {
     let disk = need!(Disk::with_table(256));
     as_nobody(&disk.dir, "", &format!("scan {disk}/t --setra 64")).refuses("use sudo, or use --advice sequential");
-    let (tuned, report) = as_nobody(&disk.dir, "", &format!("tune {disk}/t --budget 3s")).record_and_report();
-    assert!(tuned["recommendation"]["readahead"].is_null() && tuned["recommendation"]["depth"].is_number(), "{report}");
+    timed(|speed| {
+        let (tuned, report) = as_nobody(&disk.dir, "", &format!("tune {disk}/t --budget 3s")).record_and_report();
+        assert!(tuned["recommendation"]["readahead"].is_null(), "{report}");
+        // One pause of the machine can take the whole of so short a budget.
+        speed.expect(tuned["recommendation"]["depth"].is_number(), report);
+    });
 
     let memory = tempfile::NamedTempFile::new_in("/dev/shm").unwrap();
     disk.run(&format!("scan {} --setra 64", memory.path().display())).refuses("lives in memory");

@@ -111,9 +111,12 @@ fn bench_climbs_its_ladder_on_a_sample_and_removes_it() {
     let rungs: Vec<_> = cases(&record).iter().map(|case| case["name"].as_str().unwrap()).collect();
     assert_eq!(rungs[..5], ["read-8k", "read-large", "uring-buffered", "read-direct", "uring-direct"]);
     assert!(trials(&record).iter().all(|trial| trial["pages"] == 6144));
-    for part in
-        ["io_uring", "Keeping several reads in flight", "At $6,000, each MB/s costs", "No bad page among 6,144 pages"]
-    {
+    for part in [
+        "io_uring",
+        "Keeping several reads in flight",
+        "At $167 a month ($6,000 over 3 years), each MB/s costs",
+        "No bad page among 6,144 pages",
+    ] {
         assert_has(&report, part);
     }
     assert!(report.lines().all(|line| line.chars().count() <= 80) && !report.contains('\x1b'), "{report}");

@@ -92,7 +92,7 @@ fn a_gate_passes_a_second_checkup_of_the_same_volume_and_fails_a_slower_one() {
         let slower = gate("fewer");
         assert!(matches!(slower.status, Some(0 | 3)), "{}", slower.err);
         speed.expect(slower.status == Some(3), &slower.out);
-        speed.says(&slower.out, "For random reads, buy first:");
+        speed.says(&slower.out, "fewer is not fit: random reads reach only");
     });
 }
 
