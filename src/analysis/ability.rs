@@ -1,7 +1,7 @@
 //! What a checkup tells a watch: what each device can do, and whether it is of the same volume.
 
 use super::checkup::standings;
-use super::rules::{Answer, Doubt, Load};
+use super::rules::Load;
 use crate::record::{Ability, Baseline, Code, DiskFacts, FilesystemFacts, Record, Role};
 use crate::units::{listed, size_text};
 
@@ -17,8 +17,7 @@ pub fn baseline(checkup: &Record) -> Baseline {
 fn rate(checkup: &Record, load: Load, device: Option<&str>) -> Option<f64> {
     let standings = standings(checkup, load);
     let own = standings.iter().find(|standing| standing.device.is_none() || standing.device.as_deref() == device)?;
-    let is_the_disks = !matches!(own.judged.answer, Answer::CannotTell(Doubt::Cached | Doubt::Unwritten));
-    Some(own.judged.held.rate.mean).filter(|&rate| is_the_disks && rate > 0.0)
+    Some(own.judged.held.rate.mean).filter(|&rate| !own.judged.answer.is_not_the_disks() && rate > 0.0)
 }
 
 /// What one of a checkup's devices can do. `None` if its reads were not measured.
@@ -62,7 +61,7 @@ fn difference(then: &FilesystemFacts, now: &FilesystemFacts) -> Option<String> {
     then.devices.iter().zip(&now.devices).find_map(|(then, now)| disk_difference(then, now))
 }
 
-/// The ability of each watched filesystem. One that the checkup does not have gets its first device's, if none is there.
+/// The ability of each watched filesystem. If the checkup has none of them, the first is held to the checkup's first.
 pub fn of(checkup: &Record, watched: &[FilesystemFacts]) -> Vec<Option<Ability>> {
     let measured = &checkup.machine.filesystems;
     let mut twins: Vec<Option<&FilesystemFacts>> =

@@ -68,6 +68,11 @@ pub fn names(all: &[Candidate]) -> Vec<String> {
     names
 }
 
+/// The names of the candidates that are `wanted`.
+pub fn names_of(all: &[Candidate], wanted: impl Fn(&Candidate) -> bool) -> Vec<String> {
+    names(all).into_iter().zip(all).filter(|(_, one)| wanted(one)).map(|(name, _)| name).collect()
+}
+
 pub fn currency(all: &[Candidate]) -> Option<&str> {
     all.iter().find_map(|one| one.stated_price.as_ref()?.currency.as_deref())
 }

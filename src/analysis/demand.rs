@@ -15,7 +15,7 @@ const AT_CAP_SHARE: f64 = 0.01;
 const SLOW_SHARE: f64 = 0.05;
 /// Trouble has to last this long to be the answer, or for half of a watch that is shorter.
 const FEWEST_SECONDS: f64 = 3.0;
-/// This long without a break is the answer too, however small a share of a month it is.
+/// An episode of this length is the answer too, however small a share of a month it is.
 const LONG_EPISODE: f64 = 60.0;
 /// Queues in a smaller share of the readings are the daily life of any database.
 pub const OFTEN: f64 = 0.1;

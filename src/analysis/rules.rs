@@ -108,6 +108,11 @@ pub enum Answer {
 }
 
 impl Answer {
+    /// Whether the figure came from a cache, or from blocks that were never written.
+    pub fn is_not_the_disks(&self) -> bool {
+        matches!(self, Self::CannotTell(Doubt::Cached | Doubt::Unwritten))
+    }
+
     pub fn met(&self) -> Option<bool> {
         match self {
             Self::Met => Some(true),

@@ -8,7 +8,7 @@ use anyhow::Result;
 use std::path::Path;
 
 /// A disk's counters, since it appeared.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Look {
     pub reads: u64,
     pub read_sectors: u64,
@@ -27,7 +27,12 @@ pub struct Look {
 impl Look {
     /// `disk` is a directory of sysfs.
     pub fn at(disk: &Path) -> Option<Self> {
-        let look = Self::parse(&read_value::<String>(disk.join("stat"))?)?;
+        Self::parse(&read_value::<String>(disk.join("stat"))?)
+    }
+
+    /// The same, without the flushes of a disk that does not count them. Finding that out takes another system call.
+    pub fn with_true_flushes(disk: &Path) -> Option<Self> {
+        let look = Self::at(disk)?;
         Some(Self { flushes: look.flushes.filter(|_| !is_stacked(disk)), ..look })
     }
 

@@ -34,6 +34,13 @@ pub fn paths_in(directory: impl AsRef<Path>) -> Vec<PathBuf> {
     }
 }
 
+/// The entries of a data directory that may lead to other devices.
+pub fn places_in(data: &Path) -> Vec<PathBuf> {
+    let mut places = paths_in(data.join("pg_tblspc"));
+    places.extend([data.join("base"), data.join("pg_wal")]);
+    places
+}
+
 /// The bracketed word of a list such as `none [mq-deadline] kyber`.
 fn read_selected(path: impl AsRef<Path>) -> Option<String> {
     let list: String = read_value(path)?;

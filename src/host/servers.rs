@@ -1,6 +1,6 @@
 //! Finds the running PostgreSQL servers, and which files and devices are theirs.
 
-use super::paths_in;
+use super::places_in;
 use super::storage::Filesystem;
 use crate::dataset::{FileId, id_at, layout};
 use procfs::process::Process;
@@ -50,9 +50,7 @@ impl Server {
         let data = if layout::is_data_directory(&cwd) { Some(cwd) } else { None };
         let mut paths = Vec::new();
         if let Some(data) = &data {
-            let mut links = paths_in(data.join("pg_tblspc"));
-            links.extend([data.join("base"), data.join("pg_wal")]);
-            for link in links {
+            for link in places_in(data) {
                 // An absolute link starts from the server's root, which in a container is not ours.
                 if let Ok(target) = link.read_link()
                     && let Ok(below_root) = target.strip_prefix("/")

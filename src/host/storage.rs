@@ -99,8 +99,7 @@ impl Filesystem {
 
     /// The size of its disks together, if it has any.
     pub fn disk_bytes(&self) -> Option<u64> {
-        let sizes = self.disks.iter().filter_map(|disk| read_value::<u64>(disk.join("size")));
-        sizes.reduce(u64::saturating_add).map(|sectors| sectors * SECTOR)
+        self.disks.iter().filter_map(|disk| size_of_disk(disk)).reduce(u64::saturating_add)
     }
 
     pub fn is_memory(&self) -> bool {
@@ -117,7 +116,7 @@ impl Filesystem {
             if read_value::<String>(disk.join("queue/write_cache"))? != "write back" {
                 return None;
             }
-            flushes += Look::at(disk)?.flushes?;
+            flushes += Look::with_true_flushes(disk)?.flushes?;
         }
         Some(flushes)
     }
@@ -196,12 +195,16 @@ impl Filesystem {
     }
 }
 
+fn size_of_disk(disk: &Path) -> Option<u64> {
+    read_value::<u64>(disk.join("size")).map(|sectors| sectors.saturating_mul(SECTOR))
+}
+
 fn disk_facts(disk: &Path) -> DiskFacts {
     let queue = |name: &str| read_value::<u64>(disk.join("queue").join(name));
     DiskFacts {
         name: disk.file_name().unwrap_or_default().to_string_lossy().into(),
         model: read_value(disk.join("device/model")),
-        bytes: read_value::<u64>(disk.join("size")).map(|sectors| sectors.saturating_mul(SECTOR)),
+        bytes: size_of_disk(disk),
         mapper_name: read_value(disk.join("dm/name")),
         identity: ["md/uuid", "wwid", "device/wwid", "serial"].into_iter().find_map(|attribute| {
             // udev would take other characters for a pattern, or for the end of the value.

@@ -146,7 +146,8 @@ pub struct History {
     moments: Vec<Moment>,
 }
 
-fn median(mut values: Vec<f64>) -> Option<f64> {
+/// Of two middle values it takes the lower, since their mean could be half of a gap.
+fn lower_median(mut values: Vec<f64>) -> Option<f64> {
     values.sort_by(f64::total_cmp);
     values.get(values.len().saturating_sub(1) / 2).copied()
 }
@@ -193,7 +194,7 @@ impl History {
             self.boots.insert(restart.boot.seconds()? as u64);
         }
         let intervals = host.statistics.iter().filter_map(|entry| entry.timestamp.as_ref()?.interval);
-        let usual = median(intervals.filter(|&seconds| seconds > 0).map(f64::from).collect()).unwrap_or(0.0);
+        let usual = lower_median(intervals.filter(|&seconds| seconds > 0).map(f64::from).collect()).unwrap_or(0.0);
         for entry in host.statistics.iter().filter(|entry| !entry.disk.is_empty()) {
             let Some((stamp, seconds)) = entry.timestamp.as_ref().and_then(|stamp| Some((stamp, stamp.interval?)))
             else {
@@ -268,7 +269,7 @@ impl History {
             covered = moment.end;
             true
         });
-        let usual = median(moments.iter().map(|moment| moment.seconds).collect());
+        let usual = lower_median(moments.iter().map(|moment| moment.seconds).collect());
         Ok((moments, usual.ok_or("the history has no whole reading of the device; give a file that covers more time")?))
     }
 }

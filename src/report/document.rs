@@ -121,7 +121,6 @@ pub enum Chart {
 }
 
 /// Values over time. Each point is a time in seconds and a value, and a value that is NaN breaks its line.
-#[derive(Default)]
 pub struct Timeline {
     pub seconds: f64,
     pub unit: &'static str,

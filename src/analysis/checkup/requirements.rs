@@ -3,7 +3,7 @@
 use super::dips::deepest_dip;
 use super::figure;
 use super::standing::{holds_data, standings};
-use crate::analysis::rules::{Answer, Doubt, Load, WAL_P99_US};
+use crate::analysis::rules::{Answer, Load, WAL_P99_US};
 use crate::analysis::soak::{self, Together};
 use crate::analysis::summary::read_from_storage;
 use crate::analysis::{standstills, wal};
@@ -27,8 +27,7 @@ impl Known {
 
 fn rate(record: &Record, load: Load) -> Known {
     let standings = standings(record, load);
-    let is_not_the_disks = |answer: &Answer| matches!(answer, Answer::CannotTell(Doubt::Cached | Doubt::Unwritten));
-    if standings.iter().any(|standing| is_not_the_disks(&standing.judged.answer) || !holds_data(record, standing)) {
+    if standings.iter().any(|standing| standing.judged.answer.is_not_the_disks() || !holds_data(record, standing)) {
         return Known::default();
     }
     let Some(rate) = figure(record, load) else { return Known::default() };

@@ -3,8 +3,8 @@
 use super::common::Answer;
 use super::{purchase, watches};
 use crate::analysis::candidates::{
-    self, checkup_of, currency, had_device_error, headline_case, is_slower, margin, names, newly_stalls, ranked, rates,
-    untestable,
+    self, checkup_of, currency, had_device_error, headline_case, is_slower, margin, names, names_of, newly_stalls,
+    ranked, rates, untestable,
 };
 use crate::analysis::measures::{self, Measure};
 use crate::analysis::purchase::is_ruled_out;
@@ -58,11 +58,6 @@ pub fn answer(record: &Record, answer: &mut Answer) -> Option<()> {
         answer.say(Finding::new("quoted", "A quoted figure is a vendor's claim, not a measurement."));
     }
     Some(())
-}
-
-/// The names of the candidates that are `wanted`.
-fn names_of(all: &[Candidate], wanted: impl Fn(&Candidate) -> bool) -> Vec<String> {
-    names(all).into_iter().zip(all).filter(|(_, one)| wanted(one)).map(|(name, _)| name).collect()
 }
 
 /// `is_settled` says that one purchase has been advised, or none, so that these sentences advise no other.

@@ -1,6 +1,6 @@
 //! `compare` on checkups: the one volume to buy, and why no cheaper one will do.
 
-use crate::analysis::candidates::{checkup_of, currency, names};
+use crate::analysis::candidates::{checkup_of, currency, names, names_of};
 use crate::analysis::words::some_of;
 use crate::analysis::{demand, purchase};
 use crate::record::{Candidate, Finding, Purchase, Record};
@@ -14,7 +14,7 @@ pub fn findings(record: &Record, chosen: Option<&Purchase>) -> Vec<Finding> {
     let names = names(all);
     let mut findings = vec![lead(record, &names, chosen)];
     findings.extend(passed_over(all, &names, chosen));
-    findings.extend(unpriced(all, &names, chosen));
+    findings.extend(unpriced(all, chosen));
     findings.extend(chosen.and_then(|chosen| reservations(all, &names, chosen.candidate)));
     findings.extend(needed(record));
     findings
@@ -32,8 +32,7 @@ fn lead(record: &Record, names: &[String], chosen: Option<&Purchase>) -> Finding
         None => {}
     }
     let test = listed(tests);
-    let suitable: Vec<String> =
-        names.iter().zip(all).filter(|(_, one)| one.suits()).map(|(name, _)| name.clone()).collect();
+    let suitable = names_of(all, Candidate::suits);
     let Some(chosen) = chosen else {
         let text = if !suitable.is_empty() {
             format!("Each of {} {test}: to choose, give their prices with --price LABEL=PRICE.", some_of(suitable))
@@ -87,10 +86,9 @@ fn passed_over(all: &[Candidate], names: &[String], chosen: Option<&Purchase>) -
     if sentences.is_empty() { None } else { Some(Finding::new("passed-over", sentences.join(" "))) }
 }
 
-fn unpriced(all: &[Candidate], names: &[String], chosen: Option<&Purchase>) -> Option<Finding> {
+fn unpriced(all: &[Candidate], chosen: Option<&Purchase>) -> Option<Finding> {
     chosen?.price_per_month?;
-    let lacks_a_price = |(_, one): &(&String, &Candidate)| one.suits() && one.price_per_month.is_none();
-    let lacking: Vec<String> = names.iter().zip(all).filter(lacks_a_price).map(|(name, _)| name.clone()).collect();
+    let lacking = names_of(all, |one| one.suits() && one.price_per_month.is_none());
     if lacking.is_empty() {
         return None;
     }

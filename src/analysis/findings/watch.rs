@@ -172,16 +172,14 @@ fn doubt_text(watch: &Watch, doubt: &Doubt) -> String {
 }
 
 fn room(watch: &Watch, demand: &Demand, doubt: Option<Doubt>, has_lesser_troubles: bool) -> Finding {
-    let opening = if has_lesser_troubles { "Apart from the moments below, the" } else { "The" };
-    let mut text = match &doubt {
-        Some(doubt) => {
-            format!("No cap was met for long, but this watch cannot rule the disk out: {}", doubt_text(watch, doubt))
-        }
-        None => format!("{opening} disk is not the cause: the volume has room, and is no slower than at its checkup."),
-    };
-    if doubt.is_some() {
+    if let Some(doubt) = doubt {
+        let text =
+            format!("No cap was met for long, but this watch cannot rule the disk out: {}", doubt_text(watch, &doubt));
         return Finding::new("disk-has-room", text).with("sure", false);
     }
+    let opening = if has_lesser_troubles { "Apart from the moments below, the" } else { "The" };
+    let mut text =
+        format!("{opening} disk is not the cause: the volume has room, and is no slower than at its checkup.");
     if let [device] = &watch.devices[..]
         && let Some(ability) = &device.ability
     {

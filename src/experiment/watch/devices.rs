@@ -2,7 +2,7 @@
 
 use crate::dataset::layout;
 use crate::exit::{refusal, refuse};
-use crate::host::paths_in;
+use crate::host::places_in;
 use crate::host::storage::Filesystem;
 use crate::limits;
 use crate::schedule::Observer;
@@ -33,9 +33,7 @@ pub fn under(path: &Path, observer: &mut dyn Observer) -> Result<Vec<Filesystem>
     }
     let mut found = vec![own];
     if layout::is_data_directory(path) {
-        let mut places = vec![path.join("base"), path.join("pg_wal")];
-        places.extend(paths_in(path.join("pg_tblspc")));
-        for place in places {
+        for place in places_in(path) {
             match Filesystem::of(&place) {
                 Ok(other) if found.iter().any(|known| known.disks == other.disks) => {}
                 Ok(other) if !other.disks.is_empty() => found.push(other),

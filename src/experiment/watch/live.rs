@@ -19,7 +19,7 @@ const SAVE_EVERY: Duration = Duration::from_secs(60);
 fn look_at(filesystems: &[Filesystem]) -> Result<Vec<Vec<Look>>> {
     let gone = |filesystem: &Filesystem| format!("the device under {} has gone", filesystem.mount_point.display());
     let of = |filesystem: &Filesystem| {
-        filesystem.disks.iter().map(|disk| Look::at(disk).with_context(|| gone(filesystem))).collect()
+        filesystem.disks.iter().map(|disk| Look::with_true_flushes(disk).with_context(|| gone(filesystem))).collect()
     };
     filesystems.iter().map(of).collect()
 }

@@ -87,12 +87,17 @@ fn tick(value: &f64) -> String {
     if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.').into() } else { text }
 }
 
+/// `top` is that of the y axis.
+fn key_of_ceiling(name: &str, level: f64, unit: &str, top: f64) -> Key {
+    let (mark, place) = if level < top { ("╌╌", "") } else { ("↑", ", above the chart") };
+    key(INK, mark, &format!("{name}: {} {unit}{place}", figure(level)))
+}
+
 fn legend_of_curves(curves: &Curves) -> Vec<Key> {
     let mut legend: Vec<Key> =
         curves.lines.iter().zip(SERIES).map(|((name, _), (colour, mark))| key(colour, mark, name)).collect();
     if let Some((name, level)) = &curves.ceiling {
-        let (mark, place) = if *level < top_of(curves) { ("╌╌", "") } else { ("↑", ", above the chart") };
-        legend.push(key(INK, mark, &format!("{name}: {} {}{place}", figure(*level), curves.unit)));
+        legend.push(key_of_ceiling(name, *level, &curves.unit, top_of(curves)));
     }
     legend
 }
@@ -108,9 +113,7 @@ fn legend_of_timeline(content: &Timeline) -> Vec<Key> {
     let mut legend: Vec<Key> =
         content.lines.iter().zip(LINE_COLOURS).map(|((name, _), colour)| key(colour, "━", name)).collect();
     if let Some((name, level)) = content.ceiling {
-        let (mark, place) =
-            if level < top_of_timeline(content) { ("╌╌", "") } else { ("↑", ", above the chart") };
-        legend.push(key(INK, mark, &format!("{name}: {} {}{place}", figure(level), content.unit)));
+        legend.push(key_of_ceiling(name, level, content.unit, top_of_timeline(content)));
     }
     if !content.spans.is_empty() {
         legend.push(key(RED, "▮", content.spans_name));
