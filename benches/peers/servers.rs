@@ -131,7 +131,7 @@ pub fn advice_helps(bench: &Bench, table_mib: u64) -> Result<Vec<Row>> {
     cluster.restart(&format!("include '{conf}'"));
     let after = real_mb_per_s(&cluster, &first_file, bytes)?;
     let figure = format!("its scan goes from {before:.0} to {after:.0} MB/s, % of the disk");
-    Ok(vec![goal(&figure, 100.0 * after / model.mb_per_s, 85.0..=102.0), truth("seconds", seconds, 0.0..=600.0)])
+    Ok(vec![truth(&figure, 100.0 * after / model.mb_per_s, 85.0..=102.0), truth("seconds", seconds, 0.0..=600.0)])
 }
 
 pub fn no_advice(bench: &Bench) -> Result<Vec<Row>> {
