@@ -20,10 +20,11 @@ fn bench_finds_a_cap_of_100_mb_per_s_and_evicts_only_its_extents() {
         // A case's first trial may have to guess how far it will get.
         assert!(cases(&record).iter().all(|case| number(&case["trials"][2]["extent_bytes"]) < (400 * MIB) as f64));
 
+        let reclaimed_before = reclaimed_bytes();
         sh(&format!("cat {disk}/t/* > /dev/null"));
         disk.run(&format!("bench {disk}/t --time 20ms {ONCE}")).succeeds();
-        let after = seqscan(&format!("scan {disk}/t --count 1 {ONCE}")).record();
-        assert_within(&trials(&after)[0]["resident_bytes"], (700 * MIB) as f64..(1201 * MIB) as f64);
+        // Each of the three buffered rungs evicts four extents of 32 MiB.
+        assert_still_cached(&format!("{disk}/t"), 800 * MIB, reclaimed_before);
     });
 }
 

@@ -231,12 +231,12 @@ fn cases_match_by_what_was_asked_for() {
 #[test]
 fn a_short_scan_evicts_only_what_it_can_reach() {
     let dir = Dir::with_table("128M");
+    let reclaimed_before = reclaimed_bytes();
     sh(&format!("cat {dir}/t/16384 > /dev/null"));
     let record = seqscan(&format!("scan {dir}/t --engine sync --count 512 {ONCE}")).record();
     assert_eq!(
         (&trials(&record)[0]["bytes"], warning(&cases(&record)[0], "not-cold")),
         (&(4 * MIB).into(), String::new())
     );
-    let after = seqscan(&format!("scan {dir}/t --count 1 {ONCE}")).record();
-    assert_within(&trials(&after)[0]["resident_bytes"], (120 * MIB) as f64..(129 * MIB) as f64);
+    assert_still_cached(&format!("{dir}/t"), 120 * MIB, reclaimed_before);
 }

@@ -121,6 +121,20 @@ pub fn sh(script: &str) -> String {
     String::from_utf8_lossy(&output.stdout).trim().into()
 }
 
+/// The page cache that the kernel has taken back by itself since boot. Some hosts do that to idle pages all the time.
+pub fn reclaimed_bytes() -> u64 {
+    procfs::vmstat().unwrap()["pgsteal_file"] as u64 * procfs::page_size()
+}
+
+/// Asserts that seqscan left `least` of `table` in the cache, since `reclaimed_before` was read.
+#[track_caller]
+pub fn assert_still_cached(table: &str, least: u64, reclaimed_before: u64) {
+    let record = seqscan(&format!("scan {table} --count 1 {ONCE}")).record();
+    let resident = number(&trials(&record)[0]["resident_bytes"]) as u64;
+    let reclaimed = reclaimed_bytes() - reclaimed_before;
+    assert!(resident + reclaimed >= least, "{resident} bytes are cached, and the kernel took {reclaimed}");
+}
+
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
