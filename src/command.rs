@@ -34,7 +34,9 @@ impl fmt::Display for Command {
 impl Command {
     pub fn default_budget(self) -> Duration {
         Duration::from_secs(match self {
-            Self::Bench | Self::Scan | Self::PageCost | Self::Compare => 60,
+            // With the making of its sample, it ends within a minute.
+            Self::Bench => 50,
+            Self::Scan | Self::PageCost | Self::Compare => 60,
             Self::Tune | Self::Write => 120,
             Self::Pg => 180,
             Self::Checkup => 300,

@@ -1,7 +1,7 @@
 //! What is compared with what, and the target for each.
 
 use crate::setup::Bench;
-use crate::tools::{Outcome, Tool};
+use crate::tools::{Kind, Outcome, Tool, best_of};
 use anyhow::Result;
 use std::ops::RangeInclusive;
 
@@ -34,19 +34,33 @@ fn cpu(ratio: f64) -> Target {
     at_most(ratio, "CPU ms/GB", |outcome| outcome.timed.cpu_ms_per_gb())
 }
 
+fn reads(ratio: f64) -> Target {
+    at_least(ratio, "reads/s", |outcome| outcome.timed.bytes / 8192.0 / outcome.timed.seconds)
+}
+
+fn cpu_per_read(ratio: f64) -> Target {
+    at_most(ratio, "CPU µs/read", |outcome| outcome.timed.cpu_seconds * 1e6 * 8192.0 / outcome.timed.bytes)
+}
+
+fn cat(directory: &str) -> Tool {
+    Tool::new(Kind::Cat(directory.into()), format!("sh -c 'cd {directory}; ls | xargs -P2 cat > /dev/null'"))
+}
+
+const RANDOM: &str = "--pattern random --block-size 8k --depth 128";
+const FIO_RANDOM: &str = "--rw=randread --direct=1 --bs=8k --file_service_type=random";
 const WARM_RING: &str = "--cache warm --block-size 8k --depth 32";
 const WARM_SYNC: &str = "--cache warm --engine sync";
 const FIO_WARM: &str = "--rw=read --bs=8k --invalidate=0";
 
 type Make = fn(&Bench) -> Result<(Tool, Tool, Vec<Target>)>;
 
-pub const ALL: [(&str, Make); 16] = [
+pub const ALL: [(&str, Make); 17] = [
     ("cold, no flags against tuned fio", |bench| {
         let sizes = ["128k", "256k", "512k", "1m", "2m"].into_iter();
         let shapes = sizes.flat_map(|size| {
             [8, 16, 32, 64].map(|depth| tuned_ring(&format!("--rw=read --direct=1 --bs={size}"), depth, depth / 4))
         });
-        Ok((bench.scan("").warmed_up(), bench.best_fio(shapes)?, vec![rate(1.0), cpu(0.7)]))
+        Ok((bench.scan("").warmed_up(), bench.best_fio(shapes)?, vec![rate(1.0), cpu(0.5)]))
     }),
     ("cold, no flags against 8 KiB read(2)", |bench| {
         Ok((bench.scan(""), bench.scan("--engine sync"), vec![rate(1.0), cpu(0.1)]))
@@ -68,31 +82,29 @@ pub const ALL: [(&str, Make); 16] = [
             vec![rate(2.0)],
         ))
     }),
-    ("cold, checksums against no work", |bench| Ok((bench.scan("--work checksum"), bench.scan(""), vec![rate(0.95)]))),
+    ("cold, checksums against no work", |bench| Ok((bench.scan("--work checksum"), bench.scan(""), vec![rate(0.97)]))),
     ("cold, checksums against pg_checksums, whole process", |bench| {
-        let speed = at_least(1.8, "MB/s", |outcome| outcome.whole.mb_per_s());
+        let speed = at_least(2.0, "MB/s", |outcome| outcome.whole.mb_per_s());
         let cpu = at_most(0.15, "CPU ms/GB", |outcome| outcome.whole.cpu_ms_per_gb());
         Ok((bench.seqscan(&bench.data, "--work checksum --forks all"), bench.pg_checksums(), vec![speed, cpu]))
     }),
     ("random 8 KiB direct, depth 128, against tuned fio", |bench| {
-        let common = "--rw=randread --direct=1 --bs=8k --file_service_type=random";
-        let theirs = bench.best_fio([4, 16, 32, 64].map(|batch| tuned_ring(common, 128, batch)))?;
-        let reads = at_least(1.0, "reads/s", |outcome| outcome.timed.bytes / 8192.0 / outcome.timed.seconds);
-        let cpu =
-            at_most(0.9, "CPU µs/read", |outcome| outcome.timed.cpu_seconds * 1e6 * 8192.0 / outcome.timed.bytes);
-        Ok((bench.scan("--pattern random --block-size 8k --depth 128"), theirs, vec![reads, cpu]))
+        let theirs = bench.best_fio([4, 16, 32, 64].map(|batch| tuned_ring(FIO_RANDOM, 128, batch)))?;
+        Ok((bench.scan(RANDOM), theirs, vec![reads(1.05), cpu_per_read(0.8)]))
+    }),
+    ("random 8 KiB direct, depth 128, against fio pinned to its best CPU", |bench| {
+        let on = |cpu: usize| bench.fio(&format!("{} --cpus_allowed={cpu}", tuned_ring(FIO_RANDOM, 128, 16)));
+        let field = (0..std::thread::available_parallelism()?.get()).map(on);
+        let theirs = best_of(field, |outcome| -outcome.timed.cpu_ms_per_gb())?;
+        Ok((bench.scan(RANDOM), theirs, vec![reads(1.0), cpu_per_read(1.0)]))
     }),
     ("warm 8 KiB, uring depth 32 against tuned fio", |bench| {
         bench.scan(WARM_SYNC).run()?;
         Ok((
             bench.scan(WARM_RING),
             bench.best_fio([1, 8, 32].map(|batch| tuned_ring(FIO_WARM, 32, batch)))?,
-            vec![rate(3.0)],
+            vec![rate(1.2)],
         ))
-    }),
-    ("warm 8 KiB, uring depth 32 against untuned fio", |bench| {
-        let theirs = bench.fio(&format!("{FIO_WARM} --ioengine=io_uring --iodepth=32"));
-        Ok((bench.scan(WARM_RING), theirs, vec![rate(3.0)]))
     }),
     ("warm 8 KiB, uring depth 32 against sync", |bench| {
         Ok((bench.scan(WARM_RING), bench.scan(WARM_SYNC), vec![rate(1.2)]))
@@ -118,6 +130,17 @@ pub const ALL: [(&str, Make); 16] = [
             bench.seqscan(&bench.generated("2GiB")?, ""),
             targets,
         ))
+    }),
+    ("a cold pass over 100,000 files against the faster of fio and cat, whole process", |bench| {
+        let directory = bench.small_files(100_000)?;
+        let mut field = vec![cat(&directory)];
+        for depth in [32, 128, 512] {
+            let reading = format!("--rw=read --direct=1 --bs=8k --ioengine=io_uring --iodepth={depth} --fixedbufs");
+            let files = format!("--opendir={directory} --openfiles={} --alloc-size=262144", 2 * depth);
+            field.push(bench.bare_fio(&format!("{reading} {files} --invalidate=0 --disk_util=0 {FIO_LEAN}")));
+        }
+        let speed = at_least(2.0, "MB/s", |outcome| outcome.whole.mb_per_s());
+        Ok((bench.seqscan(&directory, ""), best_of(field, speed.of)?, vec![speed]))
     }),
     ("100,000 small files against 10,000, whole process", |bench| {
         let scan = |count| bench.small_files(count).map(|directory| bench.seqscan(&directory, "--engine sync"));

@@ -1,6 +1,6 @@
 //! The table, the huge pages for fio, and the command lines. Dropping it undoes everything.
 
-use crate::tools::{Kind, Tool, shell};
+use crate::tools::{Kind, Tool, best_of, shell};
 use anyhow::{Context, Result, ensure};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -88,23 +88,19 @@ impl Bench {
         self.seqscan(&self.files[0], flags)
     }
 
-    /// Later options override these.
-    pub fn fio(&self, options: &str) -> Tool {
+    /// Without files. Later options override these.
+    pub fn bare_fio(&self, options: &str) -> Tool {
         let common = "--readonly --output-format=json --name=scan --thread --file_service_type=sequential";
-        Tool::new(Kind::Fio, format!("{}/fio {common} --filename={} {options}", self.tools, self.files.join(":")))
+        Tool::new(Kind::Fio, format!("{}/fio {common} {options}", self.tools))
     }
 
-    /// The options with the best median of three interleaved runs.
+    pub fn fio(&self, options: &str) -> Tool {
+        self.bare_fio(&format!("--filename={} {options}", self.files.join(":")))
+    }
+
+    /// The options with the best rate.
     pub fn best_fio(&self, options: impl IntoIterator<Item = String>) -> Result<Tool> {
-        let mut field: Vec<(Tool, Vec<f64>)> =
-            options.into_iter().map(|options| (self.fio(&options), Vec::new())).collect();
-        for _ in 0..3 {
-            for (tool, rates) in &mut field {
-                rates.push(tool.run()?.timed.mb_per_s());
-                rates.sort_by(f64::total_cmp);
-            }
-        }
-        field.into_iter().max_by(|a, b| a.1[1].total_cmp(&b.1[1])).map(|(tool, _)| tool).context("nothing to search")
+        best_of(options.into_iter().map(|options| self.fio(&options)), |outcome| outcome.timed.mb_per_s())
     }
 
     pub fn pg_checksums(&self) -> Tool {

@@ -35,6 +35,8 @@ pub enum Kind {
     Fio,
     /// With the command that evicts the cluster first.
     PgChecksums(String),
+    /// With the directory whose files it reads.
+    Cat(String),
 }
 
 pub struct Tool {
@@ -62,6 +64,29 @@ pub fn timed_process(line: &str) -> Result<(String, [f64; 3])> {
     Ok((out, [usage[0] + usage[1], seconds, usage[2] / 1024.0]))
 }
 
+/// The tool with the highest median `score` in three interleaved runs.
+pub fn best_of(tools: impl IntoIterator<Item = Tool>, score: fn(&Outcome) -> f64) -> Result<Tool> {
+    let mut field: Vec<(Tool, Vec<f64>)> = tools.into_iter().map(|tool| (tool, Vec::new())).collect();
+    for _ in 0..3 {
+        for (tool, scores) in &mut field {
+            scores.push(score(&tool.run()?));
+            scores.sort_by(f64::total_cmp);
+        }
+    }
+    field.into_iter().max_by(|a, b| a.1[1].total_cmp(&b.1[1])).map(|(tool, _)| tool).context("nothing to search")
+}
+
+/// Evicts the files of a directory, and gives their size.
+fn evict_all(directory: &str) -> Result<f64> {
+    let mut bytes = 0;
+    for entry in std::fs::read_dir(directory)? {
+        let file = std::fs::File::open(entry?.path())?;
+        rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed)?;
+        bytes += file.metadata()?.len();
+    }
+    Ok(bytes as f64)
+}
+
 impl Tool {
     pub fn new(kind: Kind, line: String) -> Self {
         Self { kind, line, most_mib: f64::INFINITY }
@@ -81,8 +106,11 @@ impl Tool {
     }
 
     pub fn run(&self) -> Result<Outcome> {
-        if let Kind::PgChecksums(evict) = &self.kind {
-            shell(evict)?;
+        let mut evicted_bytes = 0.0;
+        match &self.kind {
+            Kind::PgChecksums(evict) => drop(shell(evict)?),
+            Kind::Cat(directory) => evicted_bytes = evict_all(directory)?,
+            Kind::Seqscan | Kind::Fio => {}
         }
         let (out, [cpu_seconds, seconds, peak_mib]) = timed_process(&self.line)?;
         ensure!(peak_mib <= self.most_mib, "{} took {peak_mib} MiB", self.line);
@@ -98,7 +126,9 @@ impl Tool {
                 }
             }
             Kind::Fio => {
-                let job = &serde_json::from_str::<Value>(&out)?["jobs"][0];
+                // It may print a note before its JSON.
+                let json = &out[out.find('{').context("fio printed no JSON")?..];
+                let job = &serde_json::from_str::<Value>(json)?["jobs"][0];
                 // fio counts only its own thread, and at a great depth the kernel's workers do the submitting.
                 // Those show in the process's time, less what a run that reads next to nothing takes.
                 let with_workers = cpu_seconds - timed_process(&format!("{} --number_ios=1", self.line))?.1[0];
@@ -110,6 +140,7 @@ impl Tool {
                     cpu_seconds: if with_workers > 2.0 * own { with_workers } else { own },
                 }
             }
+            Kind::Cat(_) => Work { bytes: evicted_bytes, seconds, cpu_seconds },
             Kind::PgChecksums(_) => {
                 let blocks =
                     out.lines().find_map(|line| line.strip_prefix("Blocks scanned:")).context("no count of blocks")?;

@@ -26,13 +26,18 @@ pub const ALL: [(&str, Measure); 16] = [
     ("neighbours: 200 reads a second at 2 ms and 200 MB/s", neighbours),
     ("checkup: 2 ms, 8 channels, 200 MB/s, 3 ms flushes", checkup),
     ("settling: the local disk", |bench| {
-        let (record, seconds) = run(bench, &format!("cd {};", bench.root()), "bench")?;
-        let gain = record["findings"].as_array().into_iter().flatten().find(|finding| finding["code"] == "async-gain");
-        let versus = &gain.context("no headline")?["versus"];
-        let margin = 100.0 * (number(&versus["high"])? / number(&versus["ratio"])? - 1.0);
+        let (mut times, mut margins) = (Vec::new(), Vec::new());
+        for _ in 0..3 {
+            let (record, seconds) = run(bench, &format!("cd {};", bench.root()), "bench")?;
+            let versus = &crate::support::finding(&record, "async-gain")["versus"];
+            margins.push(100.0 * (number(&versus["high"])? / number(&versus["ratio"])? - 1.0));
+            times.push(seconds);
+        }
+        times.sort_by(f64::total_cmp);
+        margins.sort_by(f64::total_cmp);
         Ok(vec![
-            goal("`bench`, seconds in all", seconds, 0.0..=70.0),
-            goal("its headline ratio, ± %", margin, 0.0..=10.0),
+            goal("`bench`, seconds in all, median of three", times[1], 0.0..=60.0),
+            goal("its headline ratio, ± %", margins[1], 0.0..=10.0),
         ])
     }),
     ("settling: three cases on a model disk", |bench| {
@@ -62,7 +67,7 @@ pub const ALL: [(&str, Measure); 16] = [
         Ok(vec![goal(
             "`bench --repeat 2 --time 200ms --warmup 0s`, seconds in all",
             run(bench, "", &line)?.1,
-            0.0..=6.0,
+            0.0..=5.0,
         )])
     }),
     ("a million files", |bench| {

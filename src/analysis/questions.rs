@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 /// The headline of `bench` is what most readers came for. After this share of the budget, it gets all the time for as
 /// long as it is open.
-const HEADLINE_FIRST_AFTER: f64 = 1.0 / 3.0;
+const HEADLINE_FIRST_AFTER: f64 = 0.25;
 
 /// The steps of the ladder of `bench`, each of which changes one thing.
 const STEPS: [(Role, Role); 6] = [

@@ -1,13 +1,14 @@
 //! Turns the PATH arguments into files and spans.
 
+use super::entries::{self, Entry};
 use super::layout::RelationFile;
-use super::{DataFile, Dataset, FileId, Span, id_of, layout, range};
+use super::{DataFile, Dataset, FileId, Span, layout, range};
 use crate::exit::{refusal, refuse};
 use crate::settings::Forks;
 use crate::units::{counted, size_text};
 use crate::{interrupt, limits};
 use anyhow::Result;
-use rustix::fs::{Access, AtFlags, CWD};
+use rustix::fs::{Access, AtFlags, CWD, FileType};
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::Metadata;
@@ -94,6 +95,23 @@ fn names_in(directory: &Path) -> Result<Vec<OsString>> {
         (file.is_none(), file)
     });
     Ok(names)
+}
+
+/// The path of each of `names` that is still in the directory, and what it is.
+fn found_in(directory: &Path, names: Vec<OsString>, links: AtFlags) -> Result<Vec<(PathBuf, Entry)>> {
+    let entries = unless_gone(directory, entries::within(directory, &names, links))?.unwrap_or_default();
+    interrupt::check()?;
+    let mut found = Vec::with_capacity(names.len());
+    for (name, entry) in names.into_iter().zip(entries) {
+        // With exactly this room, the path is never copied again.
+        let mut path = PathBuf::with_capacity(directory.as_os_str().len() + 1 + name.len());
+        path.push(directory);
+        path.push(name);
+        if let Some(entry) = unless_gone(&path, entry)? {
+            found.push((path, entry));
+        }
+    }
+    Ok(found)
 }
 
 /// /proc and its kin hold no data, and reading them can block or have effects.
@@ -233,17 +251,12 @@ impl Lister {
             }
             return Ok(());
         }
-        for name in names_in(directory)? {
-            let path = directory.join(&name);
-            match unless_gone(&path, path.symlink_metadata())? {
-                Some(entry) if entry.is_file() => self.add_found(&path, &entry, None, cluster)?,
+        for (path, entry) in found_in(directory, names_in(directory)?, AtFlags::SYMLINK_NOFOLLOW)? {
+            match entry.kind {
                 // Only root can enter the lost+found at the top of a mount, and it holds no tables.
-                Some(entry) if entry.is_dir() && name == "lost+found" => {}
-                Some(entry) if entry.is_dir() && !is_kernel_interface(&path) => {
-                    self.add_directory(&path, cluster, depth + 1)?;
-                }
-                Some(_) => self.skipped += 1,
-                None => {}
+                FileType::Directory if path.ends_with("lost+found") => {}
+                FileType::Directory if !is_kernel_interface(&path) => self.add_directory(&path, cluster, depth + 1)?,
+                _ => self.add_found(path, entry, None, cluster)?,
             }
         }
         Ok(())
@@ -268,10 +281,10 @@ impl Lister {
     }
 
     fn add_relations(&mut self, directory: &Path, cluster: Option<u32>) -> Result<()> {
-        for name in names_in(directory)? {
-            if layout::relation_file(&name).is_some_and(|file| file.fork == 0 || self.takes_fork()) {
-                self.add_file(&directory.join(name), None, cluster)?;
-            }
+        let mut names = names_in(directory)?;
+        names.retain(|name| layout::relation_file(name).is_some_and(|file| file.fork == 0 || self.takes_fork()));
+        for (path, entry) in found_in(directory, names, AtFlags::empty())? {
+            self.add_found(path, entry, None, cluster)?;
         }
         Ok(())
     }
@@ -283,34 +296,31 @@ impl Lister {
     }
 
     fn add_file(&mut self, path: &Path, range: Option<Range<u64>>, cluster: Option<u32>) -> Result<()> {
-        match unless_gone(path, path.metadata())? {
-            Some(metadata) => self.add_found(path, &metadata, range, cluster),
+        match unless_gone(path, entries::at(path))? {
+            Some(entry) => self.add_found(path.into(), entry, range, cluster),
             None => Ok(()),
         }
     }
 
     fn add_found(
         &mut self,
-        path: &Path,
-        metadata: &Metadata,
+        path: PathBuf,
+        entry: Entry,
         range: Option<Range<u64>>,
         cluster: Option<u32>,
     ) -> Result<()> {
         interrupt::check()?;
-        if !metadata.is_file() {
+        if entry.kind != FileType::RegularFile {
             self.skipped += 1;
             return Ok(());
         }
         // Asking the kernel costs as much as the listing itself, so it is asked only where the mode leaves a doubt.
-        let plainly_readable = self.user == 0 || (metadata.uid() == self.user && metadata.mode() & libc::S_IRUSR != 0);
-        let access = || rustix::fs::accessat(CWD, path, Access::READ_OK, AtFlags::empty()).map_err(io::Error::from);
-        if !plainly_readable && unless_gone(path, access())?.is_none() {
+        let plainly_readable = self.user == 0 || entry.reader == Some(self.user);
+        let access = || rustix::fs::accessat(CWD, &path, Access::READ_OK, AtFlags::empty()).map_err(io::Error::from);
+        if !plainly_readable && unless_gone(&path, access())?.is_none() {
             return Ok(());
         }
-        self.add(
-            DataFile { path: path.into(), id: id_of(metadata), size: metadata.len(), is_device: false, cluster },
-            range,
-        )
+        self.add(DataFile { path: path.into(), id: entry.id, size: entry.size, is_device: false, cluster }, range)
     }
 
     fn add(&mut self, data: DataFile, range: Option<Range<u64>>) -> Result<()> {

@@ -1,5 +1,6 @@
 //! The files to read, as one range of bytes.
 
+mod entries;
 pub mod layout;
 mod listing;
 mod range;
@@ -7,12 +8,13 @@ mod range;
 use crate::exit::refuse;
 use crate::settings::Forks;
 use anyhow::Result;
-use rustix::fs::{Mode, OFlags};
+use entries::Entry;
+use rustix::fs::{FileType, Mode, OFlags};
 use rustix::io::{Errno, ReadWriteFlags};
 use std::collections::HashMap;
 use std::fs::{File, Metadata};
 use std::io;
-use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 /// Device and inode: the same for every name of a file.
@@ -112,8 +114,13 @@ impl Dataset {
 }
 
 impl DataFile {
-    /// The only place that opens users' files, and always read-only. `None` if the file has gone.
+    /// `None` if the file has gone.
     pub fn open(&self, direct: bool) -> io::Result<Option<File>> {
+        Ok(self.open_and_look(direct)?.map(|(file, _)| file))
+    }
+
+    /// The only place that opens users' files, and always read-only. It also gives what the file is now.
+    pub fn open_and_look(&self, direct: bool) -> io::Result<Option<(File, Entry)>> {
         let status = if direct { OFlags::DIRECT } else { OFlags::empty() };
         // Non-blocking, in case a FIFO has taken the file's name since it was listed.
         let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
@@ -121,9 +128,9 @@ impl DataFile {
             Err(Errno::NOENT | Errno::NOTDIR | Errno::NXIO) => return Ok(None),
             opened => File::from(opened?),
         };
-        let kind = file.metadata()?.file_type();
-        let is_as_listed = if self.is_device { kind.is_block_device() } else { kind.is_file() };
-        if !is_as_listed {
+        let now = Entry::from(rustix::fs::fstat(&file)?);
+        let listed_kind = if self.is_device { FileType::BlockDevice } else { FileType::RegularFile };
+        if now.kind != listed_kind {
             return Ok(None);
         }
         // Only a file's owner may leave its access time alone.
@@ -131,7 +138,7 @@ impl DataFile {
             Err(Errno::PERM) => rustix::fs::fcntl_setfl(&file, status)?,
             outcome => outcome?,
         }
-        Ok(Some(file))
+        Ok(Some((file, now)))
     }
 
     /// Tells a table from an index or a sequence by the header of its first page.
@@ -157,6 +164,13 @@ impl DataFile {
 
     /// Whether it has grown, shrunk, gone or been replaced since it was listed.
     pub fn changed(&self) -> bool {
-        !self.is_device && !self.path.metadata().is_ok_and(|now| now.len() == self.size && now.ino() == self.id.1)
+        match entries::at(&self.path) {
+            Ok(now) => self.differs_from(now),
+            Err(_) => !self.is_device,
+        }
+    }
+
+    pub fn differs_from(&self, now: Entry) -> bool {
+        !self.is_device && (now.size != self.size || now.id.1 != self.id.1)
     }
 }

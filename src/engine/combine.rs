@@ -5,6 +5,7 @@ use crate::meter::{Meter, add_slices};
 use crate::record::{Counts, DataState, DeviceShare, Steady, Trial};
 use crate::sys::Features;
 use crate::verify::PageTally;
+use std::collections::HashSet;
 
 /// The time from the first thread's start to the last one's end.
 fn seconds_of(shares: &[Share]) -> f64 {
@@ -69,6 +70,7 @@ pub fn trial(job: &Job, counted: Trial, shares: Vec<Share>) -> Trial {
     let mut tally = PageTally::default();
     let mut features = Features::default();
     let mut cut_short = false;
+    let mut changed = HashSet::new();
     let mut zeros = 0;
     for Share { reader, .. } in shares {
         meter.merge(reader.meter);
@@ -77,15 +79,17 @@ pub fn trial(job: &Job, counted: Trial, shares: Vec<Share>) -> Trial {
         }
         features.merge(reader.features);
         cut_short |= reader.cut_short;
+        changed.extend(reader.files.changed);
         zeros += reader.zeros;
     }
+    let changed_files = (changed.len() as u64).max(cut_short.into());
     Trial {
         bytes: meter.bytes(),
         requests: Some(meter.latency.count()),
         seconds,
         busiest_thread_seconds,
         counts: Counts::Read {
-            data: DataState { changed_files: cut_short.into(), sparse_bytes: Some(zeros), ..DataState::default() },
+            data: DataState { changed_files, sparse_bytes: Some(zeros), ..DataState::default() },
             pages: tally.counts(job.dataset, job.pages, job.settings.work),
             devices,
         },

@@ -53,6 +53,7 @@ impl Fixture {
             seed: 1,
             alignment: if settings.io == Io::Direct { 4096 } else { 1 },
             prefetch_step: 1 << 16,
+            pin_to: None,
             file_slots,
             pages: Some(&self.rules),
             gauge: None,

@@ -9,7 +9,9 @@ use crate::remedy::{Flag, Remedy};
 use crate::settings::{Hint, Io, ReadSettings};
 use anyhow::{Context, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use std::collections::HashSet;
 use std::fs::File;
+use std::sync::Arc;
 
 /// Beyond this many, holding files open costs the kernel more than reopening them.
 const MOST_FILE_SLOTS: u64 = 1 << 14;
@@ -58,7 +60,7 @@ pub fn file_slots_per_thread(settings: &ReadSettings, devices: usize) -> Result<
 #[derive(Default)]
 struct FileSlot {
     /// The file, and its index in the dataset.
-    open: Option<(usize, File)>,
+    open: Option<(usize, Arc<File>)>,
     /// How many unfinished reads are using the file.
     users: u32,
     /// Whether the engine has yet to see this file.
@@ -73,13 +75,16 @@ pub struct OpenFiles<'a> {
     slot_of: Vec<u32>,
     /// The next slot to reuse.
     hand: usize,
+    /// The files that were not as they had been listed when they were opened.
+    pub changed: HashSet<usize>,
 }
 
 impl<'a> OpenFiles<'a> {
     /// Opens the files of the first spans, so that the timed part opens as few as possible.
     pub fn new(dataset: &'a Dataset, settings: &'a ReadSettings, spans: &[Span], most: usize) -> Result<Self> {
         let slots = (0..spans.len().clamp(1, most)).map(|_| FileSlot::default()).collect();
-        let mut files = Self { dataset, settings, slots, slot_of: vec![CLOSED; dataset.files.len()], hand: 0 };
+        let slot_of = vec![CLOSED; dataset.files.len()];
+        let mut files = Self { dataset, settings, slots, slot_of, hand: 0, changed: HashSet::new() };
         for span in spans.iter().take(most) {
             files.find(span.file)?;
         }
@@ -103,10 +108,15 @@ impl<'a> OpenFiles<'a> {
     }
 
     fn open(&mut self, index: usize) -> Result<Option<usize>> {
-        let Some(file) = self.dataset.files[index].open(self.settings.io == Io::Direct)? else {
+        let data = &self.dataset.files[index];
+        let Some((file, now)) = data.open_and_look(self.settings.io == Io::Direct)? else {
             self.slot_of[index] = GONE;
+            self.changed.insert(index);
             return Ok(None);
         };
+        if data.differs_from(now) {
+            self.changed.insert(index);
+        }
         match self.settings.hint {
             Hint::Normal => {}
             Hint::Sequential => rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::Sequential)?,
@@ -116,7 +126,7 @@ impl<'a> OpenFiles<'a> {
         let slot =
             from_hand.find(|&slot| self.slots[slot].users == 0).expect("the depth is kept below the number of slots");
         self.hand = (slot + 1) % self.slots.len();
-        if let Some((closed, _)) = self.slots[slot].open.replace((index, file)) {
+        if let Some((closed, _)) = self.slots[slot].open.replace((index, Arc::new(file))) {
             self.slot_of[closed] = CLOSED;
         }
         self.slots[slot].fresh = true;
@@ -125,13 +135,13 @@ impl<'a> OpenFiles<'a> {
     }
 
     #[inline]
-    pub fn file(&self, slot: usize) -> &File {
+    pub fn file(&self, slot: usize) -> &Arc<File> {
         &self.slots[slot].open.as_ref().expect("only filled slots are handed out").1
     }
 
     /// The file at `slot`, the first time that this is asked since it was opened.
     #[inline]
-    pub fn take_fresh(&mut self, slot: usize) -> Option<&File> {
+    pub fn take_fresh(&mut self, slot: usize) -> Option<&Arc<File>> {
         if !self.slots[slot].fresh {
             return None;
         }

@@ -5,6 +5,7 @@ mod combine;
 mod conformance;
 mod files;
 mod pacer;
+mod pin;
 mod postgres;
 mod prefetch;
 mod queued;
@@ -67,6 +68,8 @@ pub struct Job<'a> {
     pub prefetch_step: u64,
     /// How many files each thread may hold open.
     pub file_slots: usize,
+    /// The CPU to keep the reader on, which is the one that takes the disk's interrupts.
+    pub pin_to: Option<usize>,
     pub pages: Option<&'a PageRules>,
     /// Through this another thread follows the trial, and may end it.
     pub gauge: Option<&'a Gauge>,

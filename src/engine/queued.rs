@@ -4,13 +4,16 @@
 //! Page work would leave the queue running down meanwhile, so there are spare buffers: a finished
 //! read is replaced first, and its pages are verified afterwards, a small batch at a time.
 
+use super::pin::Pin;
 use super::reader::{Progress, Read, Reader, clock};
 use super::{Timer, Timing};
-use crate::sys::{Aio, Direction, Queue, Ring, Transfer};
+use crate::sys::{Aio, Direction, FilePlaces, Queue, Ring, Transfer};
 use anyhow::{Context, Result};
 use std::collections::VecDeque;
-use std::os::fd::AsFd;
 use std::time::Instant;
+
+/// Registering a file costs about as much as it saves on this many requests.
+const REQUESTS_TO_REGISTER: u64 = 16;
 
 struct Pump<'r, 'a, Q> {
     reader: &'r mut Reader<'a>,
@@ -22,13 +25,18 @@ struct Pump<'r, 'a, Q> {
     finished: VecDeque<usize>,
     /// A paced read that is not due yet.
     waiting: Option<Read>,
+    pin: Option<Pin>,
 }
 
 pub(super) fn uring(reader: &mut Reader, timer: Timer) -> Result<Timing> {
     let job = reader.job;
     let buffers = reader.buffers()?;
-    let file_slots = reader.files.slots();
-    let ring = Ring::new(buffers, job.buffer_bytes(), file_slots, job.settings.sqpoll, &mut reader.features)?;
+    // Before Linux 5.11 a polled ring takes only registered files. Under a prefetch, the ring would hold a descriptor
+    // for each file that has been replaced.
+    let must_register = job.settings.sqpoll || job.settings.prefetch > 0;
+    let registered = must_register || reader.requests_per_file >= REQUESTS_TO_REGISTER;
+    let files = FilePlaces { count: reader.files.slots(), registered };
+    let ring = Ring::new(buffers, job.buffer_bytes(), files, job.settings.sqpoll, &mut reader.features)?;
     run(reader, ring, timer)
 }
 
@@ -47,11 +55,17 @@ fn run(reader: &mut Reader, queue: impl Queue, timer: Timer) -> Result<Timing> {
         free: (0..slots).rev().collect(),
         finished: VecDeque::with_capacity(slots),
         waiting: None,
+        pin: None,
     };
     for file_slot in 0..pump.reader.files.slots() {
         pump.register(file_slot)?;
     }
-    timer.time(|start| pump.read_all(start))
+    pump.pin = pump.reader.job.pin_to.and_then(Pin::to);
+    let timing = timer.time(|start| pump.read_all(start));
+    if pump.pin.is_some() {
+        pump.reader.features.note("pinned", Ok(()));
+    }
+    timing
 }
 
 impl<Q: Queue> Pump<'_, '_, Q> {
@@ -72,6 +86,7 @@ impl<Q: Queue> Pump<'_, '_, Q> {
             }
             now = clock(start);
             self.reap(now)?;
+            self.pin.take_if(|pin| !pin.holds(now));
         }
     }
 
@@ -110,7 +125,7 @@ impl<Q: Queue> Pump<'_, '_, Q> {
     #[inline]
     fn register(&mut self, file_slot: usize) -> Result<()> {
         match self.reader.files.take_fresh(file_slot) {
-            Some(file) => self.queue.set_file(file_slot, file.as_fd()).context("cannot register a file with io_uring"),
+            Some(file) => self.queue.set_file(file_slot, file).context("cannot register a file with io_uring"),
             None => Ok(()),
         }
     }

@@ -64,6 +64,8 @@ pub struct Reader<'a> {
     pub cut_short: bool,
     /// The bytes that a raw device gave as zeros.
     pub zeros: u64,
+    /// The requests that an average file of its device takes.
+    pub requests_per_file: u64,
     /// Whether it reads a raw device, not files.
     raw: bool,
     plan: Plan<'a>,
@@ -114,6 +116,7 @@ impl<'a> Reader<'a> {
         Ok(Self {
             raw: plan.spans().first().is_some_and(|span| job.dataset.files[span.file].is_device),
             zeros: 0,
+            requests_per_file: lane.blocks.per_span(),
             job,
             files: OpenFiles::new(job.dataset, settings, plan.spans(), job.file_slots)?,
             window: Window::new(depth, most),

@@ -83,9 +83,11 @@ pub fn prepare(dataset: &Dataset, spans: &[Span], settings: &ReadSettings, serve
     }
     let mut unclean = false;
     let [resident_bytes, sparse_bytes, dirty_bytes] = survey(dataset, spans, |extent| {
-        let dirty = if settings.uses_page_cache() { Some(0) } else { extent.dirty_bytes() };
+        // The kernel walks all that it has cached or remembers of the span, so it is asked only once.
+        let stat = extent.stat();
+        let dirty = if settings.uses_page_cache() { Some(0) } else { extent.dirty_bytes_by(stat.as_ref()) };
         unclean |= dirty != Some(0);
-        Ok([extent.resident_bytes(), Some(extent.sparse_bytes()), dirty])
+        Ok([extent.resident_bytes_by(stat.as_ref()), Some(extent.sparse_bytes()), dirty])
     })?;
     // A direct read would write dirty pages out within its own time. But to sync a server's files would stall it.
     if unclean && !servers_own {
@@ -133,17 +135,21 @@ pub fn cachestat(file: &File, range: std::ops::Range<u64>) -> Option<sys::CacheS
 }
 
 impl Extent<'_> {
-    fn dirty_bytes(&self) -> Option<u64> {
+    fn stat(&self) -> Option<sys::CacheStat> {
+        cachestat(&self.file, self.span.start..self.span.end)
+    }
+
+    fn dirty_bytes_by(&self, stat: Option<&sys::CacheStat>) -> Option<u64> {
         // What is dirty on a raw device is a mounted filesystem's, and not ours to write.
         if self.data.is_device {
             return Some(0);
         }
-        let stat = cachestat(&self.file, self.span.start..self.span.end)?;
+        let stat = stat?;
         Some((stat.dirty + stat.writeback) * rustix::param::page_size() as u64)
     }
 
     fn flush(&self) -> Result<()> {
-        if self.dirty_bytes() == Some(0) {
+        if self.dirty_bytes_by(self.stat().as_ref()) == Some(0) {
             return Ok(());
         }
         match rustix::fs::fdatasync(&self.file) {
@@ -196,8 +202,12 @@ impl Extent<'_> {
     }
 
     fn resident_bytes(&self) -> Option<u64> {
+        self.resident_bytes_by(self.stat().as_ref())
+    }
+
+    fn resident_bytes_by(&self, stat: Option<&sys::CacheStat>) -> Option<u64> {
         let range = self.span.start..self.span.end;
-        let pages = match cachestat(&self.file, range.clone()) {
+        let pages = match stat {
             Some(stat) => stat.cached,
             None if self.may_ask_mincore() => sys::resident_pages(&self.file, range).ok()?,
             None => return None,

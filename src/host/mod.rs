@@ -5,6 +5,7 @@ pub mod balloon;
 pub mod cache;
 pub mod cgroup;
 pub mod counters;
+pub mod interrupts;
 pub mod journal;
 pub mod leftovers;
 pub mod machine;

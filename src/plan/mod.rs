@@ -42,6 +42,10 @@ impl<'a> Blocks<'a> {
         self.firsts[self.spans.len()]
     }
 
+    pub fn per_span(&self) -> u64 {
+        self.count() / self.spans.len().max(1) as u64
+    }
+
     fn span_of(&self, block: u64) -> usize {
         self.firsts.partition_point(|&first| first <= block) - 1
     }

@@ -6,9 +6,10 @@ use crate::exit::failed;
 use crate::remedy::{Flag, Remedy};
 use anyhow::Result;
 use std::cell::UnsafeCell;
+use std::fs::File;
 use std::io;
 use std::mem::ManuallyDrop;
-use std::os::fd::BorrowedFd;
+use std::sync::Arc;
 use std::time::Duration;
 
 const IOCB_CMD_PREAD: u16 = 0;
@@ -123,8 +124,9 @@ impl Queue for Aio {
         self.in_flight
     }
 
-    fn set_file(&mut self, place: usize, file: BorrowedFd) -> io::Result<()> {
-        self.files.set(place, file)
+    fn set_file(&mut self, place: usize, file: &Arc<File>) -> io::Result<()> {
+        self.files.set(place, file);
+        Ok(())
     }
 
     fn buffer(&mut self, slot: usize) -> &mut [u8] {

@@ -18,7 +18,7 @@ pub use calls::{
 };
 pub use features::{Features, retry_while_memory_is_locked};
 pub use queue::{Direction, Queue, Transfer};
-pub use ring::{Ring, setup_error};
+pub use ring::{FilePlaces, Ring, setup_error};
 
 #[cfg(test)]
 mod tests;

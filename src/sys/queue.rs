@@ -1,8 +1,10 @@
 //! What io_uring and native AIO have in common: a queue that owns its buffers, and lends one out only
 //! while the kernel is not using it.
 
+use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::Arc;
 use std::time::Duration;
 
 #[derive(Clone, Copy)]
@@ -27,7 +29,7 @@ pub trait Queue {
     fn in_flight(&self) -> usize;
 
     /// The queue holds the file open until another takes its place, which must wait until no transfer uses it.
-    fn set_file(&mut self, place: usize, file: BorrowedFd) -> io::Result<()>;
+    fn set_file(&mut self, place: usize, file: &Arc<File>) -> io::Result<()>;
 
     fn buffer(&mut self, slot: usize) -> &mut [u8];
 
@@ -51,26 +53,23 @@ pub trait Queue {
     }
 }
 
-/// A queue's own descriptors for its files. A borrowed number could come to name another file once it is closed.
-pub(super) struct Descriptors(Vec<Option<OwnedFd>>);
+/// A queue's own hold on its files. A borrowed number could come to name another file once it is closed.
+pub(super) struct Descriptors(Vec<Option<Arc<File>>>);
 
 /// The kernel takes this for an empty place, and fails a transfer on it with EBADF.
 pub(super) const NO_FILE: RawFd = -1;
 
 impl Descriptors {
     pub fn new(places: usize) -> Self {
-        Self((0..places).map(|_| None).collect())
+        Self(vec![None; places])
     }
 
-    pub fn set(&mut self, place: usize, file: BorrowedFd) -> io::Result<()> {
-        // The old one is closed first, so that a place never takes two descriptors.
-        self.0[place] = None;
-        self.0[place] = Some(file.try_clone_to_owned()?);
-        Ok(())
+    pub fn set(&mut self, place: usize, file: &Arc<File>) {
+        self.0[place] = Some(Arc::clone(file));
     }
 
     #[inline]
     pub fn get(&self, place: usize) -> RawFd {
-        self.0[place].as_ref().map_or(NO_FILE, AsRawFd::as_raw_fd)
+        self.0[place].as_ref().map_or(NO_FILE, |file| file.as_raw_fd())
     }
 }

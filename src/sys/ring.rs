@@ -8,9 +8,11 @@ use crate::remedy::{Flag, Remedy};
 use anyhow::Result;
 use io_uring::{IoUring, opcode, squeue, types};
 use std::collections::VecDeque;
+use std::fs::File;
 use std::io;
 use std::mem::ManuallyDrop;
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// The polling thread sleeps after this long without work, which is longer than any pause within a trial.
@@ -33,6 +35,17 @@ pub struct Ring {
     /// The first slots, which are registered with the kernel.
     fixed_slots: usize,
     fixed_files: bool,
+}
+
+/// How many files a ring holds at once, and whether it registers them with the kernel.
+#[derive(Clone, Copy)]
+pub struct FilePlaces {
+    pub count: usize,
+    pub registered: bool,
+}
+
+impl FilePlaces {
+    pub const ONE: Self = Self { count: 1, registered: true };
 }
 
 /// Explains a failure of io_uring_setup(2).
@@ -90,7 +103,7 @@ impl Ring {
     pub fn new(
         buffers: Buffers,
         locked_bytes: u64,
-        file_places: usize,
+        files: FilePlaces,
         sqpoll: bool,
         features: &mut Features,
     ) -> Result<Self> {
@@ -101,16 +114,19 @@ impl Ring {
         let fixed_buffers =
             features.register_buffers(locked_bytes, || unsafe { ring.submitter().register_buffers(&all) });
         let fixed_slots = if fixed_buffers { buffers.ready() } else { 0 };
-        let registered = ring.submitter().register_files(&vec![NO_FILE; file_places]);
-        let reason = |error| format!("the kernel answered: {error}; a newer kernel may allow it");
-        let fixed_files = features.note("registered-files", registered.map_err(reason));
+        let mut fixed_files = false;
+        if files.registered {
+            let registered = ring.submitter().register_files(&vec![NO_FILE; files.count]);
+            let reason = |error| format!("the kernel answered: {error}; a newer kernel may allow it");
+            fixed_files = features.note("registered-files", registered.map_err(reason));
+        }
         Ok(Self {
             ring,
             busy: vec![false; buffers.slots()],
             buffers: ManuallyDrop::new(buffers),
             in_flight: 0,
             backlog: VecDeque::new(),
-            files: Descriptors::new(file_places),
+            files: Descriptors::new(files.count),
             fixed_slots,
             fixed_files,
         })
@@ -161,9 +177,10 @@ impl Queue for Ring {
         self.in_flight
     }
 
-    fn set_file(&mut self, place: usize, file: BorrowedFd) -> io::Result<()> {
+    fn set_file(&mut self, place: usize, file: &Arc<File>) -> io::Result<()> {
         if !self.fixed_files {
-            return self.files.set(place, file);
+            self.files.set(place, file);
+            return Ok(());
         }
         self.ring.submitter().register_files_update(place as u32, &[file.as_raw_fd()])?;
         Ok(())

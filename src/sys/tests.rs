@@ -1,11 +1,11 @@
 //! What both queues promise, on the real kernel.
 
-use super::{Aio, Buffers, Direction, Features, Queue, Ring, Transfer};
+use super::{Aio, Buffers, Direction, Features, FilePlaces, Queue, Ring, Transfer};
 use crate::skip::skipped;
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use std::fs::File;
 use std::io::Write;
-use std::os::fd::AsFd;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// This is more than the queue of a ring with one ready slot holds.
@@ -20,7 +20,7 @@ fn ring() -> Option<Ring> {
         skipped(&error.to_string());
         return None;
     }
-    Some(Ring::new(buffers(), 0, 1, false, &mut Features::default()).unwrap())
+    Some(Ring::new(buffers(), 0, FilePlaces::ONE, false, &mut Features::default()).unwrap())
 }
 
 /// Makes a system call fail with EPERM on this thread alone.
@@ -56,7 +56,7 @@ fn read_into_every_slot(queue: &mut impl Queue) {
 }
 
 fn reads_a_file_that_the_caller_closed(mut queue: impl Queue) {
-    queue.set_file(0, file_of("first").as_fd()).unwrap();
+    queue.set_file(0, &Arc::new(file_of("first"))).unwrap();
     // This one is likely to get the number that the first had.
     let _other = file_of("other");
     read_into_every_slot(&mut queue);
@@ -88,7 +88,7 @@ fn aio_holds_its_files_open() {
 fn a_full_ring_that_cannot_submit_gives_the_error() {
     on_its_own_thread(|| {
         let Some(mut ring) = ring() else { return };
-        ring.set_file(0, file_of("first").as_fd()).unwrap();
+        ring.set_file(0, &Arc::new(file_of("first"))).unwrap();
         deny(libc::SYS_io_uring_enter);
         read_into_every_slot(&mut ring);
         assert_eq!(ring.in_flight(), SLOTS);

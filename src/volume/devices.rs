@@ -12,6 +12,9 @@ use std::collections::HashMap;
 /// The most that an automatic depth keeps in flight on a device. The bytes fill 12 GB/s at 20 ms.
 const MOST_IN_FLIGHT: u64 = 256 * MIB;
 const MOST_AUTO_DEPTH: u32 = 1024;
+/// Among small files a scan starts no deeper than this, and only as deep as the files fill this many times.
+const MOST_FIRST_DEPTH: u64 = 128;
+const LEAST_TURNOVERS: u64 = 256;
 /// The kernel's own readahead stands in where the device's cannot be read.
 const USUAL_READAHEAD: u64 = 128 * KIB;
 
@@ -65,7 +68,16 @@ impl Volume {
     }
 
     pub fn tuned(&self) -> Tuned {
-        record::tuned(&self.disks())
+        let tuned = record::tuned(&self.disks());
+        // Where every file is shorter than a block, it takes more requests to have the same bytes in flight.
+        let spans = &self.dataset.spans;
+        let longest = spans.iter().map(Span::bytes).fold(1, u64::max);
+        let same_bytes = tuned.block_size * u64::from(tuned.depth) / longest;
+        let depth = same_bytes.min(spans.len() as u64 / LEAST_TURNOVERS).min(MOST_FIRST_DEPTH);
+        match depth.checked_ilog2() {
+            Some(log) => Tuned { depth: tuned.depth.max(1 << log), ..tuned },
+            None => tuned,
+        }
     }
 
     /// The largest request that reaches every disk whole.

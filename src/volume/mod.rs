@@ -255,7 +255,8 @@ fn find_owner(dataset: &mut Dataset) -> Option<Server> {
     let mut cluster = None;
     for index in 0..dataset.files.len() {
         let parent = dataset.files[index].path.parent().unwrap_or(Path::new("/"));
-        if parent != directory {
+        // Comparing bytes is quicker than comparing the parts of two paths.
+        if parent.as_os_str() != directory.as_os_str() {
             directory = parent.into();
             let server = servers::serving(&running, &directory.canonicalize().unwrap_or_default())
                 .or_else(|| servers::serving(&running, &directory));

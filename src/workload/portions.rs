@@ -9,7 +9,6 @@
 //! 2. Choose the spans. A timed trial that should stand for all the data gets extents spread over it. A cold
 //!    sequential scan that will not come to the end gets the first bytes, so that only those are evicted. Any other
 //!    trial gets all the data.
-//! 3. Estimate how many files it will come to, so that they can be opened beforehand.
 //!
 //! A *run* is `--run-length` neighbouring blocks, and `--count` counts runs. The reach is padded, since too much only
 //! costs time before the trial, and too little would end it early. `Sparseness` is a separate limit, on how much of its
@@ -33,8 +32,6 @@ const HEADROOM: f64 = 1.5;
 const HEADROOM_WHILE_DEPTH_GROWS: f64 = 3.0;
 /// A scan of the first bytes gets this multiple of a reach that rests on the guess, which may be far too low.
 const PREFIX_OVER_GUESS: u64 = 4;
-/// Files are opened for this multiple of a measured rate. It can be tight, since a trial opens any more as it goes.
-const HEADROOM_FOR_FILES: f64 = 1.1;
 
 /// Random reads are drawn from this much data, which is larger than a controller's cache and quick to evict.
 const RANDOM_BYTES: u64 = 4 * GIB;
@@ -76,8 +73,6 @@ pub struct Portion {
     pub runs: Option<u64>,
     /// About the most bytes that the trial will read.
     pub reach: u64,
-    /// About how many files it will come to.
-    pub files: u64,
 }
 
 /// About the most that a trial can read of one device.
@@ -107,7 +102,7 @@ impl NextTrial<'_> {
             let runs = runs_of_each.as_ref().map(|runs| runs[index]);
             let reach = self.reach(device, runs, best_mb_per_s[index]);
             let spans = self.spans(device, reach);
-            portions.push(Portion { spans, runs, reach: reach.bytes, files: self.files(device, reach) });
+            portions.push(Portion { spans, runs, reach: reach.bytes });
         }
         portions
     }
@@ -201,21 +196,6 @@ impl NextTrial<'_> {
         let mut spans = extents::spread(&device.spans, wanted, extent, self.seed);
         spans.sort_by_key(|span| (span.file, span.start));
         spans
-    }
-
-    /// Step 3: estimates how many files the trial will come to.
-    fn files(&self, device: &Device, reach: Reach) -> u64 {
-        // A random read may fall in any file.
-        if self.settings.pattern == Pattern::Random {
-            return u64::MAX;
-        }
-        let likely_bytes = if reach.ends_at == End::Deadline {
-            // Opening a file takes time, so the reach's wide headroom is swapped for a narrow one.
-            (HEADROOM_FOR_FILES * reach.bytes as f64 / self.headroom()) as u64
-        } else {
-            reach.bytes
-        };
-        likely_bytes / mean_file_bytes(device)
     }
 }
 

@@ -4,27 +4,29 @@ pub use super::portions::{Coverage, Sparseness};
 
 use super::foreground::Foreground;
 use super::portions::{NextTrial, Portion};
-use crate::dataset::{Span, total_bytes};
+use crate::dataset::{Dataset, Span, total_bytes};
 use crate::engine::{self, Job, Lane};
 use crate::host::balloon::{self, Reserve};
 use crate::host::cache;
 use crate::host::counters::Counters;
+use crate::host::interrupts;
 use crate::host::readahead::{self, Claim};
 use crate::interrupt;
 use crate::meter::Gauge;
 use crate::plan::{Blocks, extents};
 use crate::record::{Counts, DataState, Trial};
-use crate::settings::{Bounds, Io, Pattern, ReadSettings, Readahead, Settings};
+use crate::settings::{Bounds, Io, Pattern, ReadSettings, Readahead, Settings, Work};
 use crate::volume::{Volume, check_aligned};
 use anyhow::Result;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// A thread may always hold this many files open, which is more than the deepest automatic queue needs.
-const FILE_SLOTS_ALWAYS_WANTED: u64 = 2048;
+/// A scan holds this many files open, which is more than the deepest automatic queue needs. It opens any more as it
+/// goes, which is part of what reading so many costs.
+const FILE_SLOTS_OF_A_SCAN: usize = 2048;
 
-/// To look at every file that a short trial met would take longer than the trial, so about this many are checked for
-/// changes. A reader still sees each that shrank.
+/// To look again at every file would take longer than a short trial, or than reading a small file, so about this many
+/// of those are checked for changes. A reader still sees each that had changed when it was opened, or that shrank.
 const FILES_LOOKED_AT: usize = 1024;
 
 /// The kernel is taken to be no more than this many readahead windows ahead of a reader.
@@ -178,7 +180,8 @@ fn run(
         seed,
         alignment: alignment as usize,
         prefetch_step: volume.prefetch_step(),
-        file_slots: file_slots(portions, settings)?,
+        file_slots: file_slots(portions.len(), settings)?,
+        pin_to: if foreground.is_some() { None } else { cpu_to_read_on(volume, settings) },
         pages: volume.pages.as_ref(),
         gauge,
         #[cfg(test)]
@@ -197,7 +200,7 @@ fn run(
     balloon::discount(&mut trial, upkeep);
 
     // Check what became of the data.
-    let files = files_to_check(&spans_of_each, &trial, settings, bounds);
+    let files = files_to_check(dataset, &spans_of_each, &trial, settings, bounds);
     let changed = files.into_iter().filter(|&file| dataset.files[file].changed()).count() as u64;
     let resident_bytes_after = if direct { cache::resident_bytes(dataset, &spans)? } else { None };
     if let Counts::Read { data, .. } = &mut trial.counts {
@@ -216,15 +219,38 @@ fn run(
     Ok(trial)
 }
 
-/// How many files each thread holds open: as many as it will come to, within the process's limit.
-fn file_slots(portions: &[Portion], settings: &ReadSettings) -> Result<usize> {
-    let files = portions.iter().map(|portion| portion.files / u64::from(settings.threads)).max().unwrap_or(0);
-    let wanted = files.max(FILE_SLOTS_ALWAYS_WANTED).max(2 * u64::from(settings.depth));
-    Ok(engine::file_slots_per_thread(settings, portions.len())?.min(wanted as usize))
+/// The CPU that takes the disk's interrupts, for a lone reader that does nothing but keep a queue of direct reads full.
+/// A single read at a time stands for a server's, and no server is pinned.
+fn cpu_to_read_on(volume: &Volume, settings: &ReadSettings) -> Option<usize> {
+    let is_alone = settings.threads == 1 && volume.devices.len() == 1 && !settings.sqpoll;
+    let is_flat_out = settings.io == Io::Direct && settings.depth > 1 && settings.max_rate.is_none();
+    if !is_alone || !is_flat_out || settings.work != Work::None {
+        return None;
+    }
+    match &volume.filesystems.first()?.disks[..] {
+        [disk] => interrupts::completion_cpu(disk),
+        _ => None,
+    }
 }
 
-/// The files that the trial met, or an even selection of them if it was timed.
-fn files_to_check(spans_of_each: &[&[Span]], trial: &Trial, settings: &ReadSettings, bounds: Bounds) -> Vec<usize> {
+/// How many files each thread holds open, within the process's limit.
+fn file_slots(devices: usize, settings: &ReadSettings) -> Result<usize> {
+    let allowed = engine::file_slots_per_thread(settings, devices)?;
+    // A random read may fall in any file.
+    if settings.pattern == Pattern::Random {
+        return Ok(allowed);
+    }
+    Ok(allowed.min(FILE_SLOTS_OF_A_SCAN.max(2 * settings.depth as usize)))
+}
+
+/// An even selection of the files that the trial met. After a whole pass, all those of more than one block too.
+fn files_to_check(
+    dataset: &Dataset,
+    spans_of_each: &[&[Span]],
+    trial: &Trial,
+    settings: &ReadSettings,
+    bounds: Bounds,
+) -> Vec<usize> {
     let timed = bounds.time.is_some();
     // One reader that goes in order has met only the first files.
     let only_first = timed && settings.pattern == Pattern::Sequential && settings.threads == 1;
@@ -235,6 +261,12 @@ fn files_to_check(spans_of_each: &[&[Span]], trial: &Trial, settings: &ReadSetti
     }
     files.sort_unstable();
     files.dedup();
-    let step = if timed { files.len().div_ceil(FILES_LOOKED_AT).max(1) } else { 1 };
-    files.into_iter().step_by(step).collect()
+    let step = files.len().div_ceil(FILES_LOOKED_AT);
+    let mut chosen = Vec::new();
+    for (number, file) in files.into_iter().enumerate() {
+        if number % step == 0 || (!timed && dataset.files[file].size > settings.block_size) {
+            chosen.push(file);
+        }
+    }
+    chosen
 }

@@ -14,12 +14,16 @@ use anyhow::Result;
 const WORTH_MORE_THREADS: f64 = 1.1;
 /// The gain that is worth twice the block size. Only a cap on requests gives this much.
 const WORTH_LARGER_BLOCKS: f64 = 1.25;
+/// Noise seldom makes a gain as large as this, so one reading is enough to show it.
+const PLAIN_GAIN: f64 = 1.6;
 /// Larger blocks have no reason to be slower, so only a loss beyond noise rules them out.
 const LARGER_BLOCKS_HOLD: f64 = 0.9;
 /// A request that crosses the link within this many seconds delays nobody.
 const QUICK_REQUEST_SECONDS: f64 = 0.000_6;
 /// One huge page is the most that the kernel passes on as one segment.
 const LARGEST_QUICK_REQUEST: u64 = 2 * MIB;
+/// A reader pays for each wake-up too. With this many quick requests in flight, several finish for each.
+const LEAST_SPARING_DEPTH: u32 = 4;
 /// No cap on requests counts a larger one than this as one.
 const LARGEST_BLOCK: u64 = 4 * MIB;
 /// Readahead already has two windows in flight, so a second buffered read adds nothing by itself.
@@ -197,7 +201,7 @@ impl<'a, 's> Fitter<'a, 's> {
             }
             Some(total_rate(&trial))
         };
-        let gain = self.readings.gain(other, &self.read, Question::careful(bar), &mut measure)?;
+        let gain = self.readings.gain(other, &self.read, Question { bar, plain_from: PLAIN_GAIN }, &mut measure)?;
         Some((gain, fair))
     }
 
@@ -212,7 +216,7 @@ impl<'a, 's> Fitter<'a, 's> {
         result.is_some_and(|(gain, _)| gain >= bar)
     }
 
-    /// The CPU that a direct scan takes goes by its number of requests, so a fast device gets larger ones.
+    /// The CPU that a direct scan takes goes by its requests and wake-ups, so a fast device gets larger ones.
     fn spare_the_cpu(&mut self) {
         let Some(trial) = self.probe(&self.read.clone()) else { return };
         let slowest = trial.devices().iter().filter_map(|device| device.mb_per_s()).reduce(f64::min).unwrap_or(0.0);
@@ -224,11 +228,12 @@ impl<'a, 's> Fitter<'a, 's> {
         let block_size = 1 << largest.ilog2();
         // The larger blocks get twice the bytes in flight, so that a lack of depth cannot count against them.
         let factor = (block_size / self.read.block_size) as u32;
-        let depths = (0..self.devices).map(|device| (2 * self.read.depth_on(device)).div_ceil(factor)).collect();
+        let depth_on = |device| (2 * self.read.depth_on(device)).div_ceil(factor).max(LEAST_SPARING_DEPTH);
+        let depths = (0..self.devices).map(depth_on).collect();
         let larger = ReadSettings { block_size, ..self.read.clone() }.with_depths(depths);
         if self.gain_of(&larger, LARGER_BLOCKS_HOLD).is_some_and(|(gain, _)| gain >= LARGER_BLOCKS_HOLD) {
             self.read = larger;
-            self.search_depths(Search::least);
+            self.search_depths(Search::enough);
         }
     }
 

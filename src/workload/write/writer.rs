@@ -9,14 +9,14 @@ use crate::interrupt;
 use crate::meter::Gauge;
 use crate::plan::{Blocks, Plan, Request};
 use crate::settings::{Bounds, Engine, Io, WriteSettings};
-use crate::sys::{Aio, Buffers, Direction, Features, Queue, Ring, Transfer};
+use crate::sys::{Aio, Buffers, Direction, Features, FilePlaces, Queue, Ring, Transfer};
 use crate::units::MIB;
 use anyhow::Result;
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 use std::time::Instant;
 
 /// Blocks come from this much random data in turn, so that no compressor sees one twice.
@@ -85,7 +85,7 @@ impl<'a> Writer<'a> {
             // A checkup writes this way where io_uring is denied. Buffered writes would not be asynchronous.
             Engine::Libaio if settings.io == Io::Direct => {
                 let mut aio = Aio::new(buffers, 1)?;
-                aio.set_file(0, file.as_fd())?;
+                aio.set_file(0, &Arc::new(file.try_clone()?))?;
                 Route::Queue(Box::new(aio))
             }
             // An engine that has no loop here must not be measured with another's, under its own name.
@@ -93,8 +93,9 @@ impl<'a> Writer<'a> {
                 refuse!("seqscan cannot write with {}; use --engine sync or uring", settings.engine.abilities().label)
             }
             Engine::Uring => {
-                let mut ring = Ring::new(buffers, Buffers::footprint(slots, block_size) as u64, 1, false, features)?;
-                ring.set_file(0, file.as_fd())?;
+                let locked_bytes = Buffers::footprint(slots, block_size) as u64;
+                let mut ring = Ring::new(buffers, locked_bytes, FilePlaces::ONE, false, features)?;
+                ring.set_file(0, &Arc::new(file.try_clone()?))?;
                 Route::Queue(Box::new(ring))
             }
         };
