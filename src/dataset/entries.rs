@@ -20,8 +20,7 @@ pub struct Entry {
     pub kind: FileType,
     pub id: FileId,
     pub size: u64,
-    /// Its owner, if the mode lets the owner read it.
-    pub reader: Option<u32>,
+    pub owner_who_may_read: Option<u32>,
 }
 
 impl From<Stat> for Entry {
@@ -31,7 +30,7 @@ impl From<Stat> for Entry {
             kind: FileType::from_raw_mode(stat.st_mode),
             id: (stat.st_dev, stat.st_ino),
             size: stat.st_size as u64,
-            reader: if owner_may_read { Some(stat.st_uid) } else { None },
+            owner_who_may_read: if owner_may_read { Some(stat.st_uid) } else { None },
         }
     }
 }

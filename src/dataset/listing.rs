@@ -315,7 +315,7 @@ impl Lister {
             return Ok(());
         }
         // Asking the kernel costs as much as the listing itself, so it is asked only where the mode leaves a doubt.
-        let plainly_readable = self.user == 0 || entry.reader == Some(self.user);
+        let plainly_readable = self.user == 0 || entry.owner_who_may_read == Some(self.user);
         let access = || rustix::fs::accessat(CWD, &path, Access::READ_OK, AtFlags::empty()).map_err(io::Error::from);
         if !plainly_readable && unless_gone(&path, access())?.is_none() {
             return Ok(());

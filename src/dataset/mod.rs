@@ -8,8 +8,7 @@ mod range;
 use crate::exit::refuse;
 use crate::settings::Forks;
 use anyhow::Result;
-use entries::Entry;
-use rustix::fs::{FileType, Mode, OFlags};
+use rustix::fs::{FileType, Mode, OFlags, Stat};
 use rustix::io::{Errno, ReadWriteFlags};
 use std::collections::HashMap;
 use std::fs::{File, Metadata};
@@ -114,13 +113,8 @@ impl Dataset {
 }
 
 impl DataFile {
-    /// `None` if the file has gone.
+    /// The only place that opens users' files, and always read-only. `None` if the file has gone.
     pub fn open(&self, direct: bool) -> io::Result<Option<File>> {
-        Ok(self.open_and_look(direct)?.map(|(file, _)| file))
-    }
-
-    /// The only place that opens users' files, and always read-only. It also gives what the file is now.
-    pub fn open_and_look(&self, direct: bool) -> io::Result<Option<(File, Entry)>> {
         let status = if direct { OFlags::DIRECT } else { OFlags::empty() };
         // Non-blocking, in case a FIFO has taken the file's name since it was listed.
         let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
@@ -128,9 +122,9 @@ impl DataFile {
             Err(Errno::NOENT | Errno::NOTDIR | Errno::NXIO) => return Ok(None),
             opened => File::from(opened?),
         };
-        let now = Entry::from(rustix::fs::fstat(&file)?);
+        let kind = FileType::from_raw_mode(rustix::fs::fstat(&file)?.st_mode);
         let listed_kind = if self.is_device { FileType::BlockDevice } else { FileType::RegularFile };
-        if now.kind != listed_kind {
+        if kind != listed_kind {
             return Ok(None);
         }
         // Only a file's owner may leave its access time alone.
@@ -138,7 +132,7 @@ impl DataFile {
             Err(Errno::PERM) => rustix::fs::fcntl_setfl(&file, status)?,
             outcome => outcome?,
         }
-        Ok(Some((file, now)))
+        Ok(Some(file))
     }
 
     /// Tells a table from an index or a sequence by the header of its first page.
@@ -164,13 +158,16 @@ impl DataFile {
 
     /// Whether it has grown, shrunk, gone or been replaced since it was listed.
     pub fn changed(&self) -> bool {
-        match entries::at(&self.path) {
-            Ok(now) => self.differs_from(now),
-            Err(_) => !self.is_device,
-        }
+        self.differs_from(rustix::fs::stat(&*self.path))
     }
 
-    pub fn differs_from(&self, now: Entry) -> bool {
-        !self.is_device && (now.size != self.size || now.id.1 != self.id.1)
+    /// The same, told from a descriptor that `open` gave.
+    pub fn changed_while_open(&self, file: &File) -> bool {
+        self.differs_from(rustix::fs::fstat(file))
+    }
+
+    fn differs_from(&self, now: rustix::io::Result<Stat>) -> bool {
+        let is_as_listed = |now: Stat| now.st_size as u64 == self.size && now.st_ino == self.id.1 && now.st_nlink > 0;
+        !self.is_device && !now.is_ok_and(is_as_listed)
     }
 }

@@ -170,8 +170,24 @@ fn files_that_shrink_grow_or_vanish_give_what_was_read() {
         let expected = ((1 + 10 + 5 + 101) * PAGE + 7 + TAIL) as u64;
         assert_eq!(
             (trial.bytes, trial.pages().unwrap().bad_pages, trial.data().unwrap().changed_files),
-            (expected, Some(0), 1),
+            (expected, Some(0), 3),
             "{way:?}"
         );
     }
+}
+
+#[test]
+fn a_file_that_changes_while_it_is_open_is_counted() {
+    let fixture = Fixture::new();
+    let path = |name: &str| fixture.directory.path().join(name);
+    let changed = std::sync::Once::new();
+    let change = |bytes: usize| {
+        changed.call_once(|| {
+            std::fs::File::options().write(true).open(path("2")).unwrap().set_len(1 << 24).unwrap();
+            std::fs::remove_file(path("3")).unwrap();
+        });
+        Ok(bytes)
+    };
+    let trial = fixture.read(&ReadSettings::default(), 64, Some(&change)).unwrap();
+    assert_eq!(trial.data().unwrap().changed_files, 2);
 }

@@ -75,7 +75,7 @@ pub struct OpenFiles<'a> {
     slot_of: Vec<u32>,
     /// The next slot to reuse.
     hand: usize,
-    /// The files that were not as they had been listed when they were opened.
+    /// The files that had gone, or were no longer as they had been listed when this thread had done with them.
     pub changed: HashSet<usize>,
 }
 
@@ -108,15 +108,11 @@ impl<'a> OpenFiles<'a> {
     }
 
     fn open(&mut self, index: usize) -> Result<Option<usize>> {
-        let data = &self.dataset.files[index];
-        let Some((file, now)) = data.open_and_look(self.settings.io == Io::Direct)? else {
+        let Some(file) = self.dataset.files[index].open(self.settings.io == Io::Direct)? else {
             self.slot_of[index] = GONE;
             self.changed.insert(index);
             return Ok(None);
         };
-        if data.differs_from(now) {
-            self.changed.insert(index);
-        }
         match self.settings.hint {
             Hint::Normal => {}
             Hint::Sequential => rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::Sequential)?,
@@ -126,12 +122,28 @@ impl<'a> OpenFiles<'a> {
         let slot =
             from_hand.find(|&slot| self.slots[slot].users == 0).expect("the depth is kept below the number of slots");
         self.hand = (slot + 1) % self.slots.len();
+        self.look_at(slot);
         if let Some((closed, _)) = self.slots[slot].open.replace((index, Arc::new(file))) {
             self.slot_of[closed] = CLOSED;
         }
         self.slots[slot].fresh = true;
         self.slot_of[index] = slot as u32;
         Ok(Some(slot))
+    }
+
+    /// Notes whether the file in a slot has changed. That costs far less than looking for it by its name later.
+    fn look_at(&mut self, slot: usize) {
+        if let Some((index, file)) = &self.slots[slot].open
+            && self.dataset.files[*index].changed_while_open(file)
+        {
+            self.changed.insert(*index);
+        }
+    }
+
+    pub fn look_at_all(&mut self) {
+        for slot in 0..self.slots.len() {
+            self.look_at(slot);
+        }
     }
 
     #[inline]

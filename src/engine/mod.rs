@@ -115,6 +115,7 @@ fn read_share<'a>(
         // Any process may come to any file, so each opens them as a lone reader would.
         let mut reader = Reader::new(job, lane, 0, failed, None)?;
         let timing = postgres::run(&mut reader, scan, thread, timer)?;
+        reader.finish();
         return Ok(Share { reader, timing });
     }
     let mut reader = Reader::new(job, lane, thread, failed, pacer)?;
@@ -124,6 +125,7 @@ fn read_share<'a>(
         Engine::Libaio => queued::libaio(&mut reader, timer),
         Engine::TokioUring => tokio::run(&mut reader, timer),
     };
+    reader.finish();
     Ok(Share { reader, timing: timing? })
 }
 

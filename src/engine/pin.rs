@@ -39,7 +39,8 @@ impl Look {
 /// Dropping it gives the thread its CPUs back.
 pub struct Pin {
     allowed: CpuSet,
-    last: Look,
+    /// `None` until the trial has begun.
+    last: Option<Look>,
     next_look: u64,
 }
 
@@ -50,11 +51,11 @@ impl Pin {
         if cpu >= CpuSet::MAX_CPU || !allowed.is_set(cpu) || allowed.count() == 1 {
             return None;
         }
-        let pin = Self { allowed, last: Look::take(0)?, next_look: FIRST_LOOK_NS };
+        Look::take(0)?;
         let mut only = CpuSet::new();
         only.set(cpu);
         sched_setaffinity(None, &only).ok()?;
-        Some(pin)
+        Some(Self { allowed, last: None, next_look: 0 })
     }
 
     /// Whether the reader should stay, at `now` of its trial.
@@ -64,10 +65,12 @@ impl Pin {
             return true;
         }
         let Some(look) = Look::take(now) else { return false };
-        let had_room = look.had_room_since(self.last);
-        self.last = look;
+        let Some(last) = self.last.replace(look) else {
+            self.next_look = now + FIRST_LOOK_NS;
+            return true;
+        };
         self.next_look = now + BETWEEN_LOOKS_NS;
-        had_room
+        look.had_room_since(last)
     }
 }
 
@@ -101,8 +104,8 @@ mod tests {
             assert!(Pin::to(cpu + 1).is_none());
             let mut pin = Pin::to(cpu).unwrap();
             assert_eq!(rustix::thread::sched_getcpu(), cpu);
-            assert!(pin.holds(FIRST_LOOK_NS - 1));
-            while Look::take(0).unwrap().ran < pin.last.ran + FIRST_LOOK_NS {}
+            assert!(pin.holds(0) && pin.holds(FIRST_LOOK_NS - 1));
+            while Look::take(0).unwrap().ran < pin.last.unwrap().ran + FIRST_LOOK_NS {}
             assert!(!pin.holds(FIRST_LOOK_NS));
             drop(pin);
             assert_eq!(sched_getaffinity(None).unwrap(), allowed);

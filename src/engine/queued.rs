@@ -4,7 +4,6 @@
 //! Page work would leave the queue running down meanwhile, so there are spare buffers: a finished
 //! read is replaced first, and its pages are verified afterwards, a small batch at a time.
 
-use super::pin::Pin;
 use super::reader::{Progress, Read, Reader, clock};
 use super::{Timer, Timing};
 use crate::sys::{Aio, Direction, FilePlaces, Queue, Ring, Transfer};
@@ -25,14 +24,13 @@ struct Pump<'r, 'a, Q> {
     finished: VecDeque<usize>,
     /// A paced read that is not due yet.
     waiting: Option<Read>,
-    pin: Option<Pin>,
 }
 
 pub(super) fn uring(reader: &mut Reader, timer: Timer) -> Result<Timing> {
     let job = reader.job;
     let buffers = reader.buffers()?;
-    // Before Linux 5.11 a polled ring takes only registered files. Under a prefetch, the ring would hold a descriptor
-    // for each file that has been replaced.
+    // Before Linux 5.11 a polled ring takes only registered files. A prefetch replaces files without telling the ring,
+    // which would keep the old descriptors open.
     let must_register = job.settings.sqpoll || job.settings.prefetch > 0;
     let registered = must_register || reader.requests_per_file >= REQUESTS_TO_REGISTER;
     let files = FilePlaces { count: reader.files.slots(), registered };
@@ -55,17 +53,11 @@ fn run(reader: &mut Reader, queue: impl Queue, timer: Timer) -> Result<Timing> {
         free: (0..slots).rev().collect(),
         finished: VecDeque::with_capacity(slots),
         waiting: None,
-        pin: None,
     };
     for file_slot in 0..pump.reader.files.slots() {
         pump.register(file_slot)?;
     }
-    pump.pin = pump.reader.job.pin_to.and_then(Pin::to);
-    let timing = timer.time(|start| pump.read_all(start));
-    if pump.pin.is_some() {
-        pump.reader.features.note("pinned", Ok(()));
-    }
-    timing
+    timer.time(|start| pump.read_all(start))
 }
 
 impl<Q: Queue> Pump<'_, '_, Q> {
@@ -86,7 +78,6 @@ impl<Q: Queue> Pump<'_, '_, Q> {
             }
             now = clock(start);
             self.reap(now)?;
-            self.pin.take_if(|pin| !pin.holds(now));
         }
     }
 

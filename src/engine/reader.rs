@@ -2,6 +2,7 @@
 
 use super::files::OpenFiles;
 use super::pacer::Pacer;
+use super::pin::Pin;
 use super::prefetch::Prefetcher;
 use super::window::Window;
 use super::{Job, Lane};
@@ -73,6 +74,7 @@ pub struct Reader<'a> {
     again: Option<Plan<'a>>,
     pacer: Option<&'a Pacer>,
     prefetcher: Option<Prefetcher<'a>>,
+    pin: Option<Pin>,
     deadline: u64,
     /// Any thread of the trial sets this when it fails, and the others then stop.
     failed: &'a AtomicBool,
@@ -129,10 +131,19 @@ impl<'a> Reader<'a> {
                 .then(|| Prefetcher::new(plan.clone(), settings.prefetch, job.prefetch_step)),
             again: starts_again.then(|| plan.clone()),
             pacer,
+            pin: job.pin_to.and_then(Pin::to),
             plan,
             deadline: job.bounds.time.map_or(u64::MAX, |time| time.as_nanos() as u64),
             failed,
         })
+    }
+
+    /// Must be called on the reader's own thread, once its timed part is over.
+    pub fn finish(&mut self) {
+        if self.pin.take().is_some() {
+            self.features.note("pinned", Ok(()));
+        }
+        self.files.look_at_all();
     }
 
     pub fn buffers(&mut self) -> Result<Buffers> {
@@ -233,6 +244,9 @@ impl<'a> Reader<'a> {
             self.meter.record(read.done, read.issued, now);
             self.steady.observe(&self.meter, now);
             self.window.observe(now);
+            if self.pin.take_if(|pin| !pin.holds(now)).is_some() {
+                self.features.note("pinned-at-first", Ok(()));
+            }
             if let Some(gauge) = self.job.gauge {
                 gauge.count(read.done, now);
             }

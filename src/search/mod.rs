@@ -20,7 +20,7 @@ pub use readings::{Question, Readings};
 /// Twice the depth has to give this much more, or the device counts as full.
 pub const WORTH_DOUBLING: f64 = 1.05;
 /// Noise does not make a gain this large, so one reading is enough to go on doubling.
-const PLAIN_GAIN: f64 = 1.6;
+pub const PLAIN_GAIN: f64 = 1.6;
 /// Below this share of the full rate, the device is clearly waiting for requests.
 const CLEAR_FALL: f64 = 0.85;
 /// One reading at this share of the full rate is enough to go on halving, since step 3 checks the result.

@@ -16,7 +16,7 @@ pub struct Abilities {
     pub writes: bool,
     /// Whether it refills its queue from spare buffers before it turns to page work.
     pub spare_buffers: bool,
-    /// The descriptors that a reader takes for itself, and for each open file. A queue may keep a copy of each.
+    /// The descriptors that a reader takes for itself, and for each open file. A queue may hold a second file for each place.
     pub descriptors: (u64, u64),
     /// fio's nearest engine.
     pub fio: &'static str,

@@ -349,6 +349,10 @@ impl Room for Devices {
         read.depth <= self.most_depth(read)
     }
 
+    fn can_register(&self, _: &ReadSettings) -> bool {
+        true
+    }
+
     fn largest_request(&self) -> Option<u64> {
         Some(MIB)
     }

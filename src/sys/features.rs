@@ -1,6 +1,7 @@
 //! Which optional kernel features a trial got, and why it missed the others.
 
 use rustix::process::{Resource, getrlimit};
+use rustix::thread::{CapabilitySet, capabilities};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -54,6 +55,12 @@ impl Features {
         };
         self.note("registered-buffers", outcome.map_err(reason))
     }
+}
+
+/// Whether this process may lock so much memory, as registered buffers need.
+pub fn may_lock(bytes: u64) -> bool {
+    let is_exempt = capabilities(None).is_ok_and(|sets| sets.effective.contains(CapabilitySet::IPC_LOCK));
+    is_exempt || bytes < getrlimit(Resource::Memlock).current.unwrap_or(u64::MAX)
 }
 
 /// The kernel gives back the locked memory of a closed ring a little later. Waiting for that keeps

@@ -16,7 +16,7 @@ pub use calls::{
     CacheStat, cachestat, die_with_parent, process_cpu, resident_pages, start_writeback, wait_for_writeback,
     written_bytes,
 };
-pub use features::{Features, retry_while_memory_is_locked};
+pub use features::{Features, may_lock, retry_while_memory_is_locked};
 pub use queue::{Direction, Queue, Transfer};
 pub use ring::{FilePlaces, Ring, setup_error};
 

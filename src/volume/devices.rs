@@ -2,6 +2,7 @@
 
 use super::Volume;
 use crate::dataset::{Dataset, Span};
+use crate::engine::file_slots_per_thread;
 use crate::host::storage::Filesystem;
 use crate::plan::extents;
 use crate::record::{self, DiskFacts};
@@ -12,9 +13,10 @@ use std::collections::HashMap;
 /// The most that an automatic depth keeps in flight on a device. The bytes fill 12 GB/s at 20 ms.
 const MOST_IN_FLIGHT: u64 = 256 * MIB;
 const MOST_AUTO_DEPTH: u32 = 1024;
-/// Among small files a scan starts no deeper than this, and only as deep as the files fill this many times.
-const MOST_FIRST_DEPTH: u64 = 128;
-const LEAST_TURNOVERS: u64 = 256;
+/// Among small files a scan starts no deeper than this.
+const MOST_DEPTH_FOR_SMALL_FILES: u64 = 128;
+/// It starts deeper only as far as each request in flight has this many files to go through.
+const FILES_FOR_EACH_REQUEST: u64 = 256;
 /// The kernel's own readahead stands in where the device's cannot be read.
 const USUAL_READAHEAD: u64 = 128 * KIB;
 
@@ -69,15 +71,23 @@ impl Volume {
 
     pub fn tuned(&self) -> Tuned {
         let tuned = record::tuned(&self.disks());
-        // Where every file is shorter than a block, it takes more requests to have the same bytes in flight.
-        let spans = &self.dataset.spans;
-        let longest = spans.iter().map(Span::bytes).fold(1, u64::max);
+        Tuned { depth: tuned.depth.max(self.depth_for_small_files(tuned)), ..tuned }
+    }
+
+    /// Where every file is shorter than a block, it takes more requests to have the same bytes in flight.
+    fn depth_for_small_files(&self, tuned: Tuned) -> u32 {
+        let longest = self.dataset.spans.iter().map(Span::bytes).fold(1, u64::max);
+        let files = self.devices.iter().map(|device| device.spans.len() as u64).min().unwrap_or(0);
         let same_bytes = tuned.block_size * u64::from(tuned.depth) / longest;
-        let depth = same_bytes.min(spans.len() as u64 / LEAST_TURNOVERS).min(MOST_FIRST_DEPTH);
-        match depth.checked_ilog2() {
-            Some(log) => Tuned { depth: tuned.depth.max(1 << log), ..tuned },
-            None => tuned,
+        let mut depth = same_bytes.min(files / FILES_FOR_EACH_REQUEST).min(MOST_DEPTH_FOR_SMALL_FILES);
+        if depth <= tuned.depth.into() {
+            return 1;
         }
+        for requests in self.disks().iter().filter_map(|disk| disk.queue_requests).filter(|&requests| requests > 0) {
+            depth = depth.min(requests);
+        }
+        let open_files = file_slots_per_thread(&ReadSettings::ring(tuned), self.devices.len()).unwrap_or(0);
+        1 << depth.min(open_files as u64 / 2).max(1).ilog2()
     }
 
     /// The largest request that reaches every disk whole.

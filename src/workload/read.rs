@@ -4,7 +4,7 @@ pub use super::portions::{Coverage, Sparseness};
 
 use super::foreground::Foreground;
 use super::portions::{NextTrial, Portion};
-use crate::dataset::{Dataset, Span, total_bytes};
+use crate::dataset::{Span, total_bytes};
 use crate::engine::{self, Job, Lane};
 use crate::host::balloon::{self, Reserve};
 use crate::host::cache;
@@ -25,8 +25,8 @@ use std::time::Duration;
 /// goes, which is part of what reading so many costs.
 const FILE_SLOTS_OF_A_SCAN: usize = 2048;
 
-/// To look again at every file would take longer than a short trial, or than reading a small file, so about this many
-/// of those are checked for changes. A reader still sees each that had changed when it was opened, or that shrank.
+/// A reader looks for changes in each file that it opens. After the trial, only about this many are looked at again,
+/// since all of them could take longer than the trial.
 const FILES_LOOKED_AT: usize = 1024;
 
 /// The kernel is taken to be no more than this many readahead windows ahead of a reader.
@@ -200,7 +200,7 @@ fn run(
     balloon::discount(&mut trial, upkeep);
 
     // Check what became of the data.
-    let files = files_to_check(dataset, &spans_of_each, &trial, settings, bounds);
+    let files = files_to_check(&spans_of_each, &trial, settings, bounds);
     let changed = files.into_iter().filter(|&file| dataset.files[file].changed()).count() as u64;
     let resident_bytes_after = if direct { cache::resident_bytes(dataset, &spans)? } else { None };
     if let Counts::Read { data, .. } = &mut trial.counts {
@@ -220,7 +220,7 @@ fn run(
 }
 
 /// The CPU that takes the disk's interrupts, for a lone reader that does nothing but keep a queue of direct reads full.
-/// A single read at a time stands for a server's, and no server is pinned.
+/// One read at a time is how PostgreSQL reads, and PostgreSQL is not pinned.
 fn cpu_to_read_on(volume: &Volume, settings: &ReadSettings) -> Option<usize> {
     let is_alone = settings.threads == 1 && volume.devices.len() == 1 && !settings.sqpoll;
     let is_flat_out = settings.io == Io::Direct && settings.depth > 1 && settings.max_rate.is_none();
@@ -243,14 +243,8 @@ fn file_slots(devices: usize, settings: &ReadSettings) -> Result<usize> {
     Ok(allowed.min(FILE_SLOTS_OF_A_SCAN.max(2 * settings.depth as usize)))
 }
 
-/// An even selection of the files that the trial met. After a whole pass, all those of more than one block too.
-fn files_to_check(
-    dataset: &Dataset,
-    spans_of_each: &[&[Span]],
-    trial: &Trial,
-    settings: &ReadSettings,
-    bounds: Bounds,
-) -> Vec<usize> {
+/// An even selection of the files that the trial met.
+fn files_to_check(spans_of_each: &[&[Span]], trial: &Trial, settings: &ReadSettings, bounds: Bounds) -> Vec<usize> {
     let timed = bounds.time.is_some();
     // One reader that goes in order has met only the first files.
     let only_first = timed && settings.pattern == Pattern::Sequential && settings.threads == 1;
@@ -261,12 +255,6 @@ fn files_to_check(
     }
     files.sort_unstable();
     files.dedup();
-    let step = files.len().div_ceil(FILES_LOOKED_AT);
-    let mut chosen = Vec::new();
-    for (number, file) in files.into_iter().enumerate() {
-        if number % step == 0 || (!timed && dataset.files[file].size > settings.block_size) {
-            chosen.push(file);
-        }
-    }
-    chosen
+    let step = files.len().div_ceil(FILES_LOOKED_AT).max(1);
+    files.into_iter().step_by(step).collect()
 }

@@ -240,3 +240,18 @@ fn a_short_scan_evicts_only_what_it_can_reach() {
     );
     assert_still_cached(&format!("{dir}/t"), 120 * MIB, reclaimed_before);
 }
+
+#[test]
+fn a_pass_over_many_small_files_starts_deep_and_registers_none() {
+    let dir = Dir::new();
+    sh(&format!("mkdir {dir}/t; head -c {} /dev/urandom | split -a 4 -b 4k - {dir}/t/; sync -f {dir}", 8192 * 4096));
+    let record = seqscan(&format!("scan {dir}/t {ONCE}")).record();
+    let trial = trials(&record)[0];
+    assert_eq!((&trial["requests"], &trial["changed_files"]), (&8192.into(), &0.into()));
+    assert!(number(&trial["devices"][0]["depth"]) >= 32.0, "{}", trial["devices"]);
+    assert!(!items(&trial["features"]["used"]).contains(&"registered-files".into()));
+
+    let large = Dir::with_table("32M");
+    let record = seqscan(&format!("scan {large}/t {ONCE}")).record();
+    assert!(items(&trials(&record)[0]["features"]["used"]).contains(&"registered-files".into()));
+}

@@ -34,7 +34,7 @@ fn the_answer_fits_the_first_screen_and_nothing_is_called_a_tie() {
 #[test]
 fn help_fits_80_columns_and_states_each_default_budget() {
     for (command, budget) in [
-        ("bench", "1m"),
+        ("bench", "50s"),
         ("scan", "1m"),
         ("tune", "2m"),
         ("page-cost", "1m"),

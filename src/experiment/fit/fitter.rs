@@ -5,7 +5,7 @@ use super::room::Room;
 use crate::analysis::queue::kept_queue_full;
 use crate::record::{Change, Probe, Trial};
 use crate::schedule::Scheduler;
-use crate::search::{Found, MeasureDepth, Question, Readings, Replay, Search};
+use crate::search::{Found, MeasureDepth, PLAIN_GAIN, Question, Readings, Replay, Search};
 use crate::settings::{Pattern, ReadSettings, Work};
 use crate::units::{MB, MIB};
 use anyhow::Result;
@@ -14,8 +14,6 @@ use anyhow::Result;
 const WORTH_MORE_THREADS: f64 = 1.1;
 /// The gain that is worth twice the block size. Only a cap on requests gives this much.
 const WORTH_LARGER_BLOCKS: f64 = 1.25;
-/// Noise seldom makes a gain as large as this, so one reading is enough to show it.
-const PLAIN_GAIN: f64 = 1.6;
 /// Larger blocks have no reason to be slower, so only a loss beyond noise rules them out.
 const LARGER_BLOCKS_HOLD: f64 = 0.9;
 /// A request that crosses the link within this many seconds delays nobody.
@@ -228,12 +226,20 @@ impl<'a, 's> Fitter<'a, 's> {
         let block_size = 1 << largest.ilog2();
         // The larger blocks get twice the bytes in flight, so that a lack of depth cannot count against them.
         let factor = (block_size / self.read.block_size) as u32;
-        let depth_on = |device| (2 * self.read.depth_on(device)).div_ceil(factor).max(LEAST_SPARING_DEPTH);
-        let depths = (0..self.devices).map(depth_on).collect();
+        let depths = (0..self.devices).map(|device| (2 * self.read.depth_on(device)).div_ceil(factor)).collect();
         let larger = ReadSettings { block_size, ..self.read.clone() }.with_depths(depths);
         if self.gain_of(&larger, LARGER_BLOCKS_HOLD).is_some_and(|(gain, _)| gain >= LARGER_BLOCKS_HOLD) {
             self.read = larger;
-            self.search_depths(Search::enough);
+            self.search_depths(Search::least);
+            self.spare_wake_ups();
+        }
+    }
+
+    fn spare_wake_ups(&mut self) {
+        let depths = (0..self.devices).map(|device| self.read.depth_on(device).max(LEAST_SPARING_DEPTH)).collect();
+        let deeper = self.read.clone().with_depths(depths);
+        if self.room.allows(&deeper) && self.room.can_register(&deeper) {
+            self.read = deeper;
         }
     }
 

@@ -11,6 +11,8 @@ pub trait Room {
     fn most_depth(&self, read: &ReadSettings) -> u32;
     /// Whether there is the memory for these settings, and no limit forbids them.
     fn allows(&self, read: &ReadSettings) -> bool;
+    /// Whether the buffers for these settings can be registered, within the limit on locked memory.
+    fn can_register(&self, read: &ReadSettings) -> bool;
     /// The largest request that reaches every disk whole.
     fn largest_request(&self) -> Option<u64>;
 }
@@ -30,6 +32,10 @@ impl Room for Volume {
             && (!read.auto.depth || read.depth <= self.most_depth(read))
             && read.validate().is_ok()
             && self.check_room(read).is_ok()
+    }
+
+    fn can_register(&self, read: &ReadSettings) -> bool {
+        crate::sys::may_lock(read.buffer_bytes() * self.devices.len() as u64)
     }
 
     fn largest_request(&self) -> Option<u64> {
