@@ -22,6 +22,10 @@ const PACED_READS_PER_S: u64 = 100;
 const SMALLEST_PACED_READ: u64 = 64 * KIB;
 /// Page work on this much takes so little time that the queue does not run down meanwhile.
 const WORK_BATCH_BYTES: u64 = 1024 * KIB;
+/// With this much in flight and one batch of spares, the buffers still fit an ordinary user's locked memory.
+const IN_FLIGHT_WITH_FEW_SPARES: u64 = 4096 * KIB;
+/// With these spares, the buffers are larger than the cache that a group of cores shares.
+const MOST_SPARE_BYTES: u64 = 16_384 * KIB;
 
 /// What suits the queue limits of the devices at hand. A search starts from it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -216,8 +220,15 @@ impl ReadSettings {
 
     /// The buffers that a thread needs at `depth`.
     pub fn slots(&self, depth: u32) -> usize {
-        let spare = self.engine.abilities().spare_buffers && self.work != Work::None;
-        depth as usize + if spare { self.work_batch() } else { 0 }
+        let depth = depth as usize;
+        if !self.engine.abilities().spare_buffers || self.work == Work::None {
+            return depth;
+        }
+        // Page work leaves a buffer in the CPU's cache, and a virtual disk can be slow to fill one that is still there.
+        // So a deep queue of direct reads gets more spares to take turns with, and the search finds out if that helps.
+        let in_flight = if self.io == Io::Direct { depth as u64 * self.block_size } else { 0 };
+        let spare_bytes = in_flight.saturating_sub(IN_FLIGHT_WITH_FEW_SPARES).min(MOST_SPARE_BYTES);
+        depth + self.work_batch().max((spare_bytes / self.block_size) as usize)
     }
 
     /// How many finished reads are worked on between two visits to the queue.
