@@ -1,4 +1,4 @@
-//! Measures how fast a database's table files can be read, with read(2) and with io_uring.
+//! Tells whether a Linux volume suits PostgreSQL: what it can do, what caps it, what to set and what to buy.
 //!
 //! seqscan is a command-line tool. Its stable interface is its flags, exit statuses, config files
 //! and records; this library only holds the program.

@@ -196,7 +196,10 @@ impl Source<'_> {
         let arguments: Vec<String> = texts.iter().filter_map(argument).collect();
         // Parsed alone first, so that a bad value can be given its line.
         match self.command.clone().try_get_matches_from(&arguments) {
-            Ok(_) => Ok(Entry { key: key.into(), arguments }),
+            Ok(matches) => {
+                super::lists::check(self.command, &matches).map_err(fault)?;
+                Ok(Entry { key: key.into(), arguments })
+            }
             Err(error) if error.kind() == ErrorKind::ArgumentConflict => {
                 Err(fault(format!("`{key}` takes one value, not a list")))
             }

@@ -7,6 +7,8 @@ mod config;
 mod console;
 mod exports;
 mod generate;
+mod lists;
+mod overview;
 mod report;
 mod restore;
 mod scan;
@@ -22,7 +24,8 @@ use crate::experiment::{
 };
 use crate::{exit, interrupt};
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use session::Measured;
 
 /// Finds out whether a volume suits PostgreSQL: what it can do, what caps it, and what to set
@@ -36,27 +39,30 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Find out in five minutes whether a volume suits PostgreSQL, and what to change
+    /// Is it fit? Tests a volume for PostgreSQL in five minutes at most
     #[command(before_help = "Example: sudo seqscan checkup /mnt/new-volume --table-size 800GiB --html r.html")]
     #[command(mut_arg("budget", budget_help(Measuring::Checkup)))]
     Checkup(Measured<Checkup>),
-    /// Find the rates that last, once a cloud volume's burst credit or an SSD's cache is spent
+    /// Will it last? Finds the rates that hold once a cloud volume's burst credit or an SSD's cache is spent
     #[command(before_help = "Example: seqscan soak /mnt/new-volume --html soak.html")]
     #[command(mut_arg("time", |time| time.help("The most for each load [default: 40m]")))]
     #[command(mut_arg("budget", |budget| budget.help("The most for all the loads together")))]
     #[command(mut_args(hiding(&["repeat", "precision", "warmup", "count"])))]
     Soak(Measured<Soak>),
-    /// Find out in ten minutes what to set: the readahead and PostgreSQL's I/O settings, tried on a real server
+    /// What do I set? Tries the readahead and PostgreSQL's I/O settings on a real server, in ten minutes at most
     #[command(before_help = "Example: sudo seqscan advise /mnt/new-volume --conf seqscan.conf")]
     #[command(mut_arg("budget", budget_help(Measuring::Advise)))]
     Advise(advise::Args),
-    /// Find out whether the disk is why you are slow, and what to provision; it only reads the kernel's counters
+    /// Is it the disk? Tells whether it is why you are slow, and what to provision; it only reads the kernel's counters
     #[command(
         before_help = "Example: seqscan watch /var/lib/postgresql --against db-7.json\n         seqscan watch --from sa01.json --from sa02.json --device nvme1n1"
     )]
     #[command(mut_arg("time", |time| time.help("How long to watch [default: 10m]").help_heading(None)))]
     #[command(mut_args(hiding(&["repeat", "precision", "warmup", "count", "budget", "seed", "allow_live"])))]
     Watch(watch::Args),
+    /// What do I buy? Names the cheapest fit volume among saved records, or says what changed
+    #[command(before_help = "Example: seqscan compare db-7.json db-8.json --html buy.html")]
+    Compare(compare::Args),
     /// Find how fast tables can be scanned, what the bottleneck is, and whether io_uring helps
     #[command(before_help = "Example: seqscan bench /var/lib/postgresql/18/main --allow-live")]
     #[command(mut_arg("budget", budget_help(Measuring::Bench)))]
@@ -94,9 +100,6 @@ enum Command {
     )]
     #[command(mut_arg("budget", budget_help(Measuring::Pg)))]
     Pg(Measured<Pg>),
-    /// Say which volume to buy, or what changed, from saved records
-    #[command(before_help = "Example: seqscan compare db-7.json db-8.json --html buy.html")]
-    Compare(compare::Args),
     /// Show a saved record again, in any format
     #[command(before_help = "Example: seqscan report db-7.json --html db-7.html")]
     Report(report::Args),
@@ -159,9 +162,20 @@ fn dispatch(command: Command) -> Result<u8> {
     }
 }
 
+fn parse() -> Result<Cli, clap::Error> {
+    let mut root = overview::with_headings(Cli::command());
+    let matches = root.try_get_matches_from_mut(std::env::args_os())?;
+    if let Some((name, given)) = matches.subcommand()
+        && let Some(command) = root.find_subcommand(name)
+    {
+        lists::check(command, given).map_err(|why| clap::Error::raw(ErrorKind::ValueValidation, why + "\n"))?;
+    }
+    Cli::from_arg_matches(&matches)
+}
+
 /// Returns the exit status.
 pub fn run() -> u8 {
-    let command = match Cli::try_parse() {
+    let command = match parse() {
         Ok(cli) => cli.command,
         Err(error) if error.use_stderr() => {
             error.print().ok();

@@ -1,7 +1,9 @@
 //! What `--require` asks of a volume.
 
 use super::choices::choice;
-use crate::units::{MB, Parsed, figure, listed, parse_count, parse_duration, parse_pace, seconds_text};
+use crate::units::{
+    MB, Parsed, figure, listed, parse_count, parse_duration, parse_pace, refuse_doubtful_point, seconds_text,
+};
 use clap::ValueEnum;
 
 choice!(Required {
@@ -35,22 +37,27 @@ pub struct Requirement {
     bound: f64,
 }
 
-fn number(text: &str) -> Option<f64> {
+fn number(text: &str, figure: Required) -> Parsed<f64> {
+    let text = text.trim_end_matches("/s").trim();
+    refuse_doubtful_point(text)?;
     let (text, times) = match text.strip_suffix('k') {
         Some(thousands) => (thousands.trim(), 1e3),
         None => (text, 1.0),
     };
-    let number: f64 = match parse_count(text, 0, u64::MAX) {
-        Ok(whole) => whole as f64,
-        Err(_) => text.parse().ok()?,
+    let number = match parse_count(text, 0, u64::MAX) {
+        Ok(whole) => Some(whole as f64),
+        Err(_) => text.parse().ok(),
     };
-    if number.is_finite() && number >= 0.0 { Some(number * times) } else { None }
+    match number {
+        Some(number) if number.is_finite() && number >= 0.0 => Ok(number * times),
+        _ => Err(format!("expected a number after {figure}, such as 3000")),
+    }
 }
 
 impl Requirement {
     pub fn parse(text: &str) -> Parsed<Self> {
-        let plain = text.to_lowercase().replace('≤', "<=").replace('≥', ">=");
-        if plain.trim() == "fit" {
+        let plain = text.replace('≤', "<=").replace('≥', ">=").replace("=<", "<=").replace("=>", ">=");
+        if plain.trim().eq_ignore_ascii_case("fit") {
             return Ok(Self {
                 text: text.trim().into(),
                 figure: Required::Fit,
@@ -62,19 +69,20 @@ impl Requirement {
         let expected =
             "expected fit; or a name, one of < <= > >=, and a value, in quotes for the shell: 'commit-p99<10ms'";
         let (name, rest) = plain.split_at(plain.find(['<', '>']).ok_or(expected)?);
-        let figure = Required::from_str(&name.trim().replace('_', "-"), false).map_err(|_| {
+        let figure = Required::from_str(&name.trim().replace('_', "-"), true).map_err(|_| {
             format!("the names are {}", listed(Required::value_variants().iter().map(Required::to_string)))
         })?;
-        let value = rest[1..].strip_prefix('=').unwrap_or(&rest[1..]).trim();
+        let typed = rest[1..].strip_prefix('=').unwrap_or(&rest[1..]).trim();
+        let value = typed.to_lowercase();
+        // The name has the unit already, so a bare `k` is thousands of it.
+        let has_unit = value.ends_with(char::is_alphabetic) && !value.ends_with('k');
         let bound = match figure {
             Required::Fit => return Err("fit takes no value; write --require fit".into()),
-            _ if figure.is_time() => parse_duration(value)?.as_secs_f64(),
-            Required::MbPerS | Required::WriteMbPerS | Required::GrowMbPerS if value.ends_with(char::is_alphabetic) => {
-                parse_pace(value)?.ok_or(expected)? as f64 / MB
+            _ if figure.is_time() => parse_duration(&value)?.as_secs_f64(),
+            Required::MbPerS | Required::WriteMbPerS | Required::GrowMbPerS if has_unit => {
+                parse_pace(typed)?.ok_or(expected)? as f64 / MB
             }
-            _ => {
-                number(value.trim_end_matches("/s")).ok_or(format!("expected a number after {figure}, such as 3000"))?
-            }
+            _ => number(&value, figure)?,
         };
         Ok(Self {
             text: text.trim().into(),
@@ -136,6 +144,10 @@ mod tests {
         );
         assert!(holds("stall<500ms", 0.04) && !holds("stall<500ms", 1.0) && holds("grow-mb-per-s>=1GB/s", 1000.0));
         assert_eq!(Requirement::parse(" Fit ").unwrap().figure, Required::Fit);
+        assert!(holds("mb-per-s>=1k", 1000.0) && !holds("mb-per-s>=1K", 999.0));
+        assert!(holds("iops=>3000", 3000.0) && !holds("iops => 3000", 2999.0) && holds("stall=<1s", 1.0));
+        assert!(Requirement::parse("iops>=12.000").unwrap_err().contains("write 12000"));
+        assert!(Requirement::parse("mb-per-s>=80Mb/s").unwrap_err().contains("bits or bytes"));
         assert!(Requirement::parse("fit>=1").is_err() && Requirement::parse("stall<2").is_err());
         for text in
             ["iops", "iops=3", "iops>", "iops>-1", "iops>nan", "speed>1", "read-p99<5", "iops<>3", "mb-per-s>none"]

@@ -20,6 +20,18 @@ pub(super) fn ungroup(text: &str, separators: &[char]) -> Option<String> {
     if digits_only && thousands { Some(groups.concat()) } else { None }
 }
 
+/// Refuses a number such as `1.200`, whose point separates thousands in much of the world.
+pub fn refuse_doubtful_point(text: &str) -> Parsed<()> {
+    if let Some((whole, fraction)) = text.split_once('.')
+        && fraction.len() == 3
+        && (1..=3).contains(&whole.len())
+        && !whole.starts_with('0')
+    {
+        return Err(format!("{text} could be read two ways; write {whole}{fraction}, or give at most two decimals"));
+    }
+    Ok(())
+}
+
 /// Parses `90%` or `0.9` as a fraction.
 pub fn parse_share(text: &str) -> Parsed<f64> {
     let text = text.trim();

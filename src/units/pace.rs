@@ -1,12 +1,23 @@
 //! The pace of a scan, in bytes a second.
 
-use super::number::{short_figure, ungroup};
+use super::number::{refuse_doubtful_point, short_figure, ungroup};
 use super::{GIB, KIB, MB, MIB, Parsed};
 use crate::limits;
+
+/// Networks are sold in `Mb/s`, which are bits. A unit that is all in one letter case is taken as bytes.
+pub(super) fn refuse_bits(text: &str) -> Parsed<()> {
+    let small_b = ["Kb", "Mb", "Gb", "Kib", "Mib", "Gib"].iter().any(|unit| text.contains(unit));
+    let lower = text.to_lowercase();
+    if small_b || lower.contains("bps") || lower.contains("bit") {
+        return Err("that could mean bits or bytes; give bytes, as in 50MB/s".into());
+    }
+    Ok(())
+}
 
 /// `50`, `50MB/s` and `50M` are decimal, as every rate is; `50MiB/s` is binary. `none` is no pace at all.
 pub fn parse_pace(text: &str) -> Parsed<Option<u64>> {
     let expected = "expected a rate above 0, such as 50MB/s or 50MiB/s";
+    refuse_bits(text)?;
     let text = text.trim().to_lowercase();
     if text == "none" {
         return Ok(None);
@@ -21,10 +32,13 @@ pub fn parse_pace(text: &str) -> Parsed<Option<u64>> {
         "ki" | "kib" => KIB as f64,
         "mi" | "mib" => MIB as f64,
         "gi" | "gib" => GIB as f64,
-        unit if unit.ends_with("bps") => return Err("that could mean bits or bytes; write it as in 50MB/s".into()),
         _ => return Err(expected.into()),
     };
     let number = number.trim();
+    // Nobody means thousands of GB/s.
+    if bytes < 1e9 {
+        refuse_doubtful_point(number)?;
+    }
     let number = ungroup(number, &[',', '_', ' ']).unwrap_or(number.into()).parse::<f64>().map_err(|_| expected)?;
     match (number * bytes).round() {
         pace if pace <= 0.0 => Err(expected.into()),
@@ -50,7 +64,23 @@ mod tests {
             assert_eq!(parse_pace(text), Ok(Some(50_000_000)), "{text}");
         }
         assert_eq!(parse_pace("50MiB/s"), Ok(Some(50 << 20)));
-        for text in ["0", "-5", "-5MB/s", "", "fast", "50Mbps", "1e9", "nan", "inf", "5B/s", "9999GB/s"] {
+        for text in [
+            "0",
+            "-5",
+            "-5MB/s",
+            "",
+            "fast",
+            "50Mbps",
+            "80Mb/s",
+            "1 Gb/s",
+            "80 Mbit/s",
+            "1.500",
+            "1e9",
+            "nan",
+            "inf",
+            "5B/s",
+            "9999GB/s",
+        ] {
             assert!(parse_pace(text).is_err(), "{text}");
         }
     }

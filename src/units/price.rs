@@ -1,6 +1,7 @@
 //! What a machine costs, bought or rented.
 
-use super::number::ungroup;
+use super::number::{refuse_doubtful_point, ungroup};
+use super::pace::refuse_bits;
 use super::time::{HOUR, YEAR};
 use super::{Parsed, figure, seconds_text};
 use schemars::JsonSchema;
@@ -45,7 +46,7 @@ impl Period {
 impl Price {
     pub fn parse(text: &str) -> Parsed<Self> {
         let text = text.trim().to_lowercase();
-        let (cost, per) = match text.split_once('/').or_else(|| text.split_once(" per ")) {
+        let (cost, per) = match ["/", " per ", " a ", " an "].into_iter().find_map(|word| text.split_once(word)) {
             Some((cost, period)) => (cost, Some(parse_period(period.trim())?)),
             None => (text.as_str(), None),
         };
@@ -116,6 +117,7 @@ pub fn money(amount: f64, currency: Option<&str>) -> String {
 
 /// A quoted rate in MB/s, written as amounts are.
 pub fn parse_rate(text: &str) -> Parsed<f64> {
+    refuse_bits(text)?;
     let text = text.to_lowercase();
     parse_amount(text.trim().trim_end_matches("mb/s").trim(), false)
         .map_err(|why| format!("expected MB/s, such as 244.2: {why}"))
@@ -150,9 +152,8 @@ fn parse_currency(text: &str) -> Parsed<String> {
 
 fn parse_amount(text: &str, rented: bool) -> Parsed<f64> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
-    let could_be_thousands = fraction.len() == 3 && (1..=3).contains(&whole.len()) && !whole.starts_with('0');
-    if could_be_thousands && !rented {
-        return Err(format!("{text} could be read two ways; write {whole}{fraction}, or give at most two decimals"));
+    if !rented {
+        refuse_doubtful_point(text)?;
     }
     // A leading zero shows that a comma is a decimal one, as in 0,120.
     let digits = match whole {

@@ -111,3 +111,40 @@ fn every_help_leads_with_an_example_and_every_flag_is_in_the_manual() {
         }
     }
 }
+
+#[test]
+fn the_help_starts_from_the_five_questions() {
+    let help = seqscan("--help").succeeds().out;
+    let (questions, instruments) = help.split_once("Instruments:").unwrap();
+    let asked = [
+        "checkup Is it fit?",
+        "soak Will it last?",
+        "advise What do I set?",
+        "watch Is it the disk?",
+        "compare What do I buy?",
+    ];
+    for question in asked {
+        assert_has(questions, question);
+    }
+    let commands =
+        instruments.lines().filter(|line| line.starts_with("  ") && line[2..].starts_with(char::is_alphabetic));
+    assert_eq!(commands.count(), 11, "{help}");
+    assert!(help.lines().all(|line| line.chars().count() <= 80), "{help}");
+}
+
+#[test]
+fn a_number_that_could_be_read_two_ways_is_refused_and_a_plain_one_is_not() {
+    let dir = Dir::with_table("1M");
+    let plan = |flags: &str| seqscan(&format!("scan {dir}/t --dry-run {flags}"));
+    plan("--max-rate 1,500").refuses("write 1500 for one, or '1, 500' for two");
+    plan("--depth 1,024").refuses("write 1024 for one");
+    plan("--max-rate 80Mb/s").refuses("bits or bytes");
+    plan("--max-rate 1.500").refuses("two ways");
+    plan(&format!("--config {}", dir.write("one.toml", "max-rate = '1,500'"))).refuses("line 1: 1,500 could be");
+    let listed = format!("--config {}", dir.write("two.toml", "max-rate = [1, 500]"));
+    for flags in ["--max-rate '1, 500'", "--max-rate 50,100", "--max-rate 80mb/s,80MiB/s", "--depth 1,128", &listed] {
+        assert_has(&plan(flags).succeeds().out, "2 cases");
+    }
+    let price = |text: &str| seqscan(&format!("scan {dir}/t {ONCE} --price '{text}'")).record()["price"].clone();
+    assert_eq!([price("$80 a month"), price("$0.12 An Hour")], [price("$80/month"), price("$0.12/hour")]);
+}
