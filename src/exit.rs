@@ -1,7 +1,7 @@
 //! The ways a run can end, and the exit status of each.
 
 use crate::command::Command;
-use crate::remedy::{self, Remedy};
+use crate::remedy::{self, Flag, Remedy};
 use std::fmt;
 
 pub const MEASURED: u8 = 0;
@@ -34,6 +34,19 @@ pub fn refused(cause: impl Into<String>, remedies: impl Into<Vec<Remedy>>) -> an
 
 pub fn failed(cause: impl Into<String>, remedies: impl Into<Vec<Remedy>>) -> anyhow::Error {
     Problem { cause: cause.into(), remedies: remedies.into(), refused: false }.into()
+}
+
+/// Explains why a thread or a process could not start.
+pub fn of_spawning(error: std::io::Error) -> anyhow::Error {
+    if error.kind() != std::io::ErrorKind::WouldBlock {
+        return error.into();
+    }
+    let remedies = [
+        Remedy::plain("raise pids.max of the cgroup (a kubelet's podPidsLimit, systemd's TasksMax)"),
+        Remedy::plain("raise `ulimit -u`"),
+        Flag::Threads.lower(),
+    ];
+    failed("cannot start a thread: the limit on processes and threads has been reached", remedies)
 }
 
 /// Builds a refusal from a format string, whose remedy must hold for every command that can meet it.

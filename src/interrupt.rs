@@ -97,7 +97,8 @@ pub fn receive<T>(channel: &mpsc::Receiver<T>) -> Result<Option<T>> {
 /// outlive the reads in flight.
 pub fn abandonable<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let (sender, receiver) = mpsc::channel();
-    let thread = std::thread::Builder::new().spawn(move || sender.send(work()).ok())?;
+    let thread =
+        std::thread::Builder::new().spawn(move || sender.send(work()).ok()).map_err(crate::exit::of_spawning)?;
     let result = receive(&receiver)?;
     match (result, thread.join()) {
         (Some(result), Ok(_)) => result,

@@ -1,7 +1,7 @@
 //! Opens the records of a comparison, on every core.
 
 use crate::analysis::{self, purchase};
-use crate::exit::refuse;
+use crate::exit::{of_spawning, refuse};
 use crate::record::{self, Candidate, Kind, Run};
 use crate::units::size_text;
 use crate::{interrupt, limits};
@@ -64,8 +64,10 @@ pub fn open_all(paths: &[PathBuf], run: &Run) -> Result<Vec<Candidate>> {
         share.iter().map(|path| interrupt::check().and_then(|()| open_abridged(path, run, &whole_bytes))).collect()
     };
     std::thread::scope(|scope| {
-        let workers: Vec<_> =
-            paths.chunks(paths.len().div_ceil(threads)).map(|share| scope.spawn(|| open_share(share))).collect();
+        let mut workers = Vec::new();
+        for share in paths.chunks(paths.len().div_ceil(threads)) {
+            workers.push(std::thread::Builder::new().spawn_scoped(scope, || open_share(share)).map_err(of_spawning)?);
+        }
         let mut candidates = Vec::new();
         for worker in workers {
             candidates.extend(worker.join().unwrap_or_else(|panic| resume_unwind(panic))?);

@@ -31,6 +31,9 @@ pub struct ExportArgs {
     /// Save the figures as metrics, for node_exporter's textfile collector
     #[arg(long, value_name = "FILE", help_heading = "Exports")]
     prometheus: Option<PathBuf>,
+    /// Save the verdict alone, as for a pod's termination message
+    #[arg(long, value_name = "FILE", help_heading = "Exports")]
+    summary: Option<PathBuf>,
     /// Only `advise` has a flag for it.
     #[arg(skip)]
     pub conf: Option<PathBuf>,
@@ -79,10 +82,11 @@ impl Exports {
             (Format::Markdown, &args.markdown),
             (Format::Html, &args.html),
             (Format::Prometheus, &args.prometheus),
+            (Format::Summary, &args.summary),
             (Format::Conf, &args.conf),
         ] {
             let Some(named) = named else { continue };
-            let destination = Destination::of(named)?;
+            let destination = Destination::of(named, format)?;
             if !matches!(destination, Destination::Stream(_)) && exports.goes_to(&destination) {
                 refuse!("two exports would go to {}; give each its own file", named.display());
             }
@@ -92,7 +96,8 @@ impl Exports {
                     named.display()
                 );
             }
-            let stale = matches!(&destination, Destination::File(path) if path.exists());
+            let stale =
+                matches!(&destination, Destination::File(path) if path.metadata().is_ok_and(|old| old.len() > 0));
             exports.wanted.push(Export { format, destination, stale });
         }
         Ok(exports)
@@ -173,7 +178,12 @@ impl Export {
             // A server may include the file, and must not lose earlier advice to a run that found none.
             Destination::File(path) if self.format == Format::Conf && !record.complete && path.exists() => Ok(()),
             Destination::File(path) => {
-                replace(path, &text).with_context(|| format!("cannot write {}", path.display()))?;
+                let written = if is_written_in_place(path, self.format) {
+                    std::fs::write(path, &text).map_err(Into::into)
+                } else {
+                    replace(path, &text)
+                };
+                written.with_context(|| format!("cannot write {}", path.display()))?;
                 self.stale = false;
                 Ok(())
             }
@@ -192,7 +202,7 @@ impl Destination {
         }
     }
 
-    fn of(named: &Path) -> Result<Self> {
+    fn of(named: &Path, format: Format) -> Result<Self> {
         let unwritable = |error: io::Error| {
             refusal!("cannot write {}: {error}; name a file in a directory that you can write to", named.display())
         };
@@ -215,9 +225,16 @@ impl Destination {
                 named.display()
             );
         }
-        temporary_beside(&path).map_err(unwritable)?;
+        if !is_written_in_place(&path, format) {
+            temporary_beside(&path).map_err(unwritable)?;
+        }
         Ok(Self::File(path))
     }
+}
+
+/// A pod's termination message is a file that is mounted by itself, so no other can take its name.
+fn is_written_in_place(path: &Path, format: Format) -> bool {
+    format == Format::Summary && path.exists()
 }
 
 fn resolve_existing(named: &Path) -> io::Result<PathBuf> {

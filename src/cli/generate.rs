@@ -1,6 +1,8 @@
 //! `seqscan generate`.
 
 use super::console::{self, Progress};
+use crate::host::servers;
+use crate::host::storage::Filesystem;
 use crate::units::{DataSize, counted, size_text};
 use crate::{exit, sample};
 use anyhow::Result;
@@ -17,6 +19,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
+    // The directory may have yet to be made.
+    let place = std::path::absolute(&args.directory)?;
+    let filesystem = place.ancestors().find_map(|above| Filesystem::of(above).ok());
+    if let Some(warning) = servers::warning_of_load(filesystem.as_slice()) {
+        console::message(warning);
+    }
     let progress = Progress::new();
     let files = sample::generate(&args.directory, args.size, None, |done| progress.show(done, "writing the sample"))?;
     drop(progress);

@@ -13,6 +13,7 @@ use crate::settings::ReadSettings;
 use crate::units::counted;
 use crate::{analysis, exit};
 use anyhow::Result;
+use std::collections::HashSet;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -50,13 +51,17 @@ struct Session {
     /// Exports must stay off the config file too.
     config: Option<FileId>,
     progress: Progress,
+    /// Several steps of a run may come upon the same thing, which is said once.
+    noted: HashSet<String>,
     start: Instant,
     saving: Duration,
 }
 
 impl Observer for Session {
     fn note(&mut self, text: &str) {
-        self.progress.message(text);
+        if self.noted.insert(text.into()) {
+            self.progress.message(text);
+        }
     }
 
     fn progress(&mut self, done: f64, doing: &str) {
@@ -107,6 +112,7 @@ pub fn run<E: Experiment>(experiment: &E, shared: &Shared, config: Option<&Path>
         exports,
         config: config.and_then(id_at),
         progress: Progress::new(),
+        noted: HashSet::new(),
         start: Instant::now(),
         saving: Duration::ZERO,
     };

@@ -24,7 +24,6 @@ use crate::host::counters::Counters;
 use crate::meter::Gauge;
 use crate::plan::Blocks;
 use crate::record::Trial;
-use crate::remedy::Flag;
 use crate::settings::{Bounds, Engine, ReadSettings};
 use crate::sys::{Aio, Buffers, Ring};
 use crate::verify::PageRules;
@@ -165,7 +164,7 @@ pub fn run(job: &Job, counters: &Counters, meanwhile: impl FnOnce(&dyn Fn())) ->
                     Ok(handle) => threads.push(handle),
                     Err(error) => {
                         failed.store(true, Ordering::Relaxed);
-                        return Err(exit::failed(format!("cannot start a reader: {error}"), [Flag::Threads.lower()]));
+                        return Err(exit::of_spawning(error));
                     }
                 }
             }

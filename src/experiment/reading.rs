@@ -1,6 +1,7 @@
 //! The steps that every experiment with read cases takes: choosing an engine, admitting the cases and running them.
 
 use super::fit::Fitting;
+use super::guard;
 use super::lab::{Lab, WARMUP};
 use super::options::Options;
 use crate::engine;
@@ -71,6 +72,9 @@ pub fn scanner(
         }
     }
     adopt(lab, &volume)?;
+    if cases.iter().any(|case| case.settings.max_rate().is_none()) {
+        guard::mention_live_device(lab, &volume.filesystems);
+    }
     let is_scratch = lab.record.server.as_ref().is_some_and(|server| server.scratch);
     if !is_scratch && let Some(caveat) = volume.caveat(cases.iter().map(|case| &case.settings)) {
         lab.observer.note(&caveat);

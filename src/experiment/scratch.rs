@@ -1,8 +1,10 @@
 //! Data that an experiment makes for itself: a sample table, or a throwaway cluster.
 
+use super::guard;
 use super::lab::Lab;
 use crate::exit::{self, refusal};
 use crate::host::leftovers::{SAMPLE, Temporary};
+use crate::host::storage::Filesystem;
 use crate::postgres::load::{self, Shape};
 use crate::postgres::scratch::Cluster;
 use crate::sample;
@@ -22,6 +24,7 @@ pub fn sample(lab: &mut Lab, parent: &Path, size: DataSize, patience: Option<Dur
     if let Some(caveat) = directory.caveat() {
         lab.observer.note(&caveat);
     }
+    guard::mention_live_device(lab, &[Filesystem::of(directory.path())?]);
     sample::generate(directory.path(), size, patience, |done| lab.observer.progress(done, "writing the sample"))?;
     Ok(directory)
 }
@@ -42,6 +45,7 @@ pub fn cluster(
     if let Some(caveat) = cluster.data.caveat() {
         lab.observer.note(&caveat);
     }
+    guard::mention_live_device(lab, &[Filesystem::of(cluster.data.path())?]);
     load::load(&mut cluster, shape, bytes, |done| lab.observer.progress(done, "loading the table"))?;
     Ok(cluster)
 }

@@ -96,6 +96,8 @@ impl Experiment for Write {
             let (place, settings) = placed(&places, case);
             place.admit(settings)?;
         }
+        let filesystems: Vec<_> = places.iter().map(|place| place.filesystem.clone()).collect();
+        super::guard::mention_live_device(lab, &filesystems);
 
         let record = &mut lab.record;
         record.machine.filesystems = places.iter().map(Place::facts).collect();

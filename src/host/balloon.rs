@@ -8,15 +8,19 @@
 //! would leave it to the next report; it is freed just ahead of the reader instead.
 
 use super::counters::thread_cpu_seconds;
+use super::leftovers::SAMPLE;
+use super::storage::Filesystem;
 use super::{cgroup, paths_in, read_value};
-use crate::interrupt;
 use crate::plan::extents::FOLIO;
 use crate::record::Trial;
 use crate::units::MIB;
+use crate::{exit, interrupt};
+use anyhow::Result;
 use rustix::fs::{Advice, fadvise};
 use std::fs::File;
 use std::io::{self, Read, copy};
 use std::num::NonZeroU64;
+use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -42,6 +46,22 @@ fn free_bytes() -> u64 {
     (memory.freeram as u64).saturating_mul(memory.mem_unit.into())
 }
 
+/// A file whose holes take memory when they are read, which those on tmpfs do not. It is never put among a user's files.
+fn nameless_file(data: &Path) -> Option<File> {
+    let mut places = vec![Path::new("/var/tmp"), Path::new("/tmp"), Path::new("/var/lib")];
+    let is_sample =
+        |directory: &&Path| directory.file_name().is_some_and(|name| name.to_string_lossy().starts_with(SAMPLE));
+    places.extend(data.parent().filter(is_sample));
+    for place in places {
+        if Filesystem::of(place).is_ok_and(|filesystem| !filesystem.is_memory())
+            && let Ok(file) = tempfile::tempfile_in(place)
+        {
+            return Some(file);
+        }
+    }
+    None
+}
+
 /// Memory that the host backs: the cached holes of a nameless file. Reading those takes no I/O and,
 /// unlike an allocation, can never run a cgroup out of memory.
 #[derive(Default)]
@@ -53,25 +73,27 @@ pub struct Reserve {
 }
 
 impl Reserve {
-    /// Holds up to `wanted` bytes, as far as memory and time allow.
-    pub fn take(wanted: u64) -> Self {
+    /// Holds up to `wanted` bytes, as far as memory and time allow. `data` is one of the files to be read.
+    pub fn take(wanted: u64, data: &Path) -> Self {
         // A cgroup that is too small for the data recycles its own pages, as a full cache does.
         if wanted == 0 || !reports_free_pages() || cgroup::memory_room().is_some_and(|room| room < wanted) {
             return Self::default();
         }
         let mut reserve = Self { holes: None, bytes: Some(0), free_before: Some(free_bytes()) };
         // A failure shows as a small reserve, which the trial records and the analysis warns of.
-        reserve.fill(wanted).ok();
+        if let Some(holes) = nameless_file(data) {
+            reserve.fill(holes, wanted).ok();
+        }
         reserve
     }
 
-    fn fill(&mut self, wanted: u64) -> io::Result<()> {
+    fn fill(&mut self, holes: File, wanted: u64) -> io::Result<()> {
         let free = free_bytes();
         let room = cgroup::memory_room().unwrap_or(u64::MAX);
         // Some memory stays free, or the kernel would reclaim the reserve or other programs' cache.
         let wanted = wanted.saturating_add(AHEAD).min(free / 4 * 3).min(room / 2);
         let start = Instant::now();
-        let holes = &*self.holes.insert(tempfile::tempfile_in("/var/tmp")?);
+        let holes = &*self.holes.insert(holes);
         let mut nowhere = File::options().write(true).open("/dev/null")?;
         let held = self.bytes.insert(0);
         holes.set_len(wanted)?;
@@ -89,8 +111,8 @@ impl Reserve {
 
     /// Runs `work`, and meanwhile frees the reserve as fast as memory is taken. Also gives the CPU
     /// seconds that this took.
-    pub fn spend_on<T>(&self, work: impl FnOnce() -> T) -> (T, f64) {
-        let (Some(holes), Some(bytes)) = (&self.holes, self.bytes) else { return (work(), 0.0) };
+    pub fn spend_on<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
+        let (Some(holes), Some(bytes)) = (&self.holes, self.bytes) else { return Ok((work()?, 0.0)) };
         let wanted = free_bytes() + AHEAD;
         let mut freed = 0;
         // This frees enough to have `wanted` bytes free again, and tells whether any of the reserve is left.
@@ -104,13 +126,14 @@ impl Reserve {
         top_up();
         std::thread::scope(|scope| {
             let (running, stopped) = mpsc::channel::<()>();
-            let helper = scope.spawn(move || {
+            let keep_freeing = move || {
                 while stopped.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) && top_up() {}
                 thread_cpu_seconds()
-            });
+            };
+            let helper = std::thread::Builder::new().spawn_scoped(scope, keep_freeing).map_err(exit::of_spawning)?;
             let outcome = work();
             drop(running);
-            (outcome, helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            Ok((outcome?, helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
         })
     }
 }

@@ -90,7 +90,7 @@ impl Sentry {
         }
         let seen = Arc::new(Mutex::new(Seen { devices, last_look: start.elapsed().as_secs_f64(), paused: 0.0 }));
         let shared = Arc::downgrade(&seen);
-        std::thread::Builder::new().spawn(move || keep_watch(start, shared))?;
+        std::thread::Builder::new().spawn(move || keep_watch(start, shared)).map_err(crate::exit::of_spawning)?;
         Ok(Self { start, seen })
     }
 

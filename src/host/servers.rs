@@ -66,18 +66,30 @@ impl Server {
         Self { pid, data, directories, owner: process.metadata().ok().map(|metadata| metadata.uid()) }
     }
 
-    /// Whether it keeps data on a device whose readahead these filesystems share.
-    pub fn shares_device(&self, filesystems: &[Filesystem]) -> bool {
-        self.directories
-            .iter()
-            .filter_map(|(path, _)| Filesystem::bdi_of(path))
-            .any(|bdi| filesystems.iter().any(|filesystem| filesystem.bdi.as_ref() == Some(&bdi)))
+    /// Whether any filesystem on which it keeps data `shares` something with any of these.
+    pub fn shares(&self, filesystems: &[Filesystem], shares: fn(&Filesystem, &Filesystem) -> bool) -> bool {
+        let mut own = self.directories.iter().filter_map(|(path, _)| Filesystem::beneath(path));
+        own.any(|own| filesystems.iter().any(|other| shares(&own, other)))
+    }
+
+    /// Whether this run started it, as a scratch server.
+    fn is_ours(&self) -> bool {
+        let stat = Process::new(self.pid).and_then(|process| process.stat());
+        stat.is_ok_and(|stat| stat.ppid as u32 == std::process::id())
     }
 }
 
-/// A running server that keeps data on a device of these filesystems.
+/// Someone's running server that keeps data on the disks under these filesystems.
 pub fn on_device(filesystems: &[Filesystem]) -> Option<Server> {
-    running().into_iter().find(|server| server.shares_device(filesystems))
+    running().into_iter().find(|server| server.shares(filesystems, Filesystem::shares_storage) && !server.is_ours())
+}
+
+/// What to say before loading these filesystems, if that will slow a server.
+pub fn warning_of_load(filesystems: &[Filesystem]) -> Option<String> {
+    Some(format!(
+        "warning: {} keeps data on this device, and this run will slow it. Ctrl-C stops it; `seqscan scan --max-rate 50MB/s` reads gently",
+        on_device(filesystems)?
+    ))
 }
 
 /// The running server whose files `directory` holds.

@@ -79,18 +79,28 @@ impl Filesystem {
         Self { kind: RAW.into(), mount_point: path.into(), block_size, bdi, disks, ..Self::default() }
     }
 
-    /// The backing device of a path that may lead into another mount namespace.
-    pub fn bdi_of(path: &Path) -> Option<PathBuf> {
+    /// Only the backing device and the disks, for a path that may lead into another mount namespace.
+    pub fn beneath(path: &Path) -> Option<Self> {
         let device = path.metadata().ok()?.dev();
-        if let (Some(bdi), _) = backing(Path::new("/sys"), "", (major(device), minor(device)), None) {
-            return Some(bdi);
+        let (bdi, disks) = backing(Path::new("/sys"), "", (major(device), minor(device)), None);
+        if bdi.is_some() {
+            return Some(Self { bdi, disks, ..Self::default() });
         }
         // On btrfs or an overlay the device's number leads nowhere. The mount does, if it is here too.
         let here = path.canonicalize().ok()?;
         if here.metadata().ok()?.dev() != device {
             return None;
         }
-        Self::of(&here).ok()?.bdi
+        Self::of(&here).ok()
+    }
+
+    pub fn shares_readahead(&self, other: &Self) -> bool {
+        self.bdi.is_some() && self.bdi == other.bdi
+    }
+
+    /// Whether a load on one is a load on the other, as with two logical volumes of the same disks.
+    pub fn shares_storage(&self, other: &Self) -> bool {
+        self.shares_readahead(other) || !bottom_disks(&self.disks).is_disjoint(&bottom_disks(&other.disks))
     }
 
     pub fn device_name(&self) -> String {
@@ -231,6 +241,19 @@ fn cgroup_limits(disk: &Path) -> Option<IoLimits> {
     if limits == IoLimits::default() { None } else { Some(limits) }
 }
 
+/// The disks at the bottom of these, however they are stacked.
+fn bottom_disks(disks: &[PathBuf]) -> BTreeSet<PathBuf> {
+    let mut bottom = BTreeSet::new();
+    for disk in disks {
+        let members: Vec<PathBuf> = paths_in(disk.join("slaves")).iter().filter_map(|path| whole_disk(path)).collect();
+        if members.is_empty() {
+            bottom.insert(disk.clone());
+        }
+        bottom.extend(bottom_disks(&members));
+    }
+    bottom
+}
+
 /// A stacked device is bound by its own limit, and by those of the disks under it together.
 fn cgroup_limit(disk: &Path, throttle: Throttle) -> Option<u64> {
     let own = throttle.on(&read_value::<String>(disk.join("dev"))?);
@@ -325,5 +348,25 @@ mod tests {
         assert_eq!(bdi("nfs4", (0, 53)), Some(sys.join("class/bdi/0:53")));
         assert_eq!(bdi("zfs", (0, 53)), None);
         assert_eq!(bdi("tmpfs", (0, 24)), None);
+    }
+
+    #[test]
+    fn logical_volumes_share_the_disks_under_them_but_not_their_readahead() {
+        let sys = tempfile::tempdir().unwrap();
+        let sys = sys.path().canonicalize().unwrap();
+        for partition in ["sda/sda1", "sda/sda2", "sdb/sdb1", "sdc/sdc1"] {
+            create_dir_all(sys.join(partition).join("partition")).unwrap();
+        }
+        let stacks =
+            [("md0", "sda/sda1"), ("md0", "sdb/sdb1"), ("dm-0", "md0"), ("dm-1", "sda/sda2"), ("dm-2", "sdc/sdc1")];
+        for (number, (above, member)) in stacks.into_iter().enumerate() {
+            create_dir_all(sys.join(above).join("slaves")).unwrap();
+            std::os::unix::fs::symlink(sys.join(member), sys.join(above).join(format!("slaves/{number}"))).unwrap();
+        }
+        let on =
+            |disk: &str| Filesystem { disks: vec![sys.join(disk)], bdi: Some(disk.into()), ..Filesystem::default() };
+        let shares = ["dm-0", "dm-1", "sdb", "dm-2"].map(|other| on("dm-0").shares_storage(&on(other)));
+        assert_eq!(shares, [true, true, true, false]);
+        assert!(!on("dm-0").shares_readahead(&on("dm-1")));
     }
 }

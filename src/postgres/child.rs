@@ -1,7 +1,7 @@
 //! One of PostgreSQL's programs, in its own process group, and ended with all its children when dropped.
 
-use super::psql::reap;
-use crate::interrupt;
+use super::psql::{file_in_memory, reap};
+use crate::{exit, interrupt};
 use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use std::fs::File;
@@ -24,10 +24,15 @@ pub struct Running {
 
 impl Running {
     pub fn spawn(command: &mut Command, input: Stdio) -> Result<Self> {
-        let log = tempfile::tempfile()?;
+        let log = file_in_memory()?;
         crate::sys::die_with_parent(command.process_group(0), Signal::QUIT);
         let child = command.stdin(input).stdout(log.try_clone()?).stderr(log.try_clone()?).spawn();
-        Ok(Self { child: child.with_context(|| format!("cannot run {}", command.get_program().display()))?, log })
+        Ok(Self {
+            child: child
+                .map_err(exit::of_spawning)
+                .with_context(|| format!("cannot run {}", command.get_program().display()))?,
+            log,
+        })
     }
 
     pub fn pid(&self) -> u32 {

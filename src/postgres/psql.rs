@@ -3,14 +3,14 @@
 //! SQL is always constant text. Names and values travel as psql variables, which psql quotes.
 
 use super::conninfo::Conninfo;
-use crate::exit::{failed, refusal};
+use crate::exit::{failed, of_spawning, refusal};
 use crate::interrupt;
 use crate::remedy::Remedy;
 use anyhow::{Context, Result, anyhow};
 use rustix::process::{Pid, Signal, kill_process};
 use serde::de::DeserializeOwned;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Seek, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -71,22 +71,32 @@ impl Connector {
         command.envs([("PGCLIENTENCODING", "UTF8"), ("PGAPPNAME", "seqscan")]);
         // In its own group, a Ctrl-C reaches it only through `drop`. It cancels its query on SIGINT.
         crate::sys::die_with_parent(command.process_group(0), Signal::INT);
-        let errors = tempfile::tempfile()?;
+        let errors = file_in_memory()?;
         let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone()?).spawn();
         let mut child = spawned.map_err(|error| {
+            if error.kind() == ErrorKind::WouldBlock {
+                return of_spawning(error);
+            }
             refusal!("cannot run {}: {error}; install the PostgreSQL client (postgresql-client), or name its directory with --bindir", self.psql.display())
         })?;
         let (sender, lines) = mpsc::channel();
         let output = BufReader::new(child.stdout.take().context("psql has no output")?);
-        std::thread::spawn(move || {
+        let session = Session { child, lines, errors, busy: false };
+        let pass_on = move || {
             for line in output.lines().map_while(Result::ok) {
                 if sender.send(line).is_err() {
                     break;
                 }
             }
-        });
-        Ok(Session { child, lines, errors, busy: false })
+        };
+        std::thread::Builder::new().spawn(pass_on).map_err(of_spawning)?;
+        Ok(session)
     }
+}
+
+/// A file for a child's input or output. It needs no directory, since a pod may have none to write to.
+pub(super) fn file_in_memory() -> Result<File> {
+    Ok(rustix::fs::memfd_create("seqscan", rustix::fs::MemfdFlags::CLOEXEC)?.into())
 }
 
 impl Session {

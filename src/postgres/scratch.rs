@@ -2,7 +2,7 @@
 
 use super::child::Running;
 use super::conninfo::Conninfo;
-use super::psql::{Connector, clear_environment};
+use super::psql::{Connector, clear_environment, file_in_memory};
 use crate::exit::{refusal, refuse};
 use crate::host::leftovers::Temporary;
 use crate::host::storage;
@@ -18,6 +18,9 @@ use std::process::{Command, Stdio};
 
 /// An empty cluster needs this much for its catalogs and its first WAL segments.
 const CLUSTER_BYTES: u64 = 80 * MIB;
+
+/// A socket's path has at most 107 bytes, of which its own directory and its name take the rest.
+const LONGEST_SOCKET_PARENT: usize = 70;
 
 /// Fields drop in order: the server stops before its directories go.
 pub struct Cluster {
@@ -52,6 +55,24 @@ fn ask_id(flag: &str, user: &str) -> Option<u32> {
     String::from_utf8(output.stdout).ok()?.trim().parse().ok()
 }
 
+/// Makes a directory for the socket with the temporary files, or else in `directory`, as it must in a pod.
+fn socket_directory(directory: &Path, bindir: &Path) -> Result<Temporary> {
+    for parent in [std::env::temp_dir(), "/tmp".into(), std::path::absolute(directory)?] {
+        // PostgreSQL takes a comma to separate two directories, and a quote to end one.
+        let suits = |text: &str| text.len() <= LONGEST_SOCKET_PARENT && !text.contains([',', '\'', '"', '\\']);
+        if parent.is_absolute()
+            && parent.to_str().is_some_and(suits)
+            && Cluster::check_reach(&parent, bindir).is_ok()
+            && let Ok(socket) = Temporary::new(&parent, "seqscan-socket-")
+        {
+            return Ok(socket);
+        }
+    }
+    refuse!(
+        "there is no place for the server's socket; set TMPDIR to a directory that you can write to, whose path has at most {LONGEST_SOCKET_PARENT} bytes and no comma or quote"
+    )
+}
+
 impl Cluster {
     /// Refuses a directory or programs that the server's user could not get to.
     pub fn check_reach(directory: &Path, bindir: &Path) -> Result<()> {
@@ -77,7 +98,8 @@ impl Cluster {
             )
         })?;
         storage::check_free_space(directory, table_bytes + CLUSTER_BYTES)?;
-        let socket = Temporary::new(Path::new("/tmp"), "seqscan-socket-")?;
+        Self::check_reach(directory, &bindir)?;
+        let socket = socket_directory(directory, &bindir)?;
         let user = server_user()?;
         let usual = [("autovacuum".into(), "off".into())].into();
         let cluster = Self { server: None, usual, data, socket, bindir, user };
@@ -86,7 +108,6 @@ impl Cluster {
                 std::os::unix::fs::chown(path, Some(uid), Some(gid))?;
             }
         }
-        Self::check_reach(cluster.data.path(), &cluster.bindir)?;
         let mut initdb = cluster.command(&cluster.bindir.join("initdb"));
         initdb
             .args(["--auth=trust", "--username=seqscan", "--encoding=UTF8", "--no-locale", "--no-sync", "-D"])
@@ -105,7 +126,7 @@ impl Cluster {
     }
 
     pub fn connector(&self) -> Connector {
-        let public = format!("host={} port=5432 user=seqscan dbname=postgres", self.socket.path().display());
+        let public = format!("host='{}' port=5432 user=seqscan dbname=postgres", self.socket.path().display());
         Connector { psql: self.bindir.join("psql"), conninfo: Conninfo { public, password: None }, isolated: true }
     }
 
@@ -140,7 +161,7 @@ impl Cluster {
 
     /// Runs a script, and returns the log of its transactions.
     pub fn pgbench(&self, script: &str, flags: &[String]) -> Result<File> {
-        let mut input = tempfile::tempfile()?;
+        let mut input = file_in_memory()?;
         input.write_all(script.as_bytes())?;
         input.rewind()?;
         let prefix = self.socket.path().join("transactions");

@@ -19,6 +19,8 @@ pub enum Format {
     Markdown,
     Html,
     Prometheus,
+    /// The verdict alone, a sentence to a line.
+    Summary,
     /// The settings that `advise` gives, for PostgreSQL to include.
     Conf,
 }
@@ -36,6 +38,7 @@ pub fn render(record: &Record, format: Format) -> Result<String> {
         }
         Format::Json => serde_json::to_string_pretty(record)? + "\n",
         Format::Prometheus => format::prometheus::render(record),
+        Format::Summary => summary(&content::document(record).verdict),
         Format::Conf => {
             let lines: Vec<String> = content::conf(record).iter().map(|line| printable(line)).collect();
             format!("{CONF_HEADER}\n{}\n", lines.join("\n"))
@@ -45,6 +48,19 @@ pub fn render(record: &Record, format: Format) -> Result<String> {
         Format::Markdown => format::markdown::render(&content::document(record)),
         Format::Html => format::html::render(&content::document(record))?,
     })
+}
+
+fn summary(sentences: &[String]) -> String {
+    /// Of a longer termination message, Kubernetes keeps only the end.
+    const MOST_BYTES: usize = 4096;
+    let mut text = String::new();
+    for c in sentences.iter().flat_map(|sentence| (printable(sentence) + "\n").chars().collect::<Vec<_>>()) {
+        if text.len() + c.len_utf8() > MOST_BYTES {
+            break;
+        }
+        text.push(c);
+    }
+    text
 }
 
 /// Names from outside can hold line breaks and escape codes, which must not act.

@@ -64,6 +64,7 @@ fn count(result: libc::c_long) -> io::Result<usize> {
 fn setup_error(error: io::Error) -> anyhow::Error {
     let remedies = match error.raw_os_error() {
         Some(libc::EAGAIN) => [Remedy::plain("raise the sysctl fs.aio-max-nr"), Flag::Depth.lower()],
+        Some(libc::ENOMEM) => [Remedy::plain("free some memory"), Flag::Depth.lower()],
         _ => [Remedy::plain("allow io_setup in the seccomp profile"), Flag::Engine.set("sync")],
     };
     failed(format!("libaio is not available ({error})"), remedies)

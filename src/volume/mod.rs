@@ -169,7 +169,7 @@ impl Volume {
         {
             refuse!(
                 "these files belong to {server}, which evicting them or reading them through the page cache would slow; \
-                 pass --allow-live to accept that, or use `seqscan scan --io direct`, which leaves the cache alone"
+                 pass --allow-live to accept that, or use `seqscan scan --max-rate 50MB/s`, which reads gently and leaves the cache alone"
             );
         }
         if !allow_live && let Some((device, _)) = self.specimens().find(|(file, _)| file.is_held()) {
@@ -274,7 +274,11 @@ fn find_owner(dataset: &mut Dataset) -> Option<Server> {
 }
 
 pub fn refuse_shared_device(filesystems: &[Filesystem], known: Option<Server>) -> Result<()> {
-    match servers::running().into_iter().chain(known).find(|server| server.shares_device(filesystems)) {
+    match servers::running()
+        .into_iter()
+        .chain(known)
+        .find(|server| server.shares(filesystems, Filesystem::shares_readahead))
+    {
         Some(server) => refuse!(
             "readahead is a setting of the whole device, on which {server} keeps data; pass --allow-live to change it anyway"
         ),

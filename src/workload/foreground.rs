@@ -11,7 +11,7 @@ use crate::record::{StreamTrial, Streams, Trial};
 use crate::settings::{CommitSettings, Io, Order, Pattern};
 use crate::volume::Volume;
 use crate::{exit, interrupt, limits};
-use anyhow::{Context, Result};
+use anyhow::Result;
 use memmap2::MmapMut;
 use std::fs::File;
 use std::io;
@@ -149,7 +149,7 @@ impl Stream {
         workers: Vec<W>,
         request: impl Fn(&mut W) -> io::Result<()> + Sync,
         meanwhile: impl FnOnce(&dyn Fn()),
-    ) -> io::Result<StreamTrial> {
+    ) -> Result<StreamTrial> {
         let serve = |mut worker: W| {
             // The kernel would otherwise wake it up to 50 µs late, which is as long as a fast disk takes.
             rustix::thread::set_current_timer_slack(1.try_into().ok())?;
@@ -215,7 +215,7 @@ impl Foreground {
     }
 
     /// Gives `work` a function that reads the next random block of this size into a buffer.
-    fn reading<T>(&self, size: u64, seed: u64, work: impl FnOnce(&ReadBlock) -> io::Result<T>) -> Result<T> {
+    fn reading<T>(&self, size: u64, seed: u64, work: impl FnOnce(&ReadBlock) -> Result<T>) -> Result<T> {
         let blocks = Blocks::new(&self.spans, size);
         let order = Order { pattern: Pattern::Random, run_length: 1, threads: 1 };
         let plan = Mutex::new(Plan::new(&blocks, order, Some(limits::COUNT), seed, 0));
@@ -223,7 +223,9 @@ impl Foreground {
             let request = locked(&plan).next().unwrap_or_default();
             self.files[request.file].read_at(buffer, request.offset).map(drop)
         };
-        work(&read).context("a read of the foreground failed")
+        work(&read).map_err(|error| {
+            if crate::exit::is_foreseen(&error) { error } else { error.context("a read of the foreground failed") }
+        })
     }
 
     fn reads(
@@ -276,7 +278,7 @@ impl Foreground {
         let writer = log.committers(&CommitSettings::usual(log.place.name()), 1)?;
         Stream::new(per_second, arrivals)
             .run(writer, Committer::commit, meanwhile)
-            .map_err(|error| log.place.explain(error.into()))
+            .map_err(|error| log.place.explain(error))
     }
 
     /// Runs until `meanwhile` returns.

@@ -119,7 +119,7 @@ pub(super) fn make_cold(volume: &Arc<Volume>, io: Io) -> Result<(Reserve, DataSt
             true,
         )?;
         let to_be_cached = if io == Io::Buffered { data.extent_bytes.unwrap_or(0) } else { 0 };
-        Ok((Reserve::take(to_be_cached), data))
+        Ok((Reserve::take(to_be_cached, &volume.dataset.files[0].path), data))
     })
 }
 
@@ -169,7 +169,7 @@ pub fn measure(
     let census = backend.census(parallel);
     let snapshot = counters.start();
     let start = Instant::now();
-    let tuples = reserve.spend_on(|| session.query(COUNT)).0.context("the server's query failed")?;
+    let (tuples, _) = reserve.spend_on(|| session.query(COUNT).context("the server's query failed"))?;
     let seconds = start.elapsed().as_secs_f64();
     let counted = counters.since(&snapshot);
     let (used, busiest_thread_seconds) = census.and_then(|census| backend.used_since(&census, parallel)).unzip();

@@ -94,9 +94,9 @@ impl KeyedTable {
 
         let timed = || {
             let start = Instant::now();
-            (session.query::<u64>(&query), start.elapsed().as_secs_f64())
+            Ok((session.query::<u64>(&query), start.elapsed().as_secs_f64()))
         };
-        let ((answer, seconds), _) = reserve.spend_on(timed);
+        let ((answer, seconds), _) = reserve.spend_on(timed)?;
         let tuples = match answer {
             // The words are the server's own.
             Err(error) if error.to_string().contains("statement timeout") => None,

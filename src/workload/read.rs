@@ -161,7 +161,8 @@ fn run(
     let before = cache::prepare(dataset, &spans, settings, volume.may_be_served())?;
     let uncached = total_bytes(&spans).saturating_sub(before.resident_bytes.unwrap_or(0));
     let reach = portions.iter().map(|portion| portion.reach).sum::<u64>();
-    let reserve = Reserve::take(if settings.io == Io::Buffered { uncached.min(reach) } else { 0 });
+    let to_fill = if settings.io == Io::Buffered { uncached.min(reach) } else { 0 };
+    let reserve = Reserve::take(to_fill, &dataset.files[0].path);
 
     // Read.
     let most_depth = if bounds.widens && settings.auto.depth { volume.most_depth(settings) } else { 0 };
@@ -195,8 +196,8 @@ fn run(
             beside = Some(foreground.run(seed, wait));
         }
     };
-    let (trial, upkeep) = reserve.spend_on(|| engine::run(&job, &counters, meanwhile));
-    let mut trial = Trial { foreground: beside.transpose()?, ..trial? };
+    let (trial, upkeep) = reserve.spend_on(|| engine::run(&job, &counters, meanwhile))?;
+    let mut trial = Trial { foreground: beside.transpose()?, ..trial };
     balloon::discount(&mut trial, upkeep);
 
     // Check what became of the data.

@@ -82,6 +82,8 @@ pub fn measure(cluster: &mut Cluster, rows: u64, settings: &QuerySettings, time:
     ];
     let start = SystemTime::UNIX_EPOCH.elapsed()?.as_secs_f64();
     let log = cluster.pgbench(&script, &flags)?;
+    // Before version 17 the checkpointer reports the backends' writes, and only when something wakes it.
+    let _: bool = cluster.connector().connect(&[])?.query("SELECT to_json(pg_reload_conf());")?;
     interrupt::sleep(REPORTING_DELAY)?;
     let buffers_written = buffers_written(cluster)?.combine(before, u64::saturating_sub);
 

@@ -43,3 +43,31 @@ fn a_host_that_fails_stops_no_other_and_the_rest_are_ranked() {
     ["For random reads", "cannot read /nowhere", "iops<1 is not met"].iter().for_each(|part| assert_has(&said, part));
     assert!(dir.read("turns").starts_with("in\nin\n"), "the inventory's seqscan_serial was ignored");
 }
+
+#[test]
+fn soak_and_watch_run_from_a_directory_that_allows_no_programs() {
+    let ansible = need!(program("ansible-playbook"));
+    let disk = need!(disk::Disk::made_by(400, "mkfs.xfs -q $DEVICE; mount -o noexec $DEVICE $MOUNT"));
+    let dir = &disk.dir;
+    sh(&format!("mkdir {dir}/records {dir}/programs"));
+    let quick = "--size 16M --time 100ms --repeat 1 --warmup 0s --keep-readahead";
+    disk.run(&format!("checkup {disk} {quick} --json {dir}/records/db.json")).succeeds();
+    let play = |name: &str, flags: &str| {
+        let inventory = dir.write(
+            "hosts.ini",
+            format!(
+                "db\n[all:vars]\nansible_connection=local\nansible_become=false\nansible_async_dir={dir}/async\nseqscan_binary={BINARY}\n\
+                 seqscan_directory={disk}\nseqscan_binary_directory={dir}/programs\nseqscan_flags=[{flags}]\n"
+            ),
+        );
+        let playbook = format!("{}/ansible/{name}.yml", env!("CARGO_MANIFEST_DIR"));
+        let said =
+            command(&format!("{} -i {inventory} {playbook}", ansible.display())).env("LC_ALL", "C.UTF-8").succeeds();
+        assert_has(&said.out, "\"db · ");
+        assert_eq!([names(disk.to_string()), names(dir.join("programs"))], [[""; 0]; 2]);
+        dir.json(&format!("records/{name}/db.json"))
+    };
+    assert_eq!(play("soak", "'--load=random', '--time=2s', '--size=16M'")["soak"][0]["load"], "random");
+    assert!(play("watch", "'--time=1s', '--interval=200ms'")["watch"]["against"].is_object());
+    assert_eq!(dir.json("records/db.json")["command"], "checkup");
+}

@@ -288,7 +288,8 @@ fn a_checkups_writes_and_stalls_are_metrics() {
     assert_within(&metric(&text, "paced_commit_latency_seconds", r#"percentile="99""#), 0.0036..0.0037);
     assert_within(&metric(&text, "commit_latency_seconds", r#"percentile="99""#), 0.0052..0.0053);
     assert_eq!(metric(&text, "worst_stall_seconds", ""), 0.0);
-    assert_has(&text, r#"seqscan_fit{label="vm",command="checkup"} 1"#);
+    assert_has(&text, r#"seqscan_fit{label="vm",command="checkup",volume="/"#);
+    assert_eq!(metric(&text, "fit", ""), 1.0);
 
     let older = seqscan(&format!("report {FIXTURES}/checkup.json --prometheus -")).succeeds().out;
     for name in ["write_bytes", "random_writes", "grow_bytes", "paced_commit", "write-iops"] {

@@ -146,9 +146,18 @@ fn costly_trials(case: &Case) -> Option<String> {
     Some(format!("{costly} of {} trials took over {COSTLY_TRIAL}× the least CPU per byte", costs.len()))
 }
 
-pub fn filled_by_direct_io(case: &Case, warner: &mut Warner) {
+pub fn filled_by_direct_io(case: &Case, record: &Record, warner: &mut Warner) {
+    // XFS never passes a direct read through the cache.
+    let filesystems = &record.machine.filesystems;
+    if !filesystems.is_empty() && filesystems.iter().all(|filesystem| filesystem.kind == "xfs") {
+        return;
+    }
     let cached = largest_share(case, |trial, data| {
-        Some((data.resident_bytes_after?.saturating_sub(data.resident_bytes?), trial.bytes))
+        let grown = data.resident_bytes_after?.saturating_sub(data.resident_bytes?);
+        // A running server fills the cache too, with what it fetches itself.
+        let fetched_by_all = trial.device.map_or(0, |device| device.read_bytes);
+        let fetched_by_others = fetched_by_all.saturating_sub(trial.device_bytes.unwrap_or(trial.bytes));
+        Some((grown.saturating_sub(fetched_by_others), trial.bytes))
     });
     if let Some(share) = cached
         && share > MOST_OF_THE_BYTES

@@ -32,7 +32,7 @@ pub fn of(case: &Case, record: &Record) -> Vec<Warning> {
     settings::ignored_flags(record, &mut warner);
     settings::unfilled_queue(case, &mut warner);
     settings::missing_features(case, record, &mut warner);
-    cache::filled_by_direct_io(case, &mut warner);
+    cache::filled_by_direct_io(case, record, &mut warner);
     if has_rate {
         steadiness::check(case, record, &mut warner);
     }

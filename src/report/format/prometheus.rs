@@ -28,6 +28,16 @@ fn labels(pairs: &[(&str, &str)]) -> String {
     pairs.iter().map(|(name, value)| format!(",{name}=\"{}\"", escape(value))).collect()
 }
 
+/// Where the volume is mounted, which outlasts a reboot as a device's name may not. A history knows only the device.
+fn volume_of(record: &Record) -> String {
+    let mut names = BTreeSet::new();
+    for filesystem in &record.machine.filesystems {
+        let is_mounted = !filesystem.mount_point.is_empty();
+        names.insert(if is_mounted { filesystem.mount_point.clone() } else { filesystem.device_name() });
+    }
+    Vec::from_iter(names).join(",")
+}
+
 impl Metrics {
     fn add(&mut self, name: &'static str, help: &'static str, own: &[(&str, &str)], value: Option<f64>) {
         if let Some(value) = value.filter(|value| value.is_finite()) {
@@ -51,7 +61,8 @@ impl Metrics {
     }
 
     fn add_record(&mut self, label: &str, record: &Record) {
-        self.common = labels(&[("label", label), ("command", &record.command.to_string())]);
+        let (command, volume) = (record.command.to_string(), volume_of(record));
+        self.common = labels(&[("label", label), ("command", &command), ("volume", &volume)]);
         let started = humantime::parse_rfc3339(&record.run.started)
             .ok()
             .and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());

@@ -3,6 +3,8 @@
 use crate::meter::LatencyMeter;
 use crate::settings::Flush;
 use crate::sys::start_writeback;
+use crate::workload::spawn;
+use anyhow::Result;
 use std::fs::File;
 use std::io;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
@@ -44,13 +46,13 @@ fn sweep(file: &File, file_bytes: u64, stopped: Receiver<()>) -> io::Result<Late
 }
 
 impl<'scope> Flusher<'scope> {
-    pub fn new(scope: &'scope Scope<'scope, '_>, file: &'scope File, file_bytes: u64, strategy: Flush) -> Self {
+    pub fn new(scope: &'scope Scope<'scope, '_>, file: &'scope File, file_bytes: u64, strategy: Flush) -> Result<Self> {
         let mut background = None;
         if strategy == Flush::Background {
             let (running, stopped) = mpsc::channel();
-            background = Some((running, scope.spawn(move || sweep(file, file_bytes, stopped))));
+            background = Some((running, spawn(scope, move || sweep(file, file_bytes, stopped))?));
         }
-        Self { file, file_bytes, strategy, unflushed: 0, calls: LatencyMeter::default(), background }
+        Ok(Self { file, file_bytes, strategy, unflushed: 0, calls: LatencyMeter::default(), background })
     }
 
     /// Tells whether the write was followed by a flush, which the writer had to wait for.

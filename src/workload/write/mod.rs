@@ -74,8 +74,8 @@ pub(super) fn overwrite(
         let snapshot = counters.start();
         let cpu_before = thread_cpu_seconds();
         let start = Instant::now();
-        let watcher = monitor.watch(scope, start);
-        let mut flusher = Flusher::new(scope, file, bytes, settings.flush);
+        let watcher = monitor.watch(scope, start)?;
+        let mut flusher = Flusher::new(scope, file, bytes, settings.flush)?;
         writer.overwrite(bytes, bounds, start, &mut timeline, &mut flusher)?;
         let seconds = start.elapsed().as_secs_f64();
         let busiest_thread_seconds = Some(thread_cpu_seconds() - cpu_before);

@@ -6,7 +6,8 @@
 use crate::host::cache::cachestat;
 use crate::host::counters::Counters;
 use crate::record::KernelState;
-use crate::workload::growth;
+use crate::workload::{growth, spawn};
+use anyhow::Result;
 use procfs::process::Process;
 use procfs::{Current, IoPressure};
 use std::fs::File;
@@ -112,9 +113,9 @@ impl<'a> Monitor<'a> {
         Some(state)
     }
 
-    pub fn watch<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>, start: Instant) -> Watcher<'scope> {
+    pub fn watch<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>, start: Instant) -> Result<Watcher<'scope>> {
         let (running, stopped) = mpsc::channel();
-        Watcher(running, scope.spawn(move || self.watch_until(&stopped, start)))
+        Ok(Watcher(running, spawn(scope, move || self.watch_until(&stopped, start))?))
     }
 
     /// The watcher's loop. It returns the timeline when the sender of `stopped` is dropped.

@@ -133,6 +133,12 @@ impl Disk {
         Some(self)
     }
 
+    pub fn with_processes(mut self, most: u64) -> Option<Self> {
+        let (cgroup, _) = self.cgroup(["pids", "pids"])?;
+        fs::write(cgroup.join("pids.max"), most.to_string()).unwrap();
+        Some(self)
+    }
+
     /// Caps the reads of what `run` starts, in requests and in bytes a second.
     pub fn capped(mut self, requests: u64, bytes: u64) -> Option<Self> {
         let (cgroup, version_2) = self.cgroup(["blkio", "io"])?;
