@@ -1,5 +1,5 @@
 ---
-# Runs `seqscan bench` on every host and fetches the records. docs/buying.md lists the variables.
+# Runs `seqscan bench` on every host and fetches the records. docs/fleets.md lists the variables.
 - name: Measure each host with seqscan bench
   hosts: all
   become: true

@@ -1,5 +1,5 @@
 ---
-# Runs `seqscan checkup` on every host, fetches the records and ranks the hosts. docs/buying.md lists the variables.
+# Runs `seqscan checkup` on every host, fetches the records and ranks the hosts. docs/fleets.md lists the variables.
 - name: Check each host's volume with seqscan
   hosts: all
   become: true

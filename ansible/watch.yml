@@ -1,0 +1,29 @@
+---
+# Runs `seqscan watch` on every host, shows its report and fetches the record. docs/fleets.md lists the variables.
+- name: Watch each host's volume
+  hosts: all
+  become: true
+  gather_facts: false
+  vars:
+    seqscan_command: watch
+    record_folder: watch/
+    usual_paths: ["."]
+    # This is seqscan's own limit on a duration, 30 days.
+    longest_seconds: 2592000
+    # A watch disturbs nothing, so all the hosts are watched at once.
+    usual_serial: 0
+    fetched_before: "{{ seqscan_records | default(inventory_dir + '/records') }}/{{ inventory_hostname }}.json"
+    has_checkup: "{{ fetched_before is file and (lookup('file', fetched_before) | from_json).command == 'checkup' }}"
+    checkup_record: "{{ seqscan_against | default(fetched_before if has_checkup else '') }}"
+  tasks:
+    - name: Measure
+      ansible.builtin.import_tasks: measure.yml
+
+    - name: Fail the hosts on which seqscan failed
+      ansible.builtin.fail:
+        msg: "{{ measured.stdout }} {{ measured.stderr }}"
+      when: measured.rc != 0
+
+    - name: Show the report
+      ansible.builtin.debug:
+        var: measured.stdout_lines
