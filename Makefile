@@ -1,9 +1,9 @@
 PREFIX ?= /usr/local
-# PostgreSQL 17, 18 and fio, from conda-forge. The server's user must be able to reach this directory.
+# PostgreSQL 17, 18, fio and Kubernetes, from conda-forge. The server's user must be able to reach this directory.
 export SEQSCAN_TOOLS ?= $(if $(filter 0,$(shell id -u)),/opt/seqscan-tools,$(HOME)/.cache/seqscan-tools)
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release/seqscan
 
-.PHONY: build run check test lint tools bench fuzz schema install dist check-install
+.PHONY: build run check test lint tools bench fuzz schema install dist image check-install
 
 build:
 	cargo build --release --locked
@@ -18,7 +18,8 @@ check:
 	cargo test --locked --test cli -- --test-threads 4 architecture:: checkup::older_records:: compare:: model_disk::timing:: purchase:: records:: reports:: support:: usage:: watch::history:: wording::
 
 test: lint
-	cargo test --locked --no-fail-fast
+	cargo test --locked --lib -- --test-threads 2
+	scripts/test-cli
 
 lint: tools
 	cargo fmt --check
@@ -46,5 +47,9 @@ install: $(if $(shell command -v cargo),build)
 dist:
 	scripts/dist
 
-check-install: dist
+image: dist
+	scripts/image $(IMAGE)
+
+check-install: tools dist
 	scripts/check-install
+	cargo test --locked --test image

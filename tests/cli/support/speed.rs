@@ -67,7 +67,8 @@ fn timed_against(stolen_ms: impl Fn() -> u64, mut log: impl Write, test: impl Fn
         }
         let cores = (stolen_ms() - stolen_before) as f64 / 1e3 / start.elapsed().as_secs_f64();
         let may_repeat = cores >= HELD_UP_CORES && attempt < TRIES;
-        assert!(may_repeat, "on try {attempt}, with {cores:.2} cores stolen:\n{}", misses.join("\n"));
+        // `scripts/test-cli` knows a miss by its first words.
+        assert!(may_repeat, "MISSED a speed on try {attempt}, with {cores:.2} cores stolen:\n{}", misses.join("\n"));
         let first = misses[0].lines().next().unwrap();
         writeln!(log, "REPEATED, as the hypervisor took {cores:.2} cores: {first}").ok();
     }
