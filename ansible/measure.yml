@@ -48,7 +48,7 @@
 
     - name: Run seqscan
       # Hosts that share storage would slow each other.
-      throttle: "{{ seqscan_serial | default(usual_serial | default(1)) }}"
+      throttle: "{{ hosts_at_once | default(seqscan_serial | default(1)) }}"
       # A long run is polled, so that it outlasts a dropped connection.
       async: "{{ longest_seconds | default(0) }}"
       poll: 5
@@ -59,7 +59,8 @@
               '--json=record.json', '--label=' ~ inventory_hostname]
              + (['--price=' ~ seqscan_price] if seqscan_price is defined else [])
              + (['--against=checkup.json'] if checkup_record | default('') | length > 0 else [])
-             + seqscan_flags | default([]) + ['--'] + seqscan_paths | default(usual_paths | default([])) }}
+             + own_flags | default(seqscan_flags | default([]))
+             + ['--'] + seqscan_paths | default(usual_paths | default([])) }}
       register: measured
       changed_when: false
       failed_when: false

@@ -8,8 +8,8 @@
     seqscan_command: soak
     record_folder: soak/
     usual_paths: ["."]
-    # This is seqscan's own limit on a duration, 30 days.
-    longest_seconds: 2592000
+    own_flags: "{{ seqscan_soak_flags | default([]) }}"
+    longest_seconds: "{{ (seqscan_most_hours | default(6) | float * 3600) | int }}"
   tasks:
     - name: Measure
       ansible.builtin.import_tasks: measure.yml

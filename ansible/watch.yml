@@ -8,11 +8,13 @@
     seqscan_command: watch
     record_folder: watch/
     usual_paths: ["."]
-    # This is seqscan's own limit on a duration, 30 days.
-    longest_seconds: 2592000
-    # A watch disturbs nothing, so all the hosts are watched at once.
-    usual_serial: 0
-    fetched_before: "{{ seqscan_records | default(inventory_dir + '/records') }}/{{ inventory_hostname }}.json"
+    own_flags: "{{ seqscan_watch_flags | default([]) }}"
+    longest_seconds: "{{ (seqscan_most_hours | default(6) | float * 3600) | int }}"
+    # A watch disturbs nothing, so as many hosts as Ansible's forks are watched at once.
+    hosts_at_once: 0
+    fetched_before: >-
+      {{ [playbook_dir, seqscan_records | default(inventory_dir + '/records') | expanduser,
+          inventory_hostname + '.json'] | path_join }}
     has_checkup: "{{ fetched_before is file and (lookup('file', fetched_before) | from_json).command == 'checkup' }}"
     checkup_record: "{{ seqscan_against | default(fetched_before if has_checkup else '') }}"
   tasks:

@@ -18,8 +18,9 @@ groups:
         annotations:
           summary: "The checkup of {{ $labels.volume }} on {{ $labels.label }} could not tell whether it is fit"
 
+      # This is the share from which `watch` itself says so.
       - alert: VolumeAtItsCap
-        expr: seqscan_at_cap_ratio > 0.05
+        expr: seqscan_at_cap_ratio >= 0.01
         labels:
           severity: warning
         annotations:

@@ -42,7 +42,7 @@ fn control(bytes: &[u8]) {
 }
 
 fn requirements(text: &str) {
-    if let Ok(requirement) = Requirement::parse(text) {
+    if let Ok(requirement) = Requirement::parse_typed(text) {
         assert_eq!(Requirement::parse(&requirement.text), Ok(requirement));
     }
 }

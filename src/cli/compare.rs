@@ -25,7 +25,7 @@ pub struct Args {
     fail_slower: Option<f64>,
     /// Buy only a volume for which this holds, as in 'iops>=5000', and exit 3 if there is none; may be repeated. The
     /// names are those of checkup
-    #[arg(long, value_name = "RULE", help_heading = "Needs", value_parser = Requirement::parse)]
+    #[arg(long, value_name = "RULE", help_heading = "Needs", value_parser = Requirement::parse_typed)]
     require: Vec<Requirement>,
     /// The same for the demand that a watch recorded
     #[arg(long, value_name = "WATCH_RECORD", help_heading = "Needs")]

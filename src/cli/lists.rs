@@ -7,8 +7,13 @@ use clap::{ArgMatches, Command};
 fn looks_like_one_number(flag: &str, first: &str, second: &str) -> bool {
     let is_count = matches!(first.parse::<u32>(), Ok(1..=999));
     let digits = second.bytes().take_while(u8::is_ascii_digit).count();
-    // Nobody writes 24 as 024, or sets a pace of a few MB/s against one of hundreds.
-    is_count && digits == 3 && (second.starts_with('0') || (flag == "max-rate" && first.len() == 1))
+    if !is_count || digits != 3 {
+        return false;
+    }
+    let is_round = |text: &str| text.parse().is_ok_and(u32::is_power_of_two);
+    let is_round_only_if_joined = is_round(&format!("{first}{second}")) && !is_round(second);
+    // Nobody writes 24 as 024, and few set a pace of a few MB/s against one of hundreds.
+    second.starts_with('0') || is_round_only_if_joined || (flag == "max-rate" && first.len() == 1)
 }
 
 pub fn check(command: &Command, matches: &ArgMatches) -> Parsed<()> {

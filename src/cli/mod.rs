@@ -132,6 +132,7 @@ fn budget_help(command: Measuring) -> impl FnOnce(clap::Arg) -> clap::Arg {
                 "{rounds} [default: {default}, but at least 3 rounds]. With --scratch, the time for the whole run, with making the cluster [default: 4m]"
             )
         }
+        Measuring::Impact => format!("The time for the whole run [default: {default}]"),
         Measuring::Checkup | Measuring::Advise => format!("The time that all the parts share [default: {default}]"),
         Measuring::Tune => format!("Search for this long at most [default: {default}]"),
         _ => format!("{rounds} [default: {default}, but at least 3 rounds]"),

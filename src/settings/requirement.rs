@@ -2,7 +2,7 @@
 
 use super::choices::choice;
 use crate::units::{
-    MB, Parsed, figure, listed, parse_count, parse_duration, parse_pace, refuse_doubtful_point, seconds_text,
+    MB, Parsed, figure, listed, pace_as_bytes, parse_count, parse_duration, refuse_doubtful_rate, seconds_text,
 };
 use clap::ValueEnum;
 
@@ -39,7 +39,6 @@ pub struct Requirement {
 
 fn number(text: &str, figure: Required) -> Parsed<f64> {
     let text = text.trim_end_matches("/s").trim();
-    refuse_doubtful_point(text)?;
     let (text, times) = match text.strip_suffix('k') {
         Some(thousands) => (thousands.trim(), 1e3),
         None => (text, 1.0),
@@ -55,6 +54,15 @@ fn number(text: &str, figure: Required) -> Parsed<f64> {
 }
 
 impl Requirement {
+    /// For the command line, which also refuses a figure that could be read two ways. A record may hold such a one.
+    pub fn parse_typed(text: &str) -> Parsed<Self> {
+        let requirement = Self::parse(text)?;
+        if !requirement.figure.is_time() {
+            refuse_doubtful_rate(text.rsplit(['<', '>', '=', '≤', '≥']).next().unwrap_or_default())?;
+        }
+        Ok(requirement)
+    }
+
     pub fn parse(text: &str) -> Parsed<Self> {
         let plain = text.replace('≤', "<=").replace('≥', ">=").replace("=<", "<=").replace("=>", ">=");
         if plain.trim().eq_ignore_ascii_case("fit") {
@@ -72,15 +80,15 @@ impl Requirement {
         let figure = Required::from_str(&name.trim().replace('_', "-"), true).map_err(|_| {
             format!("the names are {}", listed(Required::value_variants().iter().map(Required::to_string)))
         })?;
-        let typed = rest[1..].strip_prefix('=').unwrap_or(&rest[1..]).trim();
-        let value = typed.to_lowercase();
-        // The name has the unit already, so a bare `k` is thousands of it.
-        let has_unit = value.ends_with(char::is_alphabetic) && !value.ends_with('k');
+        let value = rest[1..].strip_prefix('=').unwrap_or(&rest[1..]).trim().to_lowercase();
+        // The name has the unit already, so `1k` is a thousand of it. But no disk does a million, so `50000k` is in kB/s.
+        let is_plain = number(&value, figure).is_ok_and(|number| number < 1e6);
+        let has_unit = value.ends_with(char::is_alphabetic) && !is_plain;
         let bound = match figure {
             Required::Fit => return Err("fit takes no value; write --require fit".into()),
             _ if figure.is_time() => parse_duration(&value)?.as_secs_f64(),
             Required::MbPerS | Required::WriteMbPerS | Required::GrowMbPerS if has_unit => {
-                parse_pace(typed)?.ok_or(expected)? as f64 / MB
+                pace_as_bytes(&value)?.ok_or(expected)? as f64 / MB
             }
             _ => number(&value, figure)?,
         };
@@ -146,8 +154,12 @@ mod tests {
         assert_eq!(Requirement::parse(" Fit ").unwrap().figure, Required::Fit);
         assert!(holds("mb-per-s>=1k", 1000.0) && !holds("mb-per-s>=1K", 999.0));
         assert!(holds("iops=>3000", 3000.0) && !holds("iops => 3000", 2999.0) && holds("stall=<1s", 1.0));
-        assert!(Requirement::parse("iops>=12.000").unwrap_err().contains("write 12000"));
-        assert!(Requirement::parse("mb-per-s>=80Mb/s").unwrap_err().contains("bits or bytes"));
+        assert!(Requirement::parse_typed("iops>=12.000").unwrap_err().contains("write 12000"));
+        assert!(Requirement::parse_typed("mb-per-s>=80Mb/s").unwrap_err().contains("bits or bytes"));
+        assert!(holds("iops>=12.000", 12.0) && holds("mb-per-s>=80Mb/s", 80.0) && holds("mb-per-s>=50000k", 50.0));
+        for text in ["fit", "iops>=1.25k", "iops>=1.5 k", "stall<1.500s", "mb-per-s>=1.250GB/s"] {
+            assert_eq!(Requirement::parse_typed(text), Ok(Requirement::parse(text).unwrap()));
+        }
         assert!(Requirement::parse("fit>=1").is_err() && Requirement::parse("stall<2").is_err());
         for text in
             ["iops", "iops=3", "iops>", "iops>-1", "iops>nan", "speed>1", "read-p99<5", "iops<>3", "mb-per-s>none"]

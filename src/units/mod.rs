@@ -6,8 +6,8 @@ mod price;
 mod size;
 mod time;
 
-pub use number::{counted, figure, grouped, listed, parse_count, parse_share, percent, refuse_doubtful_point};
-pub use pace::{pace_text, parse_pace};
+pub use number::{counted, figure, grouped, listed, parse_count, parse_share, percent};
+pub use pace::{pace_as_bytes, pace_text, parse_pace, refuse_doubtful_rate};
 pub use price::{Price, money, monthly, parse_rate};
 pub use size::{DataSize, GIB, KIB, MIB, SECTOR, parse_size, readahead_text, size_text};
 pub use time::{moment_text, parse_duration, parse_lifetime, seconds_text};

@@ -21,9 +21,10 @@ pub(super) fn ungroup(text: &str, separators: &[char]) -> Option<String> {
 }
 
 /// Refuses a number such as `1.200`, whose point separates thousands in much of the world.
-pub fn refuse_doubtful_point(text: &str) -> Parsed<()> {
+pub(super) fn refuse_doubtful_point(text: &str) -> Parsed<()> {
     if let Some((whole, fraction)) = text.split_once('.')
         && fraction.len() == 3
+        && fraction.bytes().all(|byte| byte.is_ascii_digit())
         && (1..=3).contains(&whole.len())
         && !whole.starts_with('0')
     {

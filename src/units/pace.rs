@@ -14,10 +14,23 @@ pub(super) fn refuse_bits(text: &str) -> Parsed<()> {
     Ok(())
 }
 
-/// `50`, `50MB/s` and `50M` are decimal, as every rate is; `50MiB/s` is binary. `none` is no pace at all.
-pub fn parse_pace(text: &str) -> Parsed<Option<u64>> {
-    let expected = "expected a rate above 0, such as 50MB/s or 50MiB/s";
+/// Refuses a rate, with or without its unit, that could be read two ways.
+pub fn refuse_doubtful_rate(text: &str) -> Parsed<()> {
     refuse_bits(text)?;
+    let text = text.to_lowercase();
+    let (number, unit) = text.split_at(text.find(|c: char| c.is_alphabetic() || c == '/').unwrap_or(text.len()));
+    // Nobody means thousands of GB/s.
+    if unit.starts_with('g') { Ok(()) } else { refuse_doubtful_point(number.trim()) }
+}
+
+pub fn parse_pace(text: &str) -> Parsed<Option<u64>> {
+    refuse_doubtful_rate(text)?;
+    pace_as_bytes(text)
+}
+
+/// `50`, `50MB/s` and `50M` are decimal, as every rate is; `50MiB/s` is binary. `none` is no pace at all.
+pub fn pace_as_bytes(text: &str) -> Parsed<Option<u64>> {
+    let expected = "expected a rate above 0, such as 50MB/s or 50MiB/s";
     let text = text.trim().to_lowercase();
     if text == "none" {
         return Ok(None);
@@ -35,10 +48,6 @@ pub fn parse_pace(text: &str) -> Parsed<Option<u64>> {
         _ => return Err(expected.into()),
     };
     let number = number.trim();
-    // Nobody means thousands of GB/s.
-    if bytes < 1e9 {
-        refuse_doubtful_point(number)?;
-    }
     let number = ungroup(number, &[',', '_', ' ']).unwrap_or(number.into()).parse::<f64>().map_err(|_| expected)?;
     match (number * bytes).round() {
         pace if pace <= 0.0 => Err(expected.into()),

@@ -57,7 +57,7 @@ fn soak_and_watch_run_from_a_directory_that_allows_no_programs() {
             "hosts.ini",
             format!(
                 "db\n[all:vars]\nansible_connection=local\nansible_become=false\nansible_async_dir={dir}/async\nseqscan_binary={BINARY}\n\
-                 seqscan_directory={disk}\nseqscan_binary_directory={dir}/programs\nseqscan_flags=[{flags}]\n"
+                 seqscan_directory={disk}\nseqscan_binary_directory={dir}/programs\nseqscan_flags=['--require=fit']\nseqscan_{name}_flags=[{flags}]\n"
             ),
         );
         let playbook = format!("{}/ansible/{name}.yml", env!("CARGO_MANIFEST_DIR"));

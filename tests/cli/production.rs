@@ -68,13 +68,15 @@ fn a_limit_on_threads_is_named_and_is_no_panic() {
 
 #[test]
 fn what_others_put_in_the_cache_is_not_blamed_on_the_filesystem() {
-    let disk = need!(Disk::with_table(32));
-    let running = disk.run(&format!("scan {disk}/t --max-rate 16MB/s --json - {ONCE}")).start();
-    wait_until("it reads", || running.io().0 > 2 * MIB);
-    sh(&format!("cat {disk}/t/* > /dev/null"));
-    let record = running.wait().with_status(0).json();
-    assert!(number(&trials(&record)[0]["resident_bytes_after"]) > (24 * MIB) as f64);
-    assert_eq!(warning(&cases(&record)[0], "feature-unavailable"), "");
+    for disk in [need!(Disk::new(100)), need!(Disk::made_by(400, XFS))] {
+        seqscan(&format!("generate {disk}/t --size 32M")).succeeds();
+        let running = disk.run(&format!("scan {disk}/t --max-rate 16MB/s --json - {ONCE}")).start();
+        wait_until("it reads", || running.io().0 > 2 * MIB);
+        sh(&format!("cat {disk}/t/* > /dev/null"));
+        let record = running.wait().with_status(0).json();
+        assert!(number(&trials(&record)[0]["resident_bytes_after"]) > (24 * MIB) as f64);
+        assert_eq!(warning(&cases(&record)[0], "feature-unavailable"), "");
+    }
 }
 
 #[test]

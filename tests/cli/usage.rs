@@ -138,6 +138,7 @@ fn a_number_that_could_be_read_two_ways_is_refused_and_a_plain_one_is_not() {
     let plan = |flags: &str| seqscan(&format!("scan {dir}/t --dry-run {flags}"));
     plan("--max-rate 1,500").refuses("write 1500 for one, or '1, 500' for two");
     plan("--depth 1,024").refuses("write 1024 for one");
+    plan("--engine sync --setra 16,384").refuses("write 16384 for one");
     plan("--max-rate 80Mb/s").refuses("bits or bytes");
     plan("--max-rate 1.500").refuses("two ways");
     plan(&format!("--config {}", dir.write("one.toml", "max-rate = '1,500'"))).refuses("line 1: 1,500 could be");

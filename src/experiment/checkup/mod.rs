@@ -44,7 +44,7 @@ pub struct Checkup {
     write_limit: WriteLimit,
     /// Exit 3 unless this holds, as in 'fit' or 'commit-p99<10ms'; may be repeated. The names are mb-per-s, iops,
     /// write-mb-per-s, write-iops, grow-mb-per-s, commits-per-s, read-p99, commit-p99, stall and scan-time
-    #[arg(long, value_name = "RULE", value_parser = Requirement::parse)]
+    #[arg(long, value_name = "RULE", value_parser = Requirement::parse_typed)]
     require: Vec<Requirement>,
     /// The major version whose scans to forecast, 13 to 18 [default: the data directory's, else the newest installed, else 18]
     #[arg(long, value_name = "VERSION", help_heading = AS_POSTGRES, value_parser = parse_version)]
