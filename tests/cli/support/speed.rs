@@ -51,12 +51,14 @@ impl Speed {
 /// if a hypervisor held the machine up. A panic is never caught: any other assertion fails the test at once.
 pub fn timed(test: impl Fn(&Speed)) {
     let stolen_ms = || procfs::KernelStats::current().unwrap().total.steal_ms().unwrap_or(0);
+    // `scripts/test-cli` itself repeats a miss in a lane, on a quiet machine.
+    let tries = if std::env::var_os("SEQSCAN_IN_LANE").is_some() { 1 } else { TRIES };
     // Standard error goes past the test runner's capture, so that a repeat is always seen.
-    timed_against(stolen_ms, std::io::stderr(), test);
+    timed_against(tries, stolen_ms, std::io::stderr(), test);
 }
 
-fn timed_against(stolen_ms: impl Fn() -> u64, mut log: impl Write, test: impl Fn(&Speed)) {
-    for attempt in 1..=TRIES {
+fn timed_against(tries: u32, stolen_ms: impl Fn() -> u64, mut log: impl Write, test: impl Fn(&Speed)) {
+    for attempt in 1..=tries {
         let speed = Speed::default();
         let start = Instant::now();
         let stolen_before = stolen_ms();
@@ -66,7 +68,7 @@ fn timed_against(stolen_ms: impl Fn() -> u64, mut log: impl Write, test: impl Fn
             return;
         }
         let cores = (stolen_ms() - stolen_before) as f64 / 1e3 / start.elapsed().as_secs_f64();
-        let may_repeat = cores >= HELD_UP_CORES && attempt < TRIES;
+        let may_repeat = cores >= HELD_UP_CORES && attempt < tries;
         // `scripts/test-cli` knows a miss by its first words.
         assert!(may_repeat, "MISSED a speed on try {attempt}, with {cores:.2} cores stolen:\n{}", misses.join("\n"));
         let first = misses[0].lines().next().unwrap();
@@ -88,7 +90,7 @@ mod tests {
             test(speed, tries.get());
         };
         let result = catch_unwind(AssertUnwindSafe(|| {
-            timed_against(|| tries.get() * stolen_ms_each_try, std::io::sink(), counted)
+            timed_against(TRIES, || tries.get() * stolen_ms_each_try, std::io::sink(), counted)
         }));
         (tries.get(), result.is_ok())
     }
