@@ -71,7 +71,7 @@ pub fn derive(record: &mut Record) {
     }
     record.soak = soak::results(record);
     record.scan_seconds = record.run.table_bytes.and_then(|bytes| forecast::of(record, bytes));
-    let mut warner = warner::Warner::new(record.command, &record.warnings);
+    let mut warner = warner::Warner::new(record.remedies_for(), &record.warnings);
     forecast::check(record, &mut warner);
     match record.kind() {
         Kind::Checkup => record.checkup = Some(checkup::of(record)),

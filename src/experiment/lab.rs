@@ -83,7 +83,7 @@ impl<'a> Lab<'a> {
             record.device_error = exit::is_device_error(error);
             // Whatever failed after a signal failed because of it.
             let signal = interrupt::check().err();
-            record.error = Some(exit::explain(signal.as_ref().unwrap_or(error), Some(record.command)));
+            record.error = Some(exit::explain(signal.as_ref().unwrap_or(error), Some(record.remedies_for())));
         }
         analysis::derive(&mut record);
         Outcome { record, ended }
@@ -109,7 +109,7 @@ impl<'a> Lab<'a> {
 
     /// Notes in the record that something could not be measured, and why.
     pub fn leave_out(&mut self, part: impl Into<String>, why: &anyhow::Error) {
-        self.record.unavailable.insert(part.into(), exit::explain(why, Some(self.record.command)));
+        self.record.unavailable.insert(part.into(), exit::explain(why, Some(self.record.remedies_for())));
     }
 
     /// What the flags ask for, with this many cases.

@@ -297,6 +297,15 @@ impl Record {
         self.experiment.unwrap_or(Kind::usual(self.command))
     }
 
+    /// The command whose flags a remedy may name. A part's own command is not the one that the user typed.
+    pub fn remedies_for(&self) -> Command {
+        match self.part {
+            None | Some(Part::Soak) => self.command,
+            // `advise` has parts too, and takes the same flags.
+            Some(_) => Command::Checkup,
+        }
+    }
+
     pub fn playing(&self, role: Role) -> impl Iterator<Item = &Case> + Clone {
         self.cases.iter().filter(move |case| case.is(role))
     }

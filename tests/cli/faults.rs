@@ -43,6 +43,9 @@ fn without_io_uring_scan_fails_and_bench_goes_on() {
                     "{report}"
                 );
             }
+            let checkup = format!("checkup {dir}/t --keep-readahead --size 16M --time 30ms {ONCE}");
+            let report = as_nobody(&dir, "", &checkup).succeeds().out;
+            assert!(report.matches("seccomp").count() == 1 && !report.contains("--engine"), "{report}");
         });
     }
 }

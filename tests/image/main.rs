@@ -61,7 +61,7 @@ fn the_job_finds_a_sound_volume_fit_says_what_it_left_out_and_leaves_the_claim_e
             (Some(if is_fit { 0 } else { 3 }), is_fit)
         );
         assert_has(report, message.lines().next().unwrap());
-        for left_out in ["libaio was measured in its place", "needs root", "programs were not found"] {
+        for left_out in ["io_uring is not available here", "needs root", "programs were not found"] {
             assert_has(report, left_out);
         }
         assert_eq!(names(disk.to_string()), [""; 0]);

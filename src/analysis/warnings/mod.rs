@@ -15,7 +15,7 @@ use crate::record::{Case, DataState, Record, Trial, Warning};
 use crate::settings::Task;
 
 pub fn of(case: &Case, record: &Record) -> Vec<Warning> {
-    let mut warner = Warner::new(record.command, &case.warnings);
+    let mut warner = Warner::new(record.remedies_for(), &case.warnings);
     // Most checks are of a rate in MB/s, which updates and forced plans do not have.
     let has_rate = matches!(case.settings.task(), None | Some(Task::Count));
     if has_rate {
