@@ -81,8 +81,12 @@ fn files_on_two_disks_are_read_together() {
         let (record, report) = seqscan(&format!("scan {slow}/t {fast}/t --time 1s --repeat 2")).record_and_report();
         let case = &cases(&record)[0];
         speed.within(rate(case), 138.0..155.0);
-        for (device, (disk, truth)) in items(&case["summary"]["devices"]).iter().zip([(&slow, 50.0), (&fast, 100.0)]) {
-            assert_eq!(format!("/dev/{}", device["name"].as_str().unwrap()), disk.device);
+        let devices = items(&case["summary"]["devices"]);
+        assert_eq!(devices.len(), 2);
+        // Either disk may have got the lower number.
+        for (disk, truth) in [(&slow, 50.0), (&fast, 100.0)] {
+            let device =
+                devices.iter().find(|device| device["name"] == disk.device.trim_start_matches("/dev/")).unwrap();
             speed.within(&device["mb_per_s"]["mean"], 0.9 * truth..1.05 * truth);
         }
         assert_has(&report, "The 2 devices were read at once");
