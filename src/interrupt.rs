@@ -7,6 +7,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, LazyLock};
+use std::thread::{Builder, Scope, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
 static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
@@ -90,6 +91,14 @@ pub fn receive<T>(channel: &mpsc::Receiver<T>) -> Result<Option<T>> {
     }
 }
 
+/// Starts a thread. A limit on their number is an error that names it, and no panic.
+pub fn spawn<'scope, T: Send + 'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    work: impl FnOnce() -> T + Send + 'scope,
+) -> Result<ScopedJoinHandle<'scope, T>> {
+    Builder::new().spawn_scoped(scope, work).map_err(crate::exit::of_spawning)
+}
+
 /// Runs `work` on a thread that is left behind on an interrupt.
 ///
 /// Disk I/O cannot be cancelled, and on a slow disk it can take minutes. The caller must be free to
@@ -97,8 +106,7 @@ pub fn receive<T>(channel: &mpsc::Receiver<T>) -> Result<Option<T>> {
 /// outlive the reads in flight.
 pub fn abandonable<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let (sender, receiver) = mpsc::channel();
-    let thread =
-        std::thread::Builder::new().spawn(move || sender.send(work()).ok()).map_err(crate::exit::of_spawning)?;
+    let thread = Builder::new().spawn(move || sender.send(work()).ok()).map_err(crate::exit::of_spawning)?;
     let result = receive(&receiver)?;
     match (result, thread.join()) {
         (Some(result), Ok(_)) => result,

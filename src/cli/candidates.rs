@@ -1,7 +1,7 @@
 //! Opens the records of a comparison, on every core.
 
 use crate::analysis::{self, purchase};
-use crate::exit::{of_spawning, refuse};
+use crate::exit::refuse;
 use crate::record::{self, Candidate, Kind, Run};
 use crate::units::size_text;
 use crate::{interrupt, limits};
@@ -66,7 +66,7 @@ pub fn open_all(paths: &[PathBuf], run: &Run) -> Result<Vec<Candidate>> {
     std::thread::scope(|scope| {
         let mut workers = Vec::new();
         for share in paths.chunks(paths.len().div_ceil(threads)) {
-            workers.push(std::thread::Builder::new().spawn_scoped(scope, || open_share(share)).map_err(of_spawning)?);
+            workers.push(interrupt::spawn(scope, || open_share(share))?);
         }
         let mut candidates = Vec::new();
         for worker in workers {

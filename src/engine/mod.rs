@@ -19,7 +19,6 @@ pub use files::{expect_files, file_slots_per_thread};
 pub use reader::clock;
 
 use crate::dataset::Dataset;
-use crate::exit;
 use crate::host::counters::Counters;
 use crate::meter::Gauge;
 use crate::plan::Blocks;
@@ -160,11 +159,11 @@ pub fn run(job: &Job, counters: &Counters, meanwhile: impl FnOnce(&dyn Fn())) ->
                     }
                     share
                 };
-                match std::thread::Builder::new().spawn_scoped(scope, read) {
+                match crate::interrupt::spawn(scope, read) {
                     Ok(handle) => threads.push(handle),
                     Err(error) => {
                         failed.store(true, Ordering::Relaxed);
-                        return Err(exit::of_spawning(error));
+                        return Err(error);
                     }
                 }
             }

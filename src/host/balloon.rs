@@ -11,10 +11,10 @@ use super::counters::thread_cpu_seconds;
 use super::leftovers::SAMPLE;
 use super::storage::Filesystem;
 use super::{cgroup, paths_in, read_value};
+use crate::interrupt;
 use crate::plan::extents::FOLIO;
 use crate::record::Trial;
 use crate::units::MIB;
-use crate::{exit, interrupt};
 use anyhow::Result;
 use rustix::fs::{Advice, fadvise};
 use std::fs::File;
@@ -130,7 +130,7 @@ impl Reserve {
                 while stopped.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) && top_up() {}
                 thread_cpu_seconds()
             };
-            let helper = std::thread::Builder::new().spawn_scoped(scope, keep_freeing).map_err(exit::of_spawning)?;
+            let helper = interrupt::spawn(scope, keep_freeing)?;
             let outcome = work();
             drop(running);
             Ok((outcome?, helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))

@@ -53,12 +53,9 @@ pub fn render(record: &Record, format: Format) -> Result<String> {
 fn summary(sentences: &[String]) -> String {
     /// Of a longer termination message, Kubernetes keeps only the end.
     const MOST_BYTES: usize = 4096;
-    let mut text = String::new();
-    for c in sentences.iter().flat_map(|sentence| (printable(sentence) + "\n").chars().collect::<Vec<_>>()) {
-        if text.len() + c.len_utf8() > MOST_BYTES {
-            break;
-        }
-        text.push(c);
+    let mut text: String = sentences.iter().map(|sentence| printable(sentence) + "\n").collect();
+    while text.len() > MOST_BYTES {
+        text.pop();
     }
     text
 }

@@ -26,7 +26,7 @@ pub fn follow(
     let counters = Counters::new(filesystems);
     let snapshot = counters.start();
     std::thread::scope(|scope| {
-        let trial = super::spawn(scope, || run(Arc::clone(&gauge)))?;
+        let trial = crate::interrupt::spawn(scope, || run(Arc::clone(&gauge)))?;
         let mut due = SECOND;
         while !trial.is_finished() {
             let elapsed = gauge.elapsed().unwrap_or_default();

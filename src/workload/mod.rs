@@ -15,22 +15,13 @@ pub mod read;
 pub mod updates;
 pub mod write;
 
-use crate::exit;
+use crate::interrupt::spawn;
 use anyhow::Result;
 use std::io;
-use std::thread::{Builder, Scope, ScopedJoinHandle};
 
 /// How much a running total has grown, if both readings were taken.
 fn growth(now: Option<u64>, before: Option<u64>) -> Option<u64> {
     Some(now?.saturating_sub(before?))
-}
-
-/// Starts a thread. A limit on their number is an error that names it, and no panic.
-fn spawn<'scope, T: Send + 'scope>(
-    scope: &'scope Scope<'scope, '_>,
-    work: impl FnOnce() -> T + Send + 'scope,
-) -> Result<ScopedJoinHandle<'scope, T>> {
-    Builder::new().spawn_scoped(scope, work).map_err(exit::of_spawning)
 }
 
 /// Gives each of `workers` a thread, and waits for them all once `meanwhile` has returned.

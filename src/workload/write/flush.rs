@@ -1,9 +1,9 @@
 //! The strategies for getting dirty pages to storage while the writer runs.
 
+use crate::interrupt::spawn;
 use crate::meter::LatencyMeter;
 use crate::settings::Flush;
 use crate::sys::start_writeback;
-use crate::workload::spawn;
 use anyhow::Result;
 use std::fs::File;
 use std::io;

@@ -5,8 +5,9 @@
 
 use crate::host::cache::cachestat;
 use crate::host::counters::Counters;
+use crate::interrupt::spawn;
 use crate::record::KernelState;
-use crate::workload::{growth, spawn};
+use crate::workload::growth;
 use anyhow::Result;
 use procfs::process::Process;
 use procfs::{Current, IoPressure};
