@@ -9,7 +9,7 @@ use super::select;
 use super::summary::{fetched_share, read_from_storage};
 use crate::record::{Bottleneck, Cap, Case, Change, DiskFacts, Record, Trial};
 use crate::settings::{Cache, Io, Pattern, ReadSettings};
-use crate::stats::Verdict;
+use crate::stats::{self, Verdict};
 use crate::units::{KIB, MB};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -30,6 +30,8 @@ const PER_REQUEST: f64 = 1.25;
 const LARGE_BLOCK: u64 = 128 * KIB;
 /// A cap is a cgroup's limit if it is this share of it. A cgroup grants its limit in slices, so a trial can pass it.
 const AT_THE_LIMIT: Range<f64> = 0.9..1.15;
+/// A median trial this far above the mean shows a stall. Nearer, a report would only give two figures for one rate.
+const STALLED: f64 = 1.03;
 /// Both of these must have given nothing before the storage is called the bottleneck.
 const WAYS_TO_ASK_MORE: [Change; 2] = [Change::MoreInFlight, Change::MoreThreads];
 
@@ -170,11 +172,18 @@ fn cap(witness: &Case, record: &Record) -> Option<Cap> {
     // Where one device has less data, it falls idle early, and the scan gets less than their caps together.
     let rate = witness.rate()?;
     let together = witness.summary.devices.iter().map(|device| device.mb_per_s.mean).sum::<f64>().max(rate);
+    let mb_per_s = together * unstalled_rate(witness)? / rate;
     if caps_requests {
-        Some(Cap::Iops(witness.summary.requests_per_s? * together / rate))
+        Some(Cap::Iops(witness.summary.requests_per_s? * mb_per_s / rate))
     } else {
-        Some(Cap::Throughput(together))
+        Some(Cap::Throughput(mb_per_s))
     }
+}
+
+/// The MB/s that a cap is taken from. A stall pulls the mean down, but a rate that most trials passed is no cap.
+pub fn unstalled_rate(case: &Case) -> Option<f64> {
+    let (mean, median) = (case.rate()?, stats::median(&case.values(Trial::mb_per_s))?);
+    Some(if median > STALLED * mean { median } else { mean })
 }
 
 /// Whether a cap on reads is the limit that seqscan's cgroup has on the data's disks, and so not the volume's own.
@@ -308,6 +317,22 @@ mod tests {
         let cap = |gain| first([probed(case(ring(8, 1), 100, 0.0), [1.0, 1.0, gain])]).cap;
         assert!(matches!(cap(1.0), Some(Cap::Throughput(mb_per_s)) if mb_per_s.round() == 100.0));
         assert!(matches!(cap(2.0), Some(Cap::Iops(iops)) if iops.round() == 190.0));
+    }
+
+    #[test]
+    fn a_trial_that_stalled_lowers_the_rate_but_not_the_cap() {
+        let with_last_trial_of = |seconds, larger_blocks_gain| {
+            let mut case = probed(case(ring(8, 1), 131, 0.0), [1.0, 1.0, larger_blocks_gain]);
+            case.trials[2].seconds = seconds;
+            let summary = first([case]);
+            let Some(Cap::Throughput(cap) | Cap::Iops(cap)) = summary.cap else { panic!("no cap") };
+            (summary.mb_per_s.unwrap().mean.round(), cap.round())
+        };
+        assert_eq!(with_last_trial_of(1.9, 1.0), (110.0, 131.0));
+        assert_eq!(with_last_trial_of(1.9, 2.0), (110.0, 249.0));
+        assert_eq!(with_last_trial_of(1.05, 1.0), (129.0, 129.0));
+        // A cap below the rate would contradict it.
+        assert_eq!(with_last_trial_of(0.5, 1.0), (175.0, 175.0));
     }
 
     #[test]

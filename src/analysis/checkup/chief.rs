@@ -1,6 +1,7 @@
 //! Copies the chief cases of a checkup's parts into its own record, where prices, forecasts and `compare` find them.
 
 use super::standing::{Standing, of_all_devices, standings};
+use crate::analysis::bottleneck::unstalled_rate;
 use crate::analysis::impact::harshest;
 use crate::analysis::rules::Load;
 use crate::analysis::soak::Together;
@@ -52,8 +53,8 @@ fn at_rate(load: Load, measured: &Case, rate: Estimate, slices: &[Steady]) -> Ca
     let rate = rate.times(if load.counts_requests() { request_mb } else { 1.0 });
 
     let summary = &mut case.summary;
-    // Whatever was worked out from the rate of the whole trials moves with it.
-    let change = rate.mean / summary.headline.map_or(rate.mean, |headline| headline.mean);
+    // The cap was worked out from the rate of the whole trials, and so moves with it.
+    let change = rate.mean / unstalled_rate(measured).unwrap_or(rate.mean);
     summary.cap = match summary.cap {
         Some(Cap::Throughput(mb_per_s)) => Some(Cap::Throughput(change * mb_per_s)),
         Some(Cap::Iops(iops)) => Some(Cap::Iops(change * iops)),
