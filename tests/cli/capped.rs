@@ -11,7 +11,7 @@ const UNCAPPED: u64 = 2_000_000_000;
 #[test]
 fn bench_finds_a_cap_of_100_mb_per_s_and_evicts_only_its_extents() {
     timed(|speed| {
-        let disk = need!(need!(Disk::with_table(1200)).capped(UNCAPPED, 100_000_000));
+        let disk = need!(need!(Disk::in_memory_with_table(1200)).capped(UNCAPPED, 100_000_000));
         let (record, report) = disk.run(&format!("bench {disk}/t --repeat 3 --time 1s")).record_and_report();
         for case in cases(&record) {
             speed.within(rate(case), 90.0..112.0);
@@ -31,7 +31,7 @@ fn bench_finds_a_cap_of_100_mb_per_s_and_evicts_only_its_extents() {
 #[test]
 fn a_cgroups_limit_is_recorded_and_named() {
     timed(|speed| {
-        let disk = need!(need!(Disk::with_table(256)).capped(100_000, 100_000_000));
+        let disk = need!(need!(Disk::in_memory_with_table(256)).capped(100_000, 100_000_000));
         let (record, report) = disk.run(&format!("scan {disk}/t --repeat 2 --time 1s")).record_and_report();
         let limits = &record["machine"]["filesystems"][0]["devices"][0]["cgroup_limits"];
         assert!(limits["read_bytes_per_s"] == 100_000_000 && limits["read_iops"] == 100_000, "{limits}");
@@ -42,7 +42,7 @@ fn a_cgroups_limit_is_recorded_and_named() {
 #[test]
 fn readahead_decides_the_rate_under_a_cap_on_requests() {
     timed(|speed| {
-        let disk = need!(need!(Disk::with_table(600)).capped(500, UNCAPPED));
+        let disk = need!(need!(Disk::in_memory_with_table(600)).capped(500, UNCAPPED));
         let (record, report) = disk
             .run(&format!("scan {disk}/t --engine sync --setra 256,1024 --time 1500ms --repeat 3 --warmup 0s"))
             .record_and_report();
@@ -61,7 +61,7 @@ fn readahead_decides_the_rate_under_a_cap_on_requests() {
 
 #[test]
 fn prefetch_and_advice_widen_requests_without_root() {
-    let disk = need!(need!(Disk::with_table(256)).capped(500, UNCAPPED));
+    let disk = need!(need!(Disk::in_memory_with_table(256)).capped(500, UNCAPPED));
     let request = |flags: &str| {
         let run =
             as_nobody(&disk.dir, &disk.wrapper(), &format!("scan {disk}/t --engine sync {flags} --time 500ms {ONCE}"));
@@ -76,7 +76,7 @@ fn prefetch_and_advice_widen_requests_without_root() {
 #[test]
 fn tune_finds_the_knee_within_its_budget() {
     timed(|speed| {
-        let disk = need!(need!(Disk::with_table(600)).capped(500, 200_000_000));
+        let disk = need!(need!(Disk::in_memory_with_table(600)).capped(500, 200_000_000));
         let start = Instant::now();
         let (record, report) = disk.run(&format!("tune {disk}/t --budget 40s")).record_and_report();
         speed.within(&start.elapsed().as_secs_f64().into(), 0.0..44.0);
@@ -103,7 +103,7 @@ fn tune_finds_the_knee_within_its_budget() {
 #[test]
 fn page_cost_finds_the_ratio_of_the_two_caps() {
     timed(|speed| {
-        let disk = need!(need!(Disk::with_table(400)).capped(500, 100_000_000));
+        let disk = need!(need!(Disk::in_memory_with_table(400)).capped(500, 100_000_000));
         disk.set("queue/read_ahead_kb", 1024);
         let (record, report) = disk.run(&format!("page-cost {disk}/t --repeat 2")).record_and_report();
         let cost = &record["page_cost"];
@@ -138,7 +138,7 @@ fn page_cost_suggests_nothing_for_small_or_cached_data() {
 #[test]
 fn the_printed_fio_job_agrees() {
     timed(|speed| {
-        let (fio, disk) = (need!(program("fio")), need!(need!(Disk::new(400)).capped(1000, 100_000_000)));
+        let (fio, disk) = (need!(program("fio")), need!(need!(Disk::in_memory(400)).capped(1000, 100_000_000)));
         sh(&format!(
             "mkdir {disk}/t; for name in a b:c; do head -c 96M /dev/urandom > {disk}/t/$name; done; sync -f {disk}"
         ));

@@ -229,7 +229,7 @@ fn an_interrupted_scratch_cluster_is_stopped_and_removed() {
 #[test]
 fn a_scratch_readahead_sweep_shows_its_effect_under_sync_and_worker() {
     timed(|speed| {
-        let (bin, disk) = (need!(eighteen()), need!(need!(Disk::new(400)).capped(500, 2_000_000_000)));
+        let (bin, disk) = (need!(eighteen()), need!(need!(Disk::in_memory(400)).capped(500, 2_000_000_000)));
         let line = format!(
             "pg --scratch {disk} --bindir {} --size 96M --io-method sync,worker --setra 256,2048 --repeat 2 --warmup 0s",
             bin.display()

@@ -50,7 +50,7 @@ fn a_budget_starts_no_round_but_cuts_no_trial_and_repeat_is_exact() {
 #[test]
 fn bench_keeps_its_trials_long_against_a_throttle() {
     timed(|speed| {
-        let disk = need!(need!(Disk::with_table(400)).capped(2_000_000_000, 100_000_000));
+        let disk = need!(need!(Disk::in_memory_with_table(400)).capped(2_000_000_000, 100_000_000));
         disk.set("queue/read_ahead_kb", 1024);
         let record = disk.run(&format!("bench {disk}/t --budget 10s")).record();
         assert!(trials(&record).iter().all(|trial| number(&trial["seconds"]) > 0.3));
@@ -84,7 +84,7 @@ fn a_large_gap_with_little_evidence_is_undecided_and_not_the_same() {
 #[test]
 fn tune_advises_no_change_that_it_has_not_tested() {
     timed(|speed| {
-        let disk = need!(need!(Disk::with_table(256)).capped(500, 200_000_000));
+        let disk = need!(need!(Disk::in_memory_with_table(256)).capped(500, 200_000_000));
         let (record, report) = disk.run(&format!("tune {disk}/t --repeat 1 --budget 6s")).record_and_report();
         assert!(record["advice"][0]["change"] == false && !report.contains("blockdev"), "{report}");
         assert_has(&report, "Undecided.");

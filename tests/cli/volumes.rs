@@ -107,7 +107,7 @@ fn files_on_two_disks_are_read_together() {
 #[test]
 fn each_cap_of_a_cgroup_is_named_with_its_value_and_without_its_burst() {
     timed(|speed| {
-        let disk = need!(need!(Disk::with_table(64)).capped(3000, 131_072_000));
+        let disk = need!(need!(Disk::in_memory_with_table(64)).capped(3000, 131_072_000));
         let record = disk.run(&format!("scan {disk}/t --repeat 3")).record();
         let (kind, value) = cap(&cases(&record)[0]);
         if speed.expect(kind == "throughput", &record["findings"]) {

@@ -31,10 +31,7 @@ impl Disk {
     /// A disk of known speed, with a table of this size if that is not 0.
     pub fn modelled(model: Model, megabytes: u64) -> Option<Self> {
         let disk = Self::build(Some(model), megabytes + megabytes / 8 + 320, XFS)?;
-        if megabytes > 0 {
-            seqscan(&format!("generate {disk}/t --size {megabytes}M")).succeeds();
-        }
-        Some(disk)
+        Some(if megabytes > 0 { disk.filled(megabytes) } else { disk })
     }
 
     /// An empty disk of known speed, with room for all that a checkup writes.
@@ -45,9 +42,21 @@ impl Disk {
     }
 
     pub fn with_table(megabytes: u64) -> Option<Self> {
-        let disk = Self::new(megabytes + megabytes / 8 + 64)?;
-        seqscan(&format!("generate {disk}/t --size {megabytes}M")).succeeds();
-        Some(disk)
+        Some(Self::new(megabytes + megabytes / 8 + 64)?.filled(megabytes))
+    }
+
+    /// A cgroup's cap is a known speed only if nothing below it stalls, as the machine's own disk may.
+    pub fn in_memory(megabytes: u64) -> Option<Self> {
+        Self::build(Some(Model::INSTANT), megabytes, EXT4)
+    }
+
+    pub fn in_memory_with_table(megabytes: u64) -> Option<Self> {
+        Some(Self::in_memory(megabytes + megabytes / 8 + 64)?.filled(megabytes))
+    }
+
+    fn filled(self, megabytes: u64) -> Self {
+        seqscan(&format!("generate {self}/t --size {megabytes}M")).succeeds();
+        self
     }
 
     /// `script` formats `$DEVICE` and mounts it at `$MOUNT`.
