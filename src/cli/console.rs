@@ -2,7 +2,7 @@
 
 use crate::report::printable;
 use anyhow::{Context, Result};
-use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
+use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 use std::sync::{Arc, Mutex};
@@ -51,7 +51,7 @@ impl Progress {
         let style =
             ProgressStyle::with_template("{bar:16} {elapsed:>3} {left}{wide_msg}").expect("the template is constant");
         let bar = ProgressBar::new(Self::STEPS).with_style(style.with_key("left", time_left));
-        Self { bar: bar.with_finish(ProgressFinish::AndClear), latest_end }
+        Self { bar, latest_end }
     }
 
     pub fn ends_within(&self, time: Duration) {
@@ -67,11 +67,30 @@ impl Progress {
 
     pub fn show(&self, done: f64, doing: &str) {
         if self.bar.message().is_empty() && !self.bar.is_hidden() {
-            // It is drawn seldom, because the drawing thread's CPU time counts towards the trial.
-            self.bar.enable_steady_tick(Duration::from_secs(1));
+            self.keep_drawing();
         }
         self.bar.set_position((done * Self::STEPS as f64) as u64);
         self.bar.set_message(printable(doing));
         self.bar.force_draw();
+    }
+
+    /// Keeps the bar's clock going during a trial. indicatif's own ticker panics at a limit on threads.
+    fn keep_drawing(&self) {
+        let bar = self.bar.clone();
+        let draw = move || {
+            while !bar.is_finished() {
+                bar.tick();
+                // It is drawn seldom, because this thread's CPU time counts towards the trial.
+                std::thread::sleep(Duration::from_secs(1));
+            }
+        };
+        // Without the thread the bar still moves between trials, and the run itself names the limit if it meets it.
+        std::thread::Builder::new().spawn(draw).ok();
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
     }
 }

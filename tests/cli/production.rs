@@ -64,6 +64,12 @@ fn a_limit_on_threads_is_named_and_is_no_panic() {
         assert!(has(&said, "raise pids.max") && !has(&said, "panicked") && !has(&said, "Not fit"), "{line}: {said}");
         assert_eq!(names(disk.to_string()), [""; 0]);
     }
+
+    // On a terminal the progress bar wants a thread too.
+    let script = disk.dir.write("bench.sh", format!("exec {} '{BINARY}' bench {quick}", disk.wrapper()));
+    let on_a_terminal = command(&format!("env TERM=xterm script -qec 'sh {script}' /dev/null"));
+    let said = on_a_terminal.within(disk.to_string().as_ref()).start().wait().out;
+    assert!(said.contains('░') && has(&said, "raise pids.max") && !has(&said, "panicked"), "{said}");
 }
 
 #[test]
