@@ -39,7 +39,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Is it fit? Tests a volume for PostgreSQL in five minutes at most
+    /// Is it fit? Tests a volume for PostgreSQL in up to about five minutes
     #[command(before_help = "Example: sudo seqscan checkup /mnt/new-volume --table-size 800GiB --html r.html")]
     #[command(mut_arg("budget", budget_help(Measuring::Checkup)))]
     Checkup(Measured<Checkup>),

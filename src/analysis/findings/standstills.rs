@@ -37,8 +37,16 @@ pub fn seen_or_none(record: &Record) -> Vec<Option<Finding>> {
     let mut findings: Vec<Option<Finding>> = seen(record).into_iter().map(Some).collect();
     if findings.is_empty() && record.judges_each_device() && !record.cases.is_empty() {
         let all_watched = devices(record).iter().all(|device| standstills::of(record, device.as_deref()).was_watched);
-        let text = if all_watched { "None of half a second or more." } else { "None showed in the trials." };
+        let none = if all_watched { "None of half a second or more" } else { "None showed in the trials" };
+        let text =
+            if measured_writes(record) { format!("{none}.") } else { format!("{none}, but only reads were tried.") };
         findings.push(Some(Finding::new("no-stalls", text)));
     }
     findings
+}
+
+/// Many volumes stall only when they are written to.
+fn measured_writes(record: &Record) -> bool {
+    record.cases.iter().any(|case| case.settings.writes() && !case.trials.is_empty())
+        || record.parts.iter().any(measured_writes)
 }

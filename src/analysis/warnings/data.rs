@@ -37,7 +37,7 @@ pub fn check(case: &Case, record: &Record, warner: &mut Warner) {
         && share > NEGLIGIBLE
     {
         let cause = format!(
-            "The rate is too high, because {} of the data is holes or zeros, which the disk does not really read",
+            "The rate may be too high, because {} of the data is holes or zeros, which the disk does not really read",
             percent(share)
         );
         warn(Code::SparseData, cause, "use written data, such as `seqscan generate` makes");

@@ -22,6 +22,7 @@ fn it_measures_what_it_can_as_a_stranger_in_a_container_and_on_a_read_only_mount
             assert!(number(&record["checkup"][figure]["mean"]) > 0.0);
         }
         assert!(record["checkup"]["scan_seconds"].is_null());
+        assert!(!has(&report, "only reads were tried"), "{report}");
         assert_has(&report, "io_uring is not available");
         assert_has(&report, "Not measured: changing the readahead needs root");
     });
@@ -29,7 +30,7 @@ fn it_measures_what_it_can_as_a_stranger_in_a_container_and_on_a_read_only_mount
     let ended = stranger("--require commit-p99<1h --json -").exits(3);
     assert!(ended.json()["checkup"]["commit_latency"].is_null() && ended.json()["checkup"]["iops"].is_object());
     assert!(ended.json()["checkup"]["write_iops"].is_null() && ended.json()["checkup"]["fit"] != true);
-    for part in ["Read-only file system", "--commit-dir", "could not be measured"] {
+    for part in ["Read-only file system", "--commit-dir", "could not be measured", "only reads were tried"] {
         assert_has(&ended.err, part);
     }
 }
