@@ -95,7 +95,7 @@ fn assert_kept(saved: &Value, opened: &Value, path: &str) {
 
 #[test]
 fn records_of_format_1_open_whole() {
-    for (folder, count) in [(FIXTURES, 13), (RELEASED, 8), (RELEASED_411FEAE, 13)] {
+    for (folder, count) in [(FIXTURES, 15), (RELEASED, 8), (RELEASED_411FEAE, 13)] {
         assert_eq!(names(folder).len(), count);
         for file in names(folder) {
             let saved = serde_json::from_str(&std::fs::read_to_string(format!("{folder}/{file}")).unwrap()).unwrap();
