@@ -170,20 +170,29 @@ fn cap(witness: &Case, record: &Record) -> Option<Cap> {
         _ => request_bytes < LARGE_BLOCK as f64,
     };
     // Where one device has less data, it falls idle early, and the scan gets less than their caps together.
-    let rate = witness.rate()?;
-    let together = witness.summary.devices.iter().map(|device| device.mb_per_s.mean).sum::<f64>().max(rate);
-    let mb_per_s = together * unstalled_rate(witness)? / rate;
+    let mut together = 0.0;
+    for index in 0..witness.summary.devices.len() {
+        together += unstalled(&witness.values(|trial| trial.devices().get(index)?.mb_per_s()))?;
+    }
+    let mb_per_s = together.max(unstalled_rate(witness)?);
     if caps_requests {
-        Some(Cap::Iops(witness.summary.requests_per_s? * mb_per_s / rate))
+        Some(Cap::Iops(witness.summary.requests_per_s? * mb_per_s / witness.rate()?))
     } else {
         Some(Cap::Throughput(mb_per_s))
     }
 }
 
-/// The MB/s that a cap is taken from. A stall pulls the mean down, but a rate that most trials passed is no cap.
+/// The MB/s that a cap is taken from.
 pub fn unstalled_rate(case: &Case) -> Option<f64> {
-    let (mean, median) = (case.rate()?, stats::median(&case.values(Trial::mb_per_s))?);
-    Some(if median > STALLED * mean { median } else { mean })
+    unstalled(&case.values(Trial::mb_per_s))
+}
+
+/// The mean of these rates, or their median if a stall pulled the mean down.
+fn unstalled(rates: &[f64]) -> Option<f64> {
+    let (mean, median) = (stats::mean(rates)?, stats::median(rates)?);
+    // A rate that did not come back may be the end of a burst, which must not be passed over.
+    let came_back = STALLED * rates.last()? > median;
+    Some(if came_back && median > STALLED * mean { median } else { mean })
 }
 
 /// Whether a cap on reads is the limit that seqscan's cgroup has on the data's disks, and so not the volume's own.
@@ -259,7 +268,7 @@ fn reaches_device(read: &ReadSettings) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::{FilesystemFacts, IoLimits, Machine, Probe, Summary};
+    use crate::record::{Counts, DeviceShare, FilesystemFacts, IoLimits, Machine, Probe, Summary};
     use crate::settings::Tuned;
 
     fn case(read: ReadSettings, mb_per_s: u64, busy: f64) -> Case {
@@ -319,20 +328,40 @@ mod tests {
         assert!(matches!(cap(2.0), Some(Cap::Iops(iops)) if iops.round() == 190.0));
     }
 
+    /// The rate and the cap, in whole numbers.
+    fn rate_and_cap(case: Case, larger_blocks_gain: f64) -> (f64, f64) {
+        let summary = first([probed(case, [1.0, 1.0, larger_blocks_gain])]);
+        let Some(Cap::Throughput(cap) | Cap::Iops(cap)) = summary.cap else { panic!("no cap") };
+        (summary.mb_per_s.unwrap().mean.round(), cap.round())
+    }
+
     #[test]
-    fn a_trial_that_stalled_lowers_the_rate_but_not_the_cap() {
-        let with_last_trial_of = |seconds, larger_blocks_gain| {
-            let mut case = probed(case(ring(8, 1), 131, 0.0), [1.0, 1.0, larger_blocks_gain]);
-            case.trials[2].seconds = seconds;
-            let summary = first([case]);
-            let Some(Cap::Throughput(cap) | Cap::Iops(cap)) = summary.cap else { panic!("no cap") };
-            (summary.mb_per_s.unwrap().mean.round(), cap.round())
+    fn a_stall_lowers_the_rate_but_not_the_cap_and_a_fall_lowers_both() {
+        let lasting = |seconds: [f64; 3]| {
+            let mut case = case(ring(8, 1), 131, 0.0);
+            for (trial, seconds) in case.trials.iter_mut().zip(seconds) {
+                trial.seconds = seconds;
+            }
+            case
         };
-        assert_eq!(with_last_trial_of(1.9, 1.0), (110.0, 131.0));
-        assert_eq!(with_last_trial_of(1.9, 2.0), (110.0, 249.0));
-        assert_eq!(with_last_trial_of(1.05, 1.0), (129.0, 129.0));
+        assert_eq!(rate_and_cap(lasting([1.0, 1.9, 1.0]), 1.0), (110.0, 131.0));
+        assert_eq!(rate_and_cap(lasting([1.9, 1.0, 1.0]), 2.0), (110.0, 249.0));
+        assert_eq!(rate_and_cap(lasting([1.0, 1.0, 1.9]), 1.0), (110.0, 110.0));
+        assert_eq!(rate_and_cap(lasting([1.0, 1.05, 1.0]), 1.0), (129.0, 129.0));
         // A cap below the rate would contradict it.
-        assert_eq!(with_last_trial_of(0.5, 1.0), (175.0, 175.0));
+        assert_eq!(rate_and_cap(lasting([1.0, 0.5, 1.0]), 1.0), (175.0, 175.0));
+    }
+
+    #[test]
+    fn a_stall_of_one_device_does_not_raise_the_cap_of_two() {
+        let mut case = case(ring(8, 1), 200, 0.0);
+        for (trial, seconds) in case.trials.iter_mut().zip([1.0, 4.0, 1.0]) {
+            let share = |name, seconds| DeviceShare { bytes: 100_000_000, seconds, ..DeviceShare::named(name) };
+            let devices = vec![share("a", seconds), share("b", 1.0)];
+            trial.counts = Counts::Read { data: Default::default(), pages: Default::default(), devices };
+            trial.seconds = seconds;
+        }
+        assert_eq!(rate_and_cap(case, 1.0), (150.0, 200.0));
     }
 
     #[test]
