@@ -57,6 +57,8 @@ pub struct Standstills {
     excused_seconds: f64,
     /// Whether the device's counters were looked at. Without them, only the trials show a standstill.
     pub was_watched: bool,
+    /// Many volumes stall only when they are written to.
+    pub was_written: bool,
 }
 
 /// The most that a device does in a second.
@@ -246,7 +248,8 @@ pub fn of(record: &Record, device: Option<&str>) -> Standstills {
             }
         }
     }
-    Standstills { all, excused_seconds, was_watched: own_waits.is_some(), run_seconds }
+    let was_written = cases.iter().any(|(case, _)| case.settings.writes() && !case.trials.is_empty());
+    Standstills { all, excused_seconds, was_watched: own_waits.is_some(), was_written, run_seconds }
 }
 
 /// Whether any disk's counters show a wait during the trial that accounts for most of this standstill.

@@ -2,6 +2,7 @@
 
 use crate::analysis::checkup::devices;
 use crate::analysis::standstills;
+use crate::analysis::words::some_of;
 use crate::record::{Finding, Record};
 use crate::units::{counted, seconds_text};
 
@@ -36,17 +37,30 @@ pub fn seen(record: &Record) -> Vec<Finding> {
 pub fn seen_or_none(record: &Record) -> Vec<Option<Finding>> {
     let mut findings: Vec<Option<Finding>> = seen(record).into_iter().map(Some).collect();
     if findings.is_empty() && record.judges_each_device() && !record.cases.is_empty() {
-        let all_watched = devices(record).iter().all(|device| standstills::of(record, device.as_deref()).was_watched);
-        let none = if all_watched { "None of half a second or more" } else { "None showed in the trials" };
-        let text =
-            if measured_writes(record) { format!("{none}.") } else { format!("{none}, but only reads were tried.") };
-        findings.push(Some(Finding::new("no-stalls", text)));
+        findings.push(Some(none_seen(record)));
     }
     findings
 }
 
-/// Many volumes stall only when they are written to.
-fn measured_writes(record: &Record) -> bool {
-    record.cases.iter().any(|case| case.settings.writes() && !case.trials.is_empty())
-        || record.parts.iter().any(measured_writes)
+fn none_seen(record: &Record) -> Finding {
+    let devices = devices(record);
+    let mut none = "None of half a second or more";
+    let mut only_read = Vec::new();
+    for device in &devices {
+        let standstills = standstills::of(record, device.as_deref());
+        if !standstills.was_watched {
+            none = "None showed in the trials";
+        }
+        if !standstills.was_written {
+            only_read.push(device.clone().unwrap_or_default());
+        }
+    }
+    let text = if only_read.is_empty() {
+        format!("{none}.")
+    } else if only_read.len() == devices.len() {
+        format!("{none}, but only reads were tried.")
+    } else {
+        format!("{none}, but only reads were tried on {}.", some_of(only_read))
+    };
+    Finding::new("no-stalls", text)
 }

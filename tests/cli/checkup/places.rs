@@ -33,6 +33,9 @@ fn it_measures_what_it_can_as_a_stranger_in_a_container_and_on_a_read_only_mount
     for part in ["Read-only file system", "--commit-dir", "could not be measured", "only reads were tried"] {
         assert_has(&ended.err, part);
     }
+    let other = need!(Disk::new(256));
+    let report = seqscan(&format!("checkup {disk} {QUICK} --keep-readahead --commit-dir {other}")).succeeds().out;
+    assert_has(&report, &format!("only reads were tried on {}.", disk.device.trim_start_matches("/dev/")));
 }
 
 #[test]
